@@ -1,0 +1,58 @@
+// Package fault is the closed set of reasons for which the gateway itself stops
+// a request or cannot complete it. Clients, metrics and logs share these words.
+package fault
+
+import (
+	"fmt"
+	"time"
+)
+
+// Reason says why a request failed.
+type Reason string
+
+// The reasons.
+const (
+	Unavailable    Reason = "unavailable"
+	BreakerOpen    Reason = "breaker_open"
+	Timeout        Reason = "timeout"
+	Overloaded     Reason = "overloaded"
+	OutcomeUnknown Reason = "outcome_unknown"
+	BadResponse    Reason = "bad_response"
+	TooLarge       Reason = "too_large"
+	RateLimited    Reason = "rate_limited"
+	Denied         Reason = "denied"
+)
+
+// Error keeps what the client is told apart from what is logged.
+type Error struct {
+	Reason Reason
+	// Message tells a model what happened and whether to retry.
+	Message    string
+	RetryAfter time.Duration
+	// Cause is for the operator, and is never sent to a client.
+	Cause string
+}
+
+// New returns an Error with a formatted Message.
+func New(reason Reason, format string, args ...any) *Error {
+	return &Error{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// After sets RetryAfter and returns e.
+func (e *Error) After(wait time.Duration) *Error {
+	e.RetryAfter = wait
+	return e
+}
+
+// Because sets Cause and returns e.
+func (e *Error) Because(cause string) *Error {
+	e.Cause = cause
+	return e
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Seconds words a wait for a message, rounded up to whole seconds.
+func Seconds(wait time.Duration) string {
+	return fmt.Sprintf("%d s", max(1, (wait+time.Second-1)/time.Second))
+}

@@ -1,0 +1,60 @@
+// Package redact removes known secrets from text. It looks for the values that
+// the config holds and never for patterns, so ordinary words are left alone.
+package redact
+
+import (
+	"cmp"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// shortest is the length below which a value is too likely to be part of ordinary text.
+const shortest = 6
+
+// Redactor replaces secrets with "[redacted]". A nil Redactor changes nothing.
+type Redactor struct{ replacer *strings.Replacer }
+
+// New returns a Redactor for the secrets, as written and as a URL or JSON would spell them.
+func New(secrets []string) *Redactor {
+	var forms []string
+	for _, secret := range secrets {
+		if secret = strings.TrimSpace(secret); len(secret) >= shortest {
+			quoted := wire.String(secret)
+			forms = append(forms, secret, url.QueryEscape(secret), url.PathEscape(secret), string(quoted[1:len(quoted)-1]))
+		}
+	}
+	if len(forms) == 0 {
+		return nil
+	}
+	// Longest first, so that a secret is not left half hidden by one that it contains.
+	slices.SortFunc(forms, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	var pairs []string
+	for _, form := range slices.Compact(forms) {
+		pairs = append(pairs, form, "[redacted]")
+	}
+	return &Redactor{strings.NewReplacer(pairs...)}
+}
+
+// Text returns text without the secrets.
+func (r *Redactor) Text(text string) string {
+	if r == nil {
+		return text
+	}
+	return r.replacer.Replace(text)
+}
+
+// JSON removes the secrets from every string in v.
+func (r *Redactor) JSON(v wire.Value) {
+	if r == nil {
+		return
+	}
+	if text := v.Text(); text != "" {
+		v.ReplaceText(r.Text(text))
+	}
+	for child := range v.Children() {
+		r.JSON(child)
+	}
+}

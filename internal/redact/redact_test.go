@@ -1,0 +1,20 @@
+package redact
+
+import (
+	"testing"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+func TestOnlyKnownSecretsAreRemoved(t *testing.T) {
+	r := New([]string{"sk-live/123", "sk-live/123456", "on"})
+	got := r.Text("task-list on ?k=sk-live%2F123 and sk-live/123456")
+	if want := "task-list on ?k=[redacted] and [redacted]"; got != want {
+		t.Errorf("got %q", got)
+	}
+	v := wire.Trusted([]byte(`{"n":1.10, "keep":"\u0061", "data":["bad sk-live\/123"]}`))
+	r.JSON(v)
+	if want := `{"n":1.10, "keep":"\u0061", "data":["bad [redacted]"]}`; string(v.Raw()) != want {
+		t.Errorf("got %s", v.Raw())
+	}
+}

@@ -1,0 +1,42 @@
+package seal
+
+import (
+	"errors"
+	"testing"
+	"time"
+)
+
+func sealer(t *testing.T, secrets ...string) *Sealer {
+	t.Helper()
+	s, err := New(secrets)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func TestATokenOpensOnlyAsItWasSealed(t *testing.T) {
+	old := sealer(t, "old")
+	token := old.Seal([]byte("state"), time.Now().Add(time.Hour), "session", "alice")
+	if got, _, err := sealer(t, "new", "old").Open(token, "session", "alice"); err != nil || string(got) != "state" {
+		t.Errorf("after rotation: %q, %v", got, err)
+	}
+	if _, _, err := sealer(t, "new").Open(token, "session", "alice"); !errors.Is(err, ErrInvalid) {
+		t.Errorf("with another key: %v", err)
+	}
+	for _, binding := range [][]string{{"session", "bob"}, {"task", "alice"}, {"sessiona", "lice"}} {
+		if _, _, err := old.Open(token, binding...); !errors.Is(err, ErrInvalid) {
+			t.Errorf("bound to %q: %v", binding, err)
+		}
+	}
+	for i := range token {
+		for _, altered := range []string{token[:i], token[:i] + string(token[i]^1) + token[i+1:], token[:i] + "\n" + token[i:]} {
+			if _, _, err := old.Open(altered, "session", "alice"); !errors.Is(err, ErrInvalid) {
+				t.Fatalf("altered at %d: %v", i, err)
+			}
+		}
+	}
+	if _, _, err := old.Open(old.Seal(nil, time.Now().Add(-time.Second))); !errors.Is(err, ErrExpired) {
+		t.Errorf("after its expiry: %v", err)
+	}
+}
