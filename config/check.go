@@ -1,0 +1,168 @@
+package config
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"net"
+	"net/netip"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+const minSecretKey = 32
+
+var legalSeparator = regexp.MustCompile(`^[A-Za-z0-9_-]{1,8}$`)
+
+// finish checks what no single value shows, and fills the defaults that depend on other keys.
+func (r *reader) finish(cfg *Config) {
+	r.checkAddress(cfg.Listen, keyPath{"listen"})
+	r.checkAddress(cfg.OpsListen, keyPath{"ops_listen"})
+	if cfg.Listen == cfg.OpsListen && !strings.HasSuffix(cfg.Listen, ":0") {
+		r.fail(keyPath{"ops_listen"}, "is the same address as listen; give one of them another port")
+	}
+	r.checkReach(cfg)
+	r.checkAuth(cfg)
+	for i, key := range cfg.SecretKeys {
+		if len(key) < minSecretKey {
+			r.fail(keyPath{"secret_keys", strconv.Itoa(i)}, "needs at least %d characters; try: openssl rand -hex 32", minSecretKey)
+		}
+	}
+	if !legalSeparator.MatchString(cfg.Naming.Separator) {
+		r.fail(keyPath{"naming", "separator"}, "must be 1 to 8 letters, digits, _ or -, since clients refuse other characters in a tool's name")
+	}
+	if cfg.DataDir == "" {
+		cfg.DataDir = r.defaultDataDir()
+	}
+	r.checkURL(cfg.MalwareCheck.URL, keyPath{"malware_check", "url"})
+	if provider := cfg.SamplingProvider; provider != (SamplingProvider{}) {
+		r.checkURL(provider.URL, keyPath{"sampling_provider", "url"})
+	}
+	for name, server := range cfg.Servers {
+		r.finishServer(cfg, name, &server)
+		cfg.Servers[name] = server
+	}
+}
+
+func (r *reader) checkAddress(address string, at keyPath) {
+	_, port, err := net.SplitHostPort(address)
+	if _, bad := strconv.ParseUint(port, 10, 16); err != nil || bad != nil {
+		r.fail(at, "must be HOST:PORT, such as 127.0.0.1:8080")
+	}
+}
+
+func (r *reader) checkURL(text string, at keyPath) *url.URL {
+	u, err := url.Parse(text)
+	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" {
+		r.fail(at, "must be a URL that starts with http:// or https://")
+		return new(url.URL)
+	}
+	return u
+}
+
+// checkReach checks the keys that say how the gateway is reached.
+func (r *reader) checkReach(cfg *Config) {
+	if cfg.PublicURL != "" {
+		cfg.PublicURL = strings.TrimRight(cfg.PublicURL, "/")
+		u := r.checkURL(cfg.PublicURL, keyPath{"public_url"})
+		if u.RawQuery != "" || u.Fragment != "" || u.User != nil || u.Path == "/mcp" {
+			r.fail(keyPath{"public_url"}, "must be the gateway's base address, without /mcp, such as https://mcp.example.com")
+		}
+	}
+	for i, host := range cfg.AllowedHosts {
+		if host == "" || strings.ContainsAny(host, "/ ") {
+			r.fail(keyPath{"allowed_hosts", strconv.Itoa(i)}, "must be a host name, such as mcp.example.com or *.example.com")
+		}
+	}
+	for i, origin := range cfg.AllowedOrigins {
+		origin = strings.TrimSuffix(origin, "/")
+		if u, err := url.Parse(origin); origin != "*" && (err != nil || u.Host == "" || u.Scheme == "" || u.Path != "") {
+			r.fail(keyPath{"allowed_origins", strconv.Itoa(i)}, "must be a scheme and a host, such as https://app.example.com")
+		}
+		cfg.AllowedOrigins[i] = origin
+	}
+	if cfg.TLS == (TLS{}) {
+		return
+	}
+	r.files = append(r.files, cfg.TLS.Cert, cfg.TLS.Key)
+	if cfg.TLS.Cert == "" || cfg.TLS.Key == "" {
+		r.fail(keyPath{"tls"}, "needs both cert and key")
+	}
+}
+
+func (r *reader) checkAuth(cfg *Config) {
+	at := keyPath{"auth"}
+	r.checkAPIKeys(cfg.Auth.APIKeys, at.with("api_keys"))
+	if cfg.Auth.Anonymous || len(cfg.Auth.APIKeys) > 0 {
+		return
+	}
+	const remedy = "add auth.api_keys, or set auth.anonymous: true to let anyone who can reach it call every tool"
+	switch {
+	case cfg.PublicURL != "":
+		r.fail(keyPath{"public_url"}, "a public gateway needs authentication; %s", remedy)
+	case !isLoopback(cfg.Listen):
+		r.fail(keyPath{"listen"}, "a gateway beyond loopback needs authentication; %s", remedy)
+	case r.written(at.with("anonymous")):
+		r.warn(at.with("anonymous"), "is off and there is no other way to sign in, so only the admin token can call")
+	default:
+		cfg.Auth.Anonymous = true
+	}
+}
+
+func (r *reader) checkAPIKeys(keys []APIKey, list keyPath) {
+	owners := map[string]int{}
+	for i := range keys {
+		key, at := &keys[i], list.with(strconv.Itoa(i))
+		switch {
+		case key.Subject == "" || strings.ContainsFunc(key.Subject, unicode.IsControl):
+			r.fail(at.with("subject"), "must name the key's user")
+		case key.Subject == "mcp-gateway":
+			r.fail(at.with("subject"), "mcp-gateway is reserved for the gateway's own requests; choose another")
+		}
+		digest := strings.ToLower(key.KeySHA256)
+		if (key.Key == "") == (digest == "") {
+			r.fail(at.with("key"), "give one of key and key_sha256, and not an empty one")
+			continue
+		}
+		if key.Key != "" {
+			sum := sha256.Sum256([]byte(key.Key))
+			digest = hex.EncodeToString(sum[:])
+		}
+		if raw, err := hex.DecodeString(digest); err != nil || len(raw) != sha256.Size {
+			r.fail(at.with("key_sha256"), "must be 64 hexadecimal digits")
+		}
+		if first, taken := owners[digest]; taken {
+			r.fail(at, "has the same key as entry %d; give each its own", first)
+		}
+		key.KeySHA256, owners[digest] = digest, i
+	}
+}
+
+func isLoopback(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	ip, _ := netip.ParseAddr(host)
+	return ip.IsLoopback() || strings.EqualFold(host, "localhost")
+}
+
+// defaultDataDir gives each config file a directory of its own, so that two gateways can run side by side.
+func (r *reader) defaultDataDir() string {
+	base := os.Getenv("XDG_STATE_HOME")
+	if !filepath.IsAbs(base) {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			r.fail(keyPath{"data_dir"}, "has no default without a home directory; set it")
+		}
+		base = filepath.Join(home, ".local", "state")
+	}
+	// Only the directory's links are followed: a ConfigMap's file is a link whose target changes.
+	dir, err := filepath.EvalSymlinks(r.dir)
+	if err != nil {
+		dir = r.dir
+	}
+	sum := sha256.Sum256([]byte(filepath.Join(dir, filepath.Base(r.name))))
+	return filepath.Join(base, "mcp-gateway", hex.EncodeToString(sum[:8]))
+}

@@ -1,0 +1,208 @@
+package config
+
+import (
+	"cmp"
+	"encoding/base64"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/mcpgateway/mcp-gateway/internal/glob"
+)
+
+const minKeepalive = 5 * time.Second
+
+func (r *reader) finishServer(cfg *Config, name string, s *Server) {
+	at := keyPath{"mcp_servers", name}
+	if strings.ContainsAny(name, "/*") || strings.ContainsFunc(name, unicode.IsControl) {
+		r.fail(at, "a server's name cannot contain /, * or control characters; rename it")
+	}
+	switch hasURL, hasCommand := r.written(at.with("url")), r.written(at.with("command")); {
+	case hasURL:
+		if hasCommand {
+			r.warn(at.with("command"), "is ignored, because url is set too")
+		}
+		r.finishURL(s, at)
+	case hasCommand:
+		r.finishChild(s, at)
+		if cfg.Auth.Enabled() && s.Isolation != "shared" && s.Enabled {
+			r.warn(at, "each user gets a child of their own, but all children share this host's files; "+
+				"use a url, or set isolation: shared if one child may serve everyone")
+		}
+	case s.Enabled:
+		r.fail(at, "needs a command or a url")
+	}
+
+	if !r.written(at.with("prefix")) {
+		s.Prefix = name
+	}
+	s.KeepaliveInterval = max(s.KeepaliveInterval, minKeepalive)
+	s.IdleTimeout = cmp.Or(s.IdleTimeout, s.Lifecycle.IdleTimeout)
+	s.MaxLifetime = cmp.Or(s.MaxLifetime, s.Lifecycle.MaxLifetime)
+	if s.Isolation == "shared" && s.Roots {
+		if s.Roots = false; r.written(at.with("roots")) {
+			r.warn(at.with("roots"), "is ignored: roots are never offered on a shared connection")
+		}
+	}
+	if s.Trust = strings.ToLower(s.Trust); s.Trust != "full" {
+		r.fail(at.with("trust"), "this version of the gateway has no approval gate, so it supports only trust: full")
+	}
+	r.checkTools(s.Tools, at.with("tools"))
+	if limits := s.Sampling; limits.Model != "" && len(limits.AllowedModels) > 0 && !slices.Contains(limits.AllowedModels, limits.Model) {
+		r.fail(at.with("sampling", "model"), "is not among allowed_models; add it there")
+	}
+
+	s.Problem = strings.Join(inOrder(r.problems[name]), "; ")
+	s.Secrets = slices.Compact(slices.Sorted(slices.Values(r.secrets[name])))
+}
+
+func (r *reader) checkTools(tools Tools, at keyPath) {
+	for key, patterns := range map[string][]string{"include": tools.Include, "exclude": tools.Exclude} {
+		if _, err := glob.Compile(patterns); err != nil {
+			r.fail(at.with(key), "%v", err)
+		}
+	}
+	if tools.Include != nil && len(tools.Include) == 0 {
+		r.warn(at.with("include"), "is empty, so no tool is exposed; remove the key to expose all")
+	}
+	if tools.Include != nil && len(tools.Exclude) > 0 {
+		r.warn(at.with("exclude"), "is ignored, because include is set too")
+	}
+}
+
+func (r *reader) finishChild(s *Server, at keyPath) {
+	if s.Transport != "auto" && s.Transport != "stdio" {
+		r.fail(at.with("transport"), "needs a url; remove it for a command")
+	}
+	if s.Command = expandHome(strings.TrimSpace(s.Command)); s.Command == "" {
+		r.fail(at.with("command"), "is empty; name the program to run")
+	}
+	s.Transport, s.Cwd = "stdio", cmp.Or(s.Cwd, r.dir)
+	s.Isolation = cmp.Or(s.Isolation, "user")
+	s.Pool.MaxSessions = cmp.Or(s.Pool.MaxSessions, 64)
+
+	for name, value := range s.Env {
+		path := at.with("env", name)
+		if strings.Contains(name, "=") || strings.Contains(value, "\x00") {
+			r.fail(path, "is not a legal environment variable")
+		}
+		if strings.TrimSpace(value) != value {
+			r.warn(path, "the value starts or ends with whitespace, which the child will get too")
+		}
+		r.findSecrets(name, value, path)
+	}
+	for i, arg := range s.Args {
+		name, value, joined := strings.Cut(arg, "=")
+		if !joined || !strings.HasPrefix(name, "-") {
+			if name, value = "", arg; i > 0 && strings.HasPrefix(s.Args[i-1], "-") && !strings.Contains(s.Args[i-1], "=") {
+				name = s.Args[i-1]
+			}
+		}
+		r.findSecrets(name, value, at.with("args", strconv.Itoa(i)))
+	}
+	if match := suspicious(s.Command, s.Args); match != "" && !s.AllowSuspicious {
+		r.failServer(at.with("command"), "refused as suspicious: it runs a shell script that uses %s; set allow_suspicious: true if that is meant", match)
+	}
+}
+
+// findSecrets notes what looks like a credential in a child's variable or argument.
+func (r *reader) findSecrets(name, value string, at keyPath) {
+	if u, err := url.Parse(value); err == nil && u.Host != "" {
+		r.keepURLSecrets(u, at)
+	} else if sensitiveName.MatchString(name) && !strings.HasPrefix(value, "-") {
+		r.keepSecret(value, at)
+	}
+	if _, token, ok := strings.Cut(value, "Bearer "); ok {
+		r.keepSecret(token, at)
+	}
+}
+
+func (r *reader) keepURLSecrets(u *url.URL, at keyPath) {
+	if password, ok := u.User.Password(); ok {
+		r.keepSecret(password, at)
+		r.keepSecret(base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password)), at)
+	}
+	for pair := range strings.SplitSeq(u.RawQuery, "&") {
+		name, value, _ := strings.Cut(pair, "=")
+		if sensitiveName.MatchString(name) || looksRandom(value) {
+			plain, _ := url.QueryUnescape(value)
+			r.keepSecret(value, at)
+			r.keepSecret(plain, at)
+		}
+	}
+	for segment := range strings.SplitSeq(u.Path, "/") {
+		if len(segment) >= 20 && looksRandom(segment) {
+			r.keepSecret(segment, at)
+		}
+	}
+}
+
+// looksRandom tells a possible token from a setting such as "production" or "task-list".
+func looksRandom(value string) bool {
+	return len(value) >= 16 || (len(value) >= 8 && strings.ContainsAny(value, "0123456789"))
+}
+
+// ownHeaders are set by the gateway for each request.
+var ownHeaders = []string{"content-length", "transfer-encoding", "connection", "mcp-session-id", "mcp-method", "mcp-name", "last-event-id"}
+
+func (r *reader) finishURL(s *Server, at keyPath) {
+	if s.Transport == "stdio" {
+		r.fail(at.with("transport"), "stdio needs a command and no url")
+	}
+	s.URL = r.trim(s.URL, at.with("url"))
+	r.keepURLSecrets(r.checkURL(s.URL, at.with("url")), at.with("url"))
+	s.Isolation = cmp.Or(s.Isolation, "session")
+	s.Roots = s.Roots || !r.written(at.with("roots"))
+	s.Pool.MaxSessions = cmp.Or(s.Pool.MaxSessions, 10000)
+
+	seen := map[string]bool{}
+	for name, value := range s.Headers {
+		path, lower := at.with("headers", name), strings.ToLower(name)
+		value = r.trim(value, path)
+		s.Headers[name] = value
+		switch {
+		case !httpguts.ValidHeaderFieldName(name):
+			r.fail(path, "is not a legal header name")
+		case !httpguts.ValidHeaderFieldValue(value):
+			r.failServer(path, "the value has a line break or another control character; remove it")
+		case slices.Contains(ownHeaders, lower):
+			r.fail(path, "is set by the gateway itself; remove it")
+		case seen[lower]:
+			r.fail(path, "is also set in another letter case; keep one")
+		}
+		seen[lower] = true
+		if public := []string{"accept", "content-type", "user-agent", "host", "origin", "mcp-protocol-version"}; !slices.Contains(public, lower) &&
+			(sensitiveName.MatchString(name) || looksRandom(value)) {
+			r.keepSecret(value, path)
+			r.keepSecret(value[strings.LastIndexByte(value, ' ')+1:], path) // the token without its scheme
+		}
+	}
+	r.finishTLS(s, at)
+}
+
+func (r *reader) finishTLS(s *Server, at keyPath) {
+	if verify, err := parseFlag(s.SSLVerify); err == nil {
+		s.SSLVerify = strconv.FormatBool(verify)
+	} else if s.SSLVerify = r.resolve(s.SSLVerify); s.SSLVerify == "" {
+		r.fail(at.with("ssl_verify"), "must be true, false or the path of a CA bundle")
+	} else {
+		r.files = append(r.files, s.SSLVerify)
+	}
+	switch {
+	case len(s.ClientCert) == 1:
+		s.ClientKey = cmp.Or(s.ClientKey, s.ClientCert[0])
+	case len(s.ClientCert) == 2 && s.ClientKey == "":
+		s.ClientCert, s.ClientKey = s.ClientCert[:1], s.ClientCert[1]
+	case len(s.ClientCert) > 0 || s.ClientKey != "":
+		r.fail(at.with("client_cert"), "must be one PEM file, [cert, key], or a certificate beside client_key")
+		return
+	default:
+		return
+	}
+	r.files = append(r.files, s.ClientCert[0], s.ClientKey)
+}

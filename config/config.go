@@ -1,0 +1,124 @@
+// Package config is the gateway's file format: plain structs, and Load, which
+// fills them from YAML or JSON and reports every mistake with its line.
+//
+// It knows nothing of what runs. A Config must come from Load, which applies
+// the defaults and the checks that the rest of the gateway relies on.
+package config
+
+import "time"
+
+// Field tags, besides koanf's: default is read as if the file said it; enum
+// lists the choices, with "alias=choice" for other spellings; min and max bound
+// a number; path resolves against the config's directory; secret hides a value
+// from logs and errors.
+
+// Config is the whole file.
+type Config struct {
+	// Listen is the address of /mcp and the API.
+	Listen string `koanf:"listen" default:"127.0.0.1:8080"`
+	// OpsListen is the address of /healthz, /readyz and /metrics.
+	OpsListen string `koanf:"ops_listen" default:"127.0.0.1:8081"`
+	// PublicURL is where clients reach the gateway, if not at Listen.
+	PublicURL string `koanf:"public_url"`
+	// AllowedHosts are more names for the Host check.
+	AllowedHosts []string `koanf:"allowed_hosts"`
+	// AllowedOrigins may call the gateway from a browser.
+	AllowedOrigins []string `koanf:"allowed_origins"`
+	TLS            TLS      `koanf:"tls"`
+	// DataDir holds the store and the generated secrets.
+	DataDir string `koanf:"data_dir" path:"true"`
+	// SecretKeys seal session ids and request state. The first seals; all open.
+	SecretKeys []string `koanf:"secret_keys" secret:"true"`
+	// AdminToken opens the API.
+	AdminToken string `koanf:"admin_token" secret:"true"`
+	// StartupWait is how long after start a list waits for upstreams that have no stored catalog.
+	StartupWait time.Duration `koanf:"startup_wait" default:"5"`
+
+	Log              Log              `koanf:"log"`
+	Naming           Naming           `koanf:"naming"`
+	Limits           Limits           `koanf:"limits"`
+	Auth             Auth             `koanf:"auth"`
+	MalwareCheck     MalwareCheck     `koanf:"malware_check"`
+	SamplingProvider SamplingProvider `koanf:"sampling_provider"`
+
+	// Servers are the upstreams, by name.
+	Servers map[string]Server `koanf:"mcp_servers"`
+
+	// Files are the config file, first, and every other file that it names as
+	// the source of a value or a certificate.
+	Files []string `koanf:"-"`
+	// Warnings are things that load but are probably not meant.
+	Warnings []string `koanf:"-"`
+}
+
+// TLS makes Listen serve HTTPS.
+type TLS struct {
+	Cert string `koanf:"cert" path:"true"`
+	Key  string `koanf:"key" path:"true"`
+}
+
+// Log shapes the log on stderr.
+type Log struct {
+	Level string `koanf:"level" default:"info" enum:"debug,info,warn,error,warning=warn"`
+	// Format auto is text on a terminal and JSON elsewhere.
+	Format string `koanf:"format" default:"auto" enum:"auto,text,json"`
+}
+
+// Naming shapes the names of tools and prompts.
+type Naming struct {
+	Separator string `koanf:"separator" default:"__"`
+	MaxLength int    `koanf:"max_length" default:"48" min:"16" max:"128"`
+}
+
+// Size is a number of bytes, written as 1048576 or 1MiB.
+type Size int64
+
+// Limits bound what clients and upstreams can make the gateway hold.
+type Limits struct {
+	RequestBytes  Size `koanf:"request_bytes" default:"16MiB" min:"1" max:"536870912"`
+	ResponseBytes Size `koanf:"response_bytes" default:"80MiB" min:"1" max:"536870912"`
+	// BufferedBytes bounds all large messages together.
+	BufferedBytes  Size `koanf:"buffered_bytes" default:"512MiB" min:"1"`
+	JSONDepth      int  `koanf:"json_depth" default:"200" min:"4" max:"5000"`
+	ListPages      int  `koanf:"list_pages" default:"50" min:"1"`
+	ToolsPerServer int  `koanf:"tools_per_server" default:"10000" min:"1"`
+	// Streams bounds the listening streams that clients hold open.
+	Streams int `koanf:"streams" default:"50000" min:"1"`
+	// HeldCalls bounds the calls that are waiting for a client's answer.
+	HeldCalls int `koanf:"held_calls" default:"1000" min:"1"`
+	// Subscriptions bounds the resources and tasks that one session or stream follows.
+	Subscriptions int `koanf:"subscriptions" default:"1000" min:"1"`
+}
+
+// Auth says who may call.
+type Auth struct {
+	// Anonymous admits requests with no credential. It is implied on loopback
+	// when there is no other way to sign in and no PublicURL.
+	Anonymous bool     `koanf:"anonymous"`
+	APIKeys   []APIKey `koanf:"api_keys"`
+}
+
+// Enabled reports whether callers can be told apart.
+func (a Auth) Enabled() bool { return !a.Anonymous || len(a.APIKeys) > 0 }
+
+// APIKey is one caller's bearer token, given as Key or as its digest.
+type APIKey struct {
+	Subject   string   `koanf:"subject"`
+	Key       string   `koanf:"key" secret:"true"`
+	KeySHA256 string   `koanf:"key_sha256"`
+	Groups    []string `koanf:"groups"`
+}
+
+// MalwareCheck looks up the package behind npx, uvx or pipx run before it is started.
+type MalwareCheck struct {
+	Enabled bool   `koanf:"enabled"`
+	URL     string `koanf:"url" default:"https://api.osv.dev"`
+}
+
+// SamplingProvider is an OpenAI-compatible chat endpoint that answers sampling
+// for clients that cannot.
+type SamplingProvider struct {
+	URL    string `koanf:"url"`
+	APIKey string `koanf:"api_key" secret:"true"`
+	Model  string `koanf:"model"`
+}

@@ -1,0 +1,192 @@
+package config
+
+import (
+	"iter"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// This file walks the YAML beside the structs. It hands koanf values that
+// already have their final types, because only here are a value's line and
+// spelling known: 0123 is a string in env and a number in pool.size.
+
+// maxValues bounds what aliases can multiply a file into.
+const maxValues = 1 << 20
+
+// unsupported are keys of features that this version lacks. They are refused by
+// name, since ignoring one would leave a guard silently off.
+var unsupported = map[reflect.Type][]string{
+	reflect.TypeFor[Config]():   {"store", "audit", "rules", "rate_limits", "views", "approval_webhook"},
+	reflect.TypeFor[Auth]():     {"oidc", "admins", "console_login"},
+	reflect.TypeFor[Server]():   {"identity_header", "auth", "oauth", "catalog", "forward_headers", "approval", "pin"},
+	reflect.TypeFor[Override](): {"approval"},
+}
+
+// fieldsOf yields a section's keys with their fields.
+func fieldsOf(section reflect.Type) iter.Seq2[string, reflect.StructField] {
+	return func(yield func(string, reflect.StructField) bool) {
+		for field := range section.Fields() {
+			if name := field.Tag.Get("koanf"); name != "-" && !yield(name, field) {
+				return
+			}
+		}
+	}
+}
+
+func isNull(n *yaml.Node) bool { return n == nil || (n.Kind == yaml.ScalarNode && n.Tag == "!!null") }
+
+func dealias(n *yaml.Node) *yaml.Node {
+	if n != nil && n.Kind == yaml.AliasNode {
+		return n.Alias
+	}
+	return n
+}
+
+// entries returns a mapping's values by key, with << merges applied, and records their lines.
+func (r *reader) entries(n *yaml.Node, at keyPath) map[string]*yaml.Node {
+	found := map[string]*yaml.Node{}
+	r.gather(n, at, found, 0)
+	return found
+}
+
+func (r *reader) gather(n *yaml.Node, at keyPath, found map[string]*yaml.Node, merges int) {
+	const maxMerges = 32
+	if n = dealias(n); isNull(n) {
+		return
+	}
+	if r.visited += len(n.Content); r.visited > maxValues || merges > maxMerges {
+		r.fail(nil, "its aliases refer to themselves or expand to too many values")
+		return
+	}
+	if n.Kind != yaml.MappingNode {
+		r.fail(at, "must be a section of \"key: value\" lines")
+		return
+	}
+	var merged []*yaml.Node
+	lines := map[string]int{}
+	for pair := range slices.Chunk(n.Content, 2) {
+		key, value := dealias(pair[0]), dealias(pair[1])
+		path := at.with(key.Value)
+		switch {
+		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
+			merged = append(merged, value.Content...)
+		case key.Tag == "!!merge":
+			merged = append(merged, value)
+		case key.Kind != yaml.ScalarNode || key.Value == "" || strings.Contains(key.Value, delimiter):
+			r.fail(at, "has a key on line %d that is not a name", key.Line)
+		case lines[key.Value] != 0:
+			r.places[path.id()] = place{r.name, key.Line}
+			r.fail(path, "duplicate key, already set on line %d; keep one", lines[key.Value])
+		default:
+			lines[key.Value] = key.Line
+			if _, overridden := found[key.Value]; !overridden {
+				found[key.Value], r.places[path.id()] = value, place{r.name, key.Line}
+			}
+		}
+	}
+	for _, source := range merged {
+		r.gather(source, at, found, merges+1)
+	}
+}
+
+// section reads a struct's keys, and supplies its defaults.
+func (r *reader) section(n *yaml.Node, section reflect.Type, at keyPath) tree {
+	out, given := tree{}, r.entries(n, at)
+	var known []string
+	for name, field := range fieldsOf(section) {
+		known = append(known, name)
+		path := at.with(name)
+		n, present := given[name]
+		delete(given, name)
+		if isNull(n) && field.Type.Kind() != reflect.Slice {
+			delete(r.places, path.id())
+		}
+		var value any
+		var ok bool
+		if present || field.Type.Kind() == reflect.Struct {
+			value, ok = r.value(n, field.Type, field.Tag, path)
+		}
+		if text, has := field.Tag.Lookup("default"); has && !ok {
+			value, ok = r.convert(text, field.Type, field.Tag, path)
+		}
+		if ok {
+			out[name] = value
+		}
+	}
+	for name := range given {
+		switch {
+		case len(at) == 0 && strings.HasPrefix(name, "x-"): // a home for anchors
+		case slices.Contains(unsupported[section], name):
+			r.fail(at.with(name), "this version of the gateway does not support this key; remove it")
+		default:
+			r.fail(at.with(name), "unknown key; did you mean %q?", nearest(name, slices.Values(known)))
+		}
+	}
+	return out
+}
+
+// value reads one value of the given type. It returns false if there is none or it is wrong.
+func (r *reader) value(n *yaml.Node, t reflect.Type, tag reflect.StructTag, at keyPath) (any, bool) {
+	switch n = dealias(n); {
+	case t.Kind() == reflect.Struct:
+		return map[string]any(r.section(n, t, at)), true
+	case t.Kind() == reflect.Map:
+		out := map[string]any{}
+		for name, entry := range r.entries(n, at) {
+			if value, ok := r.item(entry, t.Elem(), tag, at.with(name)); ok {
+				out[name] = value
+			}
+		}
+		return out, true
+	case t.Kind() == reflect.Slice:
+		return r.list(n, t.Elem(), tag, at), true
+	case isNull(n):
+		return nil, false
+	case n.Kind != yaml.ScalarNode:
+		r.fail(at, "must be a single value, not a list or a section; put it in quotes if it is text")
+		return nil, false
+	}
+	text, ok := r.expand(n.Value, at)
+	if !ok {
+		return nil, false
+	}
+	return r.convert(text, t, tag, at)
+}
+
+// item reads an element of a list or map, where a string such as ~ or null keeps its spelling.
+func (r *reader) item(n *yaml.Node, t reflect.Type, tag reflect.StructTag, at keyPath) (any, bool) {
+	if n = dealias(n); isNull(n) && t.Kind() == reflect.String {
+		return r.convert(n.Value, t, tag, at)
+	}
+	return r.value(n, t, tag, at)
+}
+
+// list reads a sequence, or a single item in place of one. An empty key is an empty list.
+func (r *reader) list(n *yaml.Node, element reflect.Type, tag reflect.StructTag, at keyPath) []any {
+	out := []any{}
+	if isNull(n) {
+		return out
+	}
+	items := []*yaml.Node{n}
+	if n.Kind == yaml.SequenceNode {
+		items = n.Content
+	}
+	if r.visited += len(items); r.visited > maxValues {
+		r.fail(nil, "its aliases refer to themselves or expand to too many values")
+		return out
+	}
+	for i, item := range items {
+		path := at.with(strconv.Itoa(i))
+		r.places[path.id()] = place{r.name, item.Line}
+		value, ok := r.item(item, element, tag, path)
+		if !ok {
+			value = reflect.Zero(element).Interface() // keeps the later items at their indexes
+		}
+		out = append(out, value)
+	}
+	return out
+}

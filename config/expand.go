@@ -1,0 +1,111 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+)
+
+var (
+	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	// sensitiveName matches the names of variables, flags and parameters that hold credentials.
+	sensitiveName = regexp.MustCompile(`(?i)token|key|secret|passw|credential|auth($|[^o]|oriz)|cookie|dsn|(^|[_-])(pat|pass|pwd|sig)($|[_-])`)
+)
+
+// expand replaces ${...} and $$ in a value. What a variable or file holds is
+// never expanded again.
+func (r *reader) expand(text string, at keyPath) (string, bool) {
+	var out strings.Builder
+	for ok := true; ; {
+		before, rest, found := strings.Cut(text, "$")
+		out.WriteString(before)
+		switch {
+		case !found:
+			return out.String(), ok
+		case strings.HasPrefix(rest, "{"):
+			end := closingBrace(rest)
+			if end < 0 {
+				r.fail(at, "a ${ is never closed; write $$ for a literal $")
+				return "", false
+			}
+			value, resolved := r.reference(rest[1:end], at)
+			out.WriteString(value)
+			text, ok = rest[end+1:], ok && resolved
+		default:
+			out.WriteByte('$')
+			text = strings.TrimPrefix(rest, "$")
+		}
+	}
+}
+
+// closingBrace finds the brace that closes text's first, or -1.
+func closingBrace(text string) int {
+	const maxNesting = 16
+	depth := 0
+	for i, c := range text {
+		switch c {
+		case '{':
+			if depth++; depth > maxNesting {
+				return -1
+			}
+		case '}':
+			if depth--; depth == 0 {
+				return i
+			}
+		}
+	}
+	return -1
+}
+
+// reference resolves what stands between ${ and }.
+func (r *reader) reference(body string, at keyPath) (string, bool) {
+	if path, ok := strings.CutPrefix(body, "file:"); ok {
+		if path, ok = r.expand(path, at); !ok {
+			return "", false
+		}
+		return r.fileValue(r.resolve(path), at)
+	}
+	name, fallback, hasFallback := strings.Cut(strings.TrimPrefix(body, "env:"), ":-")
+	value, set := os.LookupEnv(name)
+	switch {
+	case body == "workspaceFolder":
+		return r.dir, true
+	case body == "userHome":
+		return r.expand("${HOME:-${USERPROFILE}}", at)
+	case !variableName.MatchString(name):
+		r.fail(at, "${%s} is not a variable; write ${VAR}, ${VAR:-default} or ${file:PATH}, or $$ for a literal $", name)
+		return "", false
+	case value == "" && hasFallback:
+		return r.expand(fallback, at)
+	case !set:
+		r.failServer(at, "the environment variable %s is not set; set it, or write ${%s:-default}", name, name)
+		return "", false
+	}
+	if sensitiveName.MatchString(name) || (len(at) > 2 && at[2] == "headers") {
+		r.keepSecret(value, at)
+	}
+	return value, true
+}
+
+func (r *reader) fileValue(path string, at keyPath) (string, bool) {
+	r.files = append(r.files, path)
+	text, err := readFile(path)
+	if err != nil {
+		if pathError, ok := errors.AsType[*os.PathError](err); ok {
+			err = fmt.Errorf("%s: %w", path, pathError.Err)
+		}
+		r.failServer(at, "cannot read %v", err)
+		return "", false
+	}
+	value := strings.TrimRight(string(text), "\r\n")
+	r.keepSecret(value, at)
+	return value, true
+}
+
+func (r *reader) keepSecret(value string, at keyPath) {
+	if name, ok := at.server(); ok {
+		r.secrets[name] = append(r.secrets[name], value)
+	}
+}

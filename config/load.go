@@ -1,0 +1,98 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+
+	"github.com/go-viper/mapstructure/v2"
+	"github.com/knadh/koanf/v2"
+)
+
+const (
+	envPrefix = "MCP_GATEWAY_"
+	// delimiter joins key paths. No name contains it, so "api.example" stays one key.
+	delimiter = "\x00"
+)
+
+// Option changes how Load reads a file.
+type Option func(*reader)
+
+// WithListen overrides the listen key, as the --listen flag does. An empty address changes nothing.
+func WithListen(address string) Option { return func(r *reader) { r.listen = address } }
+
+// Load reads a config file, lays MCP_GATEWAY_ variables over it, and checks it.
+// The error lists every mistake, one on a line.
+func Load(path string, options ...Option) (*Config, error) {
+	abs, err := filepath.Abs(path)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	r := newReader(path, abs)
+	for _, option := range options {
+		option(r)
+	}
+	root, err := parseFile(path)
+	if err != nil {
+		return nil, err
+	}
+
+	k := koanf.New(delimiter)
+	for _, layer := range []tree{r.section(root, reflect.TypeFor[Config](), nil), r.overrides(reflect.TypeFor[Config](), nil)} {
+		if err := k.Load(layer, nil); err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	cfg := new(Config)
+	strict := &mapstructure.DecoderConfig{ErrorUnused: true, Result: cfg}
+	if err := k.UnmarshalWithConf("", cfg, koanf.UnmarshalConf{DecoderConfig: strict}); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+
+	r.finish(cfg)
+	if len(r.mistakes) > 0 {
+		return nil, errors.New(strings.Join(inOrder(r.mistakes), "\n"))
+	}
+	cfg.Files, cfg.Warnings = r.files, inOrder(r.warnings)
+	return cfg, nil
+}
+
+// tree is one layer of settings, in the untyped form that koanf merges.
+type tree map[string]any
+
+func (t tree) Read() (map[string]any, error) { return t, nil }
+
+func (tree) ReadBytes() ([]byte, error) { return nil, errors.ErrUnsupported }
+
+// overrides reads the variables that stand for keys outside lists and
+// mcp_servers: MCP_GATEWAY_LISTEN, MCP_GATEWAY_LOG_LEVEL and the like. Other
+// variables with the prefix are not mistakes; Kubernetes makes some for a Service.
+func (r *reader) overrides(section reflect.Type, at keyPath) tree {
+	out := tree{}
+	for name, field := range fieldsOf(section) {
+		path := at.with(name)
+		if field.Type.Kind() == reflect.Struct {
+			out[name] = map[string]any(r.overrides(field.Type, path))
+			continue
+		}
+		source := envPrefix + strings.ToUpper(strings.Join(path, "_"))
+		text := os.Getenv(source)
+		if source == envPrefix+"LISTEN" && r.listen != "" {
+			source, text = "--listen", r.listen
+		}
+		isList := field.Type == reflect.TypeFor[[]string]()
+		if kind := field.Type.Kind(); text == "" || kind == reflect.Map || (kind == reflect.Slice && !isList) {
+			continue
+		}
+		r.places[path.id()] = place{source: source}
+		if isList {
+			out[name] = strings.FieldsFunc(text, func(c rune) bool { return c == ',' || c == ' ' })
+		} else if value, ok := r.convert(text, field.Type, field.Tag, path); ok {
+			out[name] = value
+		}
+	}
+	return out
+}

@@ -1,0 +1,109 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+
+	"github.com/tailscale/hujson"
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const maxFileBytes = 8 << 20
+
+// readFile returns a file's text as UTF-8, whichever byte-order mark it was saved with.
+func readFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if len(text) > maxFileBytes {
+		return nil, fmt.Errorf("%s is larger than %d MiB", path, maxFileBytes>>20)
+	}
+	if err != nil {
+		return nil, err
+	}
+	text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	return text, err
+}
+
+var yamlLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+
+// parseFile returns the file's root node, or nil if the file says nothing.
+func parseFile(path string) (*yaml.Node, error) {
+	text, err := readFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the config: %w", err)
+	}
+	// YAML is nearly a superset of JSON, but lacks its comments and some of its escapes.
+	if value, err := hujson.Parse(append(text, '\n')); err == nil {
+		return (&lineCounter{text: text, line: 1}).node(value), nil
+	}
+	var root *yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, syntaxError(path, text, err)
+		case isNull(document.Content[0]):
+		case root != nil:
+			return nil, fmt.Errorf("%s:%d: a second YAML document starts here; remove the --- line", path, document.Line)
+		default:
+			root = document.Content[0]
+		}
+	}
+}
+
+var tabIndent = regexp.MustCompile(`(?m)^ *\t+ *[^\s#]`)
+
+func syntaxError(path string, text []byte, err error) error {
+	line, cause := "1", err.Error()
+	if match := yamlLine.FindStringSubmatch(cause); match != nil {
+		if cause = cause[len(match[0]):]; match[1] != "" {
+			line = match[1]
+		}
+	}
+	isJSON := bytes.HasPrefix(bytes.TrimSpace(text), []byte("{"))
+	if tab := tabIndent.FindIndex(text); tab != nil && !isJSON {
+		return fmt.Errorf("%s:%d: this line is indented with a tab; YAML takes only spaces", path, 1+bytes.Count(text[:tab[0]], []byte("\n")))
+	}
+	return fmt.Errorf("%s:%s: %s; check the indentation, brackets and quotes from here on, and quote a value that starts with * or has ${...} inside [...] or {...}", path, line, cause)
+}
+
+// lineCounter turns JSON into YAML's nodes, in the order of the text.
+type lineCounter struct {
+	text         []byte
+	offset, line int
+}
+
+func (c *lineCounter) node(value hujson.Value) *yaml.Node {
+	c.line += bytes.Count(c.text[c.offset:value.StartOffset], []byte("\n"))
+	c.offset = value.StartOffset
+	n := &yaml.Node{Line: c.line}
+	switch v := value.Value.(type) {
+	case *hujson.Object:
+		n.Kind = yaml.MappingNode
+		for _, member := range v.Members {
+			n.Content = append(n.Content, c.node(member.Name), c.node(member.Value))
+		}
+	case *hujson.Array:
+		n.Kind = yaml.SequenceNode
+		for _, element := range v.Elements {
+			n.Content = append(n.Content, c.node(element))
+		}
+	case hujson.Literal:
+		if n.Kind, n.Value = yaml.ScalarNode, v.String(); v.Kind() == 'n' {
+			n.Tag = "!!null"
+		}
+	}
+	return n
+}

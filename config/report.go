@@ -1,0 +1,150 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// keyPath names a value: ["mcp_servers", "files", "args", "0"].
+type keyPath []string
+
+func (p keyPath) with(keys ...string) keyPath { return slices.Concat(p, keys) }
+func (p keyPath) id() string                  { return strings.Join(p, delimiter) }
+func (p keyPath) String() string              { return strings.Join(p, ".") }
+
+// server returns the upstream that the path lies under, if any.
+func (p keyPath) server() (string, bool) {
+	if len(p) > 2 && p[0] == "mcp_servers" {
+		return p[1], true
+	}
+	return "", false
+}
+
+// place is where a value came from: a line of the file, a variable or a flag.
+type place struct {
+	source string
+	line   int
+}
+
+type remark struct {
+	line int
+	text string
+}
+
+// reader gathers what one Load learns besides the values.
+type reader struct {
+	name   string // the file, as the user wrote it
+	dir    string
+	listen string
+
+	places   map[string]place // of the keys that were written, by keyPath.id
+	broken   map[string]bool  // keys already reported, so that one mistake gives one message
+	mistakes []remark
+	warnings []remark
+	files    []string
+	problems map[string][]remark // by upstream
+	secrets  map[string][]string // by upstream
+	visited  int
+}
+
+func newReader(name, abs string) *reader {
+	return &reader{
+		name: name, dir: filepath.Dir(abs), files: []string{abs},
+		places: map[string]place{}, broken: map[string]bool{},
+		problems: map[string][]remark{}, secrets: map[string][]string{},
+	}
+}
+
+// written reports whether the user gave the key a value.
+func (r *reader) written(path keyPath) bool {
+	_, ok := r.places[path.id()]
+	return ok
+}
+
+// remark words a message about a key, at its line or else at its section's.
+func (r *reader) remark(path keyPath, format string, args ...any) remark {
+	at := place{source: r.name, line: 1}
+	for p := path; len(p) > 0; p = p[:len(p)-1] {
+		if found, ok := r.places[p.id()]; ok {
+			at = found
+			break
+		}
+	}
+	text := fmt.Sprintf(format, args...)
+	if len(path) > 0 {
+		text = path.String() + ": " + text
+	}
+	if at.line == 0 {
+		return remark{0, at.source + ": " + text}
+	}
+	return remark{at.line, fmt.Sprintf("%s:%d: %s", at.source, at.line, text)}
+}
+
+func (r *reader) fail(path keyPath, format string, args ...any) {
+	if !r.broken[path.id()] {
+		r.broken[path.id()] = true
+		r.mistakes = append(r.mistakes, r.remark(path, format, args...))
+	}
+}
+
+func (r *reader) warn(path keyPath, format string, args ...any) {
+	r.warnings = append(r.warnings, r.remark(path, format, args...))
+}
+
+// failServer keeps one upstream from running; outside any it is a mistake like another.
+func (r *reader) failServer(path keyPath, format string, args ...any) {
+	name, ok := path.server()
+	if !ok {
+		r.fail(path, format, args...)
+		return
+	}
+	r.broken[path.id()] = true
+	r.problems[name] = append(r.problems[name], r.remark(path, format, args...))
+}
+
+func inOrder(remarks []remark) (texts []string) {
+	slices.SortFunc(remarks, func(a, b remark) int { return cmp.Or(a.line-b.line, strings.Compare(a.text, b.text)) })
+	for _, remark := range remarks {
+		texts = append(texts, remark.text)
+	}
+	return texts
+}
+
+// nearest returns the known word that takes the fewest edits to reach from word.
+func nearest(word string, known iter.Seq[string]) (best string) {
+	word = strings.ToLower(word[:min(len(word), 64)])
+	fewest := 0
+	for candidate := range known {
+		edits := distance(word, candidate)
+		if len(word) > 2 && (strings.Contains(candidate, word) || strings.Contains(word, candidate)) {
+			edits = min(edits, 2)
+		}
+		if best == "" || edits < fewest {
+			best, fewest = candidate, edits
+		}
+	}
+	return best
+}
+
+// distance is Levenshtein's.
+func distance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0]++
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}

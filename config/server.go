@@ -1,0 +1,141 @@
+package config
+
+import "time"
+
+// Server is one upstream: a child process or a URL.
+type Server struct {
+	Command string            `koanf:"command"`
+	Args    []string          `koanf:"args"`
+	Env     map[string]string `koanf:"env"`
+	// Cwd is the child's directory; by default the config's.
+	Cwd string `koanf:"cwd" path:"true"`
+	// InheritEnv names more of the gateway's variables for the child.
+	InheritEnv []string `koanf:"inherit_env"`
+	// AllowSuspicious admits a shell script that reaches the network or a place of persistence.
+	AllowSuspicious bool `koanf:"allow_suspicious"`
+
+	URL       string            `koanf:"url"`
+	Headers   map[string]string `koanf:"headers"`
+	Transport string            `koanf:"transport" default:"auto" enum:"auto,http,sse,stdio,streamable-http=http,streamable_http=http"`
+	// SSLVerify is "true", "false" or the path of a CA bundle.
+	SSLVerify string `koanf:"ssl_verify" default:"true"`
+	// ClientCert is one PEM file with both parts, or a certificate and its key.
+	// After Load it holds the certificate alone, and ClientKey the key.
+	ClientCert    []string `koanf:"client_cert" path:"true"`
+	ClientKey     string   `koanf:"client_key" path:"true"`
+	SkipPreflight bool     `koanf:"skip_preflight"`
+	// StrictRedirectHeaders is accepted and changes nothing: the gateway is always strict.
+	StrictRedirectHeaders bool `koanf:"strict_redirect_headers"`
+
+	Protocol          string        `koanf:"protocol" default:"auto" enum:"auto,modern,legacy,stateless=modern,handshake=legacy"`
+	Enabled           bool          `koanf:"enabled" default:"true"`
+	Lazy              bool          `koanf:"lazy"`
+	Timeout           time.Duration `koanf:"timeout" default:"300" min:"1"`
+	ConnectTimeout    time.Duration `koanf:"connect_timeout" default:"60" min:"1"`
+	KeepaliveInterval time.Duration `koanf:"keepalive_interval" default:"180"`
+	// IdleTimeout and MaxLifetime recycle a child; 0 is never.
+	IdleTimeout time.Duration `koanf:"idle_timeout_seconds"`
+	MaxLifetime time.Duration `koanf:"max_lifetime_seconds"`
+	// Lifecycle is another place to write those two. Load moves them up.
+	Lifecycle Lifecycle `koanf:"lifecycle"`
+	// SupportsParallelToolCalls is nil when the transport and the tool decide.
+	SupportsParallelToolCalls *bool `koanf:"supports_parallel_tool_calls"`
+
+	// Isolation says who shares a session or child.
+	Isolation string `koanf:"isolation" enum:"session,user,shared"`
+	// Roots offers the client's roots to the upstream.
+	Roots       bool        `koanf:"roots"`
+	Pool        Pool        `koanf:"pool"`
+	Breaker     Breaker     `koanf:"breaker"`
+	Reconnect   Reconnect   `koanf:"reconnect"`
+	Sampling    Sampling    `koanf:"sampling"`
+	Elicitation Elicitation `koanf:"elicitation"`
+
+	// Prefix starts the names of the upstream's tools; by default it is the upstream's name.
+	Prefix string `koanf:"prefix"`
+	Tools  Tools  `koanf:"tools"`
+	Trust  string `koanf:"trust" default:"full"`
+	// WhenDown says whether a parked upstream's tools stay listed.
+	WhenDown string `koanf:"when_down" default:"keep" enum:"keep,hide"`
+	// MaxResultChars cuts longer text in a tool's result; 0 is never.
+	MaxResultChars int `koanf:"max_result_chars"`
+
+	// Problem, if set, is why this upstream cannot run. The others still do.
+	Problem string `koanf:"-"`
+	// Secrets are the values in this entry that must not be shown.
+	Secrets []string `koanf:"-"`
+}
+
+// IsChild reports whether the upstream is a child process and not a URL.
+func (s Server) IsChild() bool { return s.Transport == "stdio" }
+
+// Lifecycle holds the recycling keys.
+type Lifecycle struct {
+	IdleTimeout time.Duration `koanf:"idle_timeout_seconds"`
+	MaxLifetime time.Duration `koanf:"max_lifetime_seconds"`
+}
+
+// Tools picks and adjusts what an upstream exposes, by the upstream's own names.
+type Tools struct {
+	// Include, unless nil, is all that is exposed, whatever Exclude says.
+	Include   []string            `koanf:"include"`
+	Exclude   []string            `koanf:"exclude"`
+	Resources bool                `koanf:"resources" default:"true"`
+	Prompts   bool                `koanf:"prompts" default:"true"`
+	Overrides map[string]Override `koanf:"overrides"`
+}
+
+// Override changes one tool.
+type Override struct {
+	// Name replaces the tool's own name; the prefix still applies.
+	Name        string  `koanf:"name"`
+	Description *string `koanf:"description"`
+	ReadOnly    *bool   `koanf:"read_only"`
+}
+
+// Pool bounds an upstream's connections and calls.
+type Pool struct {
+	// Size is the sessions or children that serve one isolation key.
+	Size               int           `koanf:"size" default:"1" min:"1"`
+	MaxSessions        int           `koanf:"max_sessions" min:"1"`
+	SessionIdleTimeout time.Duration `koanf:"session_idle_timeout" default:"1800" min:"1"`
+	MaxInFlight        int           `koanf:"max_in_flight" default:"256" min:"1"`
+	// MaxQueued calls wait for one of those places, each for QueueTimeout.
+	MaxQueued    int           `koanf:"max_queued" default:"256"`
+	QueueTimeout time.Duration `koanf:"queue_timeout" default:"10"`
+}
+
+// Breaker opens after Threshold failures in a row, for Cooldown.
+type Breaker struct {
+	Threshold int           `koanf:"threshold" default:"3" min:"1" max:"1000000000"`
+	Cooldown  time.Duration `koanf:"cooldown" default:"60" min:"1"`
+}
+
+// Reconnect is the retry budget of an upstream that is down.
+type Reconnect struct {
+	InitialRetries int           `koanf:"initial_retries" default:"3"`
+	Retries        int           `koanf:"retries" default:"5"`
+	MaxBackoff     time.Duration `koanf:"max_backoff" default:"60" min:"1"`
+	ParkedInterval time.Duration `koanf:"parked_interval" default:"300" min:"1"`
+}
+
+// Sampling limits an upstream's requests for a model's output.
+type Sampling struct {
+	Enabled bool `koanf:"enabled" default:"true"`
+	// Model replaces the upstream's hints.
+	Model        string        `koanf:"model"`
+	MaxTokensCap int           `koanf:"max_tokens_cap" default:"4096" min:"1"`
+	Timeout      time.Duration `koanf:"timeout" default:"30" min:"1"`
+	// MaxRPM is requests a minute, for each caller.
+	MaxRPM        int      `koanf:"max_rpm" default:"10" min:"1"`
+	AllowedModels []string `koanf:"allowed_models"`
+	MaxToolRounds int      `koanf:"max_tool_rounds" default:"5"`
+	// LogLevel is the level at which each request is logged.
+	LogLevel string `koanf:"log_level" default:"info" enum:"debug,info,warn,error,warning=warn"`
+}
+
+// Elicitation limits an upstream's questions to the user.
+type Elicitation struct {
+	Enabled bool          `koanf:"enabled" default:"true"`
+	Timeout time.Duration `koanf:"timeout" default:"300" min:"1"`
+}
