@@ -1,11 +1,13 @@
 package config
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 
 	"github.com/go-viper/mapstructure/v2"
@@ -18,11 +20,18 @@ const (
 	delimiter = "\x00"
 )
 
+// oneLineKey matches the keys that lead to a running gateway, in a file that no longer parses.
+var oneLineKey = regexp.MustCompile(`(?m)^(?:listen|data_dir|admin_token):.*$`)
+
 // Option changes how Load reads a file.
 type Option func(*reader)
 
 // WithListen overrides the listen key, as the --listen flag does. An empty address changes nothing.
 func WithListen(address string) Option { return func(r *reader) { r.listen = address } }
+
+// BestEffort makes Load pass over mistakes. The result is good for finding a
+// running gateway whose file is now broken, and gateway.New refuses it.
+func BestEffort() Option { return func(r *reader) { r.bestEffort = true } }
 
 // Load reads a config file, lays MCP_GATEWAY_ variables over it, and checks it.
 // The error lists every mistake, one on a line.
@@ -35,7 +44,14 @@ func Load(path string, options ...Option) (*Config, error) {
 	for _, option := range options {
 		option(r)
 	}
-	root, err := parseFile(path)
+	text, err := readFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the config: %w", err)
+	}
+	root, err := parse(path, text)
+	if err != nil && r.bestEffort {
+		root, err = parse(path, bytes.Join(oneLineKey.FindAll(text, -1), []byte("\n")))
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -53,6 +69,9 @@ func Load(path string, options ...Option) (*Config, error) {
 	}
 
 	r.finish(cfg)
+	if r.bestEffort {
+		return cfg, nil
+	}
 	if len(r.mistakes) > 0 {
 		return nil, errors.New(strings.Join(inOrder(r.mistakes), "\n"))
 	}

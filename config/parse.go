@@ -36,12 +36,8 @@ func readFile(path string) ([]byte, error) {
 
 var yamlLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 
-// parseFile returns the file's root node, or nil if the file says nothing.
-func parseFile(path string) (*yaml.Node, error) {
-	text, err := readFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the config: %w", err)
-	}
+// parse returns the file's root node, or nil if the file says nothing.
+func parse(path string, text []byte) (*yaml.Node, error) {
 	// YAML is nearly a superset of JSON, but lacks its comments and some of its escapes.
 	if value, err := hujson.Parse(append(text, '\n')); err == nil {
 		return (&lineCounter{text: text, line: 1}).node(value), nil

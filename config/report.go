@@ -37,9 +37,10 @@ type remark struct {
 
 // reader gathers what one Load learns besides the values.
 type reader struct {
-	name   string // the file, as the user wrote it
-	dir    string
-	listen string
+	name       string // the file, as the user wrote it
+	dir        string
+	listen     string
+	bestEffort bool
 
 	places   map[string]place // of the keys that were written, by keyPath.id
 	broken   map[string]bool  // keys already reported, so that one mistake gives one message

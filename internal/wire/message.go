@@ -86,6 +86,12 @@ func (m *Message) Release() {
 	}
 }
 
+// Disown releases the message and hands its buffer back to whoever gave it to ParseMessage.
+func (m *Message) Disown() {
+	m.buffer = nil
+	m.Release()
+}
+
 // IsRequest reports whether the message expects a response.
 func (m *Message) IsRequest() bool { return m.Method != "" && m.ID.Exists() }
 

@@ -154,6 +154,14 @@ func (v Value) Text() string {
 	return string(text)
 }
 
+// AsKey returns a request id in a form that is equal for equal ids.
+func (v Value) AsKey() string {
+	if v.IsString() {
+		return `"` + v.Text()
+	}
+	return string(v.Raw())
+}
+
 // Int returns a number written as an integer.
 func (v Value) Int() (int64, bool) {
 	if !v.IsNumber() {
@@ -161,6 +169,16 @@ func (v Value) Int() (int64, bool) {
 	}
 	n, err := strconv.ParseInt(string(v.Raw()), 10, 64)
 	return n, err == nil
+}
+
+// Whole returns a number that is a whole one however it is written, such as
+// 42.0, and that JavaScript can hold exactly.
+func (v Value) Whole() (int64, bool) {
+	if !v.IsNumber() {
+		return 0, false
+	}
+	f, err := strconv.ParseFloat(string(v.Raw()), 64)
+	return int64(f), err == nil && f == math.Trunc(f) && math.Abs(f) < 1<<53
 }
 
 // Raw returns the value's JSON, edits included. It may share the document's

@@ -1,0 +1,115 @@
+package relay
+
+import (
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+)
+
+// Kind is one of the lists that an upstream offers.
+type Kind int
+
+// The kinds.
+const (
+	Tools Kind = iota
+	Prompts
+	Resources
+	Templates
+
+	Kinds = 4
+)
+
+// Method is the request that fetches the list.
+func (k Kind) Method() mcp.MCPMethod {
+	return [Kinds]mcp.MCPMethod{mcp.MethodToolsList, mcp.MethodPromptsList, mcp.MethodResourcesList, mcp.MethodResourcesTemplatesList}[k]
+}
+
+// Member is where that request's result holds the list.
+func (k Kind) Member() string {
+	return [Kinds]string{"tools", "prompts", "resources", "resourceTemplates"}[k]
+}
+
+// Key is the member that identifies an item.
+func (k Kind) Key() string { return [Kinds]string{"name", "name", "uri", "uriTemplate"}[k] }
+
+// Capability is what an upstream declares to offer the list.
+func (k Kind) Capability() string {
+	return [Kinds]string{"tools", "prompts", "resources", "resources"}[k]
+}
+
+// Changed is the notification that says the list has changed.
+func (k Kind) Changed() string { return "notifications/" + k.Capability() + "/list_changed" }
+
+// Offer is what an upstream said about itself in the handshake.
+type Offer struct {
+	// Transport is stdio, http or sse.
+	Transport    string `json:"transport"`
+	Version      string `json:"version"`
+	Capabilities []byte `json:"capabilities"`
+	Instructions string `json:"instructions,omitempty"`
+}
+
+// Modern reports whether the upstream speaks the new protocol.
+func (o Offer) Modern() bool { return mcp.IsModernProtocol(o.Version) }
+
+// Lists is all that an upstream offers, as it sent it. It is never changed once
+// published. As JSON it is the stored catalog, whose format is ListsFormat.
+type Lists struct {
+	Format int `json:"format"`
+	Offer
+	Items [Kinds][][]byte `json:"items"`
+	// Notes say why a list is cut short or out of date.
+	Notes [Kinds]string `json:"notes"`
+	// Announced counts the times that the upstream announced a change and then
+	// sent the same list again.
+	Announced [Kinds]int `json:"-"`
+}
+
+// ListsFormat is the version of the stored catalog.
+const ListsFormat = 1
+
+// State is where an upstream is in its life.
+type State string
+
+// The states.
+const (
+	Disabled   State = "disabled"
+	Connecting State = "connecting"
+	Connected  State = "connected"
+	Degraded   State = "degraded"
+	Parked     State = "parked"
+	Dormant    State = "dormant"
+	Failed     State = "failed"
+)
+
+// Health is an upstream's condition at one moment, with secrets removed.
+type Health struct {
+	State     State     `json:"state"`
+	Since     time.Time `json:"since"`
+	Target    string    `json:"target"`
+	Transport string    `json:"transport,omitempty"`
+	// Era is modern or legacy.
+	Era             string `json:"era,omitempty"`
+	ProtocolVersion string `json:"protocol_version,omitempty"`
+
+	// Breaker is closed, open or half-open.
+	Breaker      string    `json:"breaker"`
+	BreakerUntil time.Time `json:"breaker_until,omitzero"`
+	Pool         PoolUse   `json:"pool"`
+	Restarts     int       `json:"restarts"`
+
+	LastError   string    `json:"last_error,omitempty"`
+	LastErrorAt time.Time `json:"last_error_at,omitzero"`
+	NextRetry   time.Time `json:"next_retry,omitzero"`
+	Stderr      []string  `json:"stderr,omitempty"`
+}
+
+// PoolUse is how full an upstream's pool is.
+type PoolUse struct {
+	InFlight    int `json:"in_flight"`
+	MaxInFlight int `json:"max_in_flight"`
+	Queued      int `json:"queued"`
+	// Sessions counts those of callers, without the one that lists are fetched on.
+	Sessions    int `json:"sessions"`
+	MaxSessions int `json:"max_sessions"`
+}

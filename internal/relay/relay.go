@@ -1,0 +1,149 @@
+// Package relay is what the gateway's two halves say to each other: the half
+// that faces clients, and the half that runs upstreams. It holds types and the
+// protocol's vocabulary, and no behaviour of either.
+package relay
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/store"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// Client is whom a request is for.
+type Client struct {
+	// User tells callers apart.
+	User string
+	// Sole is set when every caller is this one anonymous user.
+	Sole bool
+	// Session is an old client's session; new clients have none.
+	Session      string
+	Capabilities Capabilities
+}
+
+// Request is one request on its way to an upstream.
+type Request struct {
+	Client Client
+	// Message already uses the upstream's own names. The upstream edits it
+	// further, and does not keep it.
+	Message *wire.Message
+	// Name is the tool, prompt, URI or task, for the Mcp-Name header.
+	Name string
+	// ReadOnly requests may be sent again and may overlap.
+	ReadOnly bool
+	// HeaderParams are the arguments that a new upstream wants as headers too.
+	HeaderParams []mcp.ParamHeaderBinding
+	// LogLevel is the least severe level that the client asked for, if it did.
+	LogLevel mcp.LoggingLevel
+	Peer     Peer
+}
+
+// Reply is an upstream's response. The receiver releases it.
+type Reply struct {
+	*wire.Message
+	Modern bool
+}
+
+// Peer is the way back to the client, for what an upstream sends besides the response.
+type Peer interface {
+	// Notify passes a notification on. It does not block, and does not keep the message.
+	Notify(notification *wire.Message)
+	// Ask passes a request on, and returns the client's result. A *wire.Error is
+	// for the upstream to hear; ErrUnreachable means that another Peer may be tried.
+	Ask(ctx context.Context, request *wire.Message) ([]byte, error)
+	// Standing returns the way to the same client between calls, or nil.
+	Standing() Peer
+}
+
+// ErrUnreachable means that a request was never shown to the client.
+var ErrUnreachable = errors.New("the client has no open stream to be asked on")
+
+// ErrReplaced means that a reload or a shutdown retired the upstream, and that nothing was sent.
+var ErrReplaced = errors.New("the upstream was replaced")
+
+// Watch asks for notifications about resources and tasks, by the upstream's own names.
+type Watch struct {
+	Client Client
+	URIs   []string
+	Tasks  []string
+	// Opened is called once, with those that the upstream agreed to.
+	Opened func(uris, tasks []string)
+	// Notify does not block, and does not keep the message.
+	Notify func(notification *wire.Message)
+}
+
+// Names that mcp-go has no constant for.
+const (
+	ExtensionApps  = "io.modelcontextprotocol/ui"
+	ExtensionTasks = "io.modelcontextprotocol/tasks"
+
+	MethodTasksUpdate      mcp.MCPMethod = "tasks/update"
+	MethodNotificationTask mcp.MCPMethod = "notifications/tasks"
+)
+
+// Filter is what a subscriptions/listen request asks for, or is granted.
+type Filter struct {
+	mcp.SubscriptionFilter
+	TaskIDs []string `json:"taskIds,omitempty"`
+}
+
+// Listen is the params of that request and of its acknowledgement.
+type Listen struct {
+	Notifications Filter `json:"notifications"`
+}
+
+// FilterOf reads a filter.
+func FilterOf(v wire.Value) (f Filter) {
+	f.ToolsListChanged = v.Get("toolsListChanged").IsTrue()
+	f.PromptsListChanged = v.Get("promptsListChanged").IsTrue()
+	f.ResourcesListChanged = v.Get("resourcesListChanged").IsTrue()
+	for uri := range v.Get("resourceSubscriptions").Children() {
+		f.ResourceSubscriptions = append(f.ResourceSubscriptions, uri.Text())
+	}
+	for id := range v.Get("taskIds").Children() {
+		f.TaskIDs = append(f.TaskIDs, id.Text())
+	}
+	return f
+}
+
+// DeleteMeta removes keys from an object's _meta, and _meta itself if that empties it.
+func DeleteMeta(owner wire.Value, keys ...string) {
+	if meta := owner.Get("_meta"); meta.Delete(keys...) && meta.Len() == 0 {
+		owner.Delete("_meta")
+	}
+}
+
+// DeleteModernMeta removes from params what only a new-protocol request carries.
+func DeleteModernMeta(params wire.Value) {
+	DeleteMeta(params, mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientInfo, mcp.MetaKeyClientCapabilities, mcp.MetaKeyLogLevel)
+}
+
+// Setup is all that one upstream needs to run.
+type Setup struct {
+	Name   string
+	Server config.Server
+	Limits config.Limits
+	// MalwareCheck is the address of OSV's API, or "" for no check.
+	MalwareCheck string
+
+	Budget *wire.Budget
+	Log    *slog.Logger
+	// Store keeps the catalog; nil keeps nothing.
+	Store *store.Store
+	// Inherited is listed until the upstream has lists of its own.
+	Inherited *Lists
+	// Changed is called, and must not block, when the lists or the state have changed.
+	Changed func()
+}
+
+// News is what an old client says outside any call.
+type News struct {
+	Ended        bool
+	RootsChanged bool
+	LogLevel     mcp.LoggingLevel
+}

@@ -1,0 +1,163 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
+)
+
+var errTimeout = errors.New("the call passed its timeout")
+
+// call is one client request on its way through the upstream.
+type call struct {
+	u       *Upstream
+	request *relay.Request
+	token   []byte // the client's progress token
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	// probing is set if it decides for a half-open breaker.
+	probing bool
+	// sentOn is the session that the request was last given to.
+	sentOn atomic.Pointer[session]
+
+	// The clock, which stops while a client is being asked something.
+	mu       sync.Mutex
+	timer    *time.Timer
+	deadline time.Time
+	left     time.Duration
+	asking   int
+	asked    bool
+	placed   bool // it has a place in the gate, except while asking
+}
+
+// Do sends a request through the breaker, the queue and the pool, and returns
+// the upstream's response. It fails with a *fault.Error, with ErrReplaced, or
+// with the cause of ctx.
+func (u *Upstream) Do(ctx context.Context, request *relay.Request) (relay.Reply, error) {
+	key := u.keyFor(request.Client)
+	breaker, err := u.admit(key)
+	if err != nil {
+		return relay.Reply{}, err
+	}
+	defer u.calls.Done()
+
+	done, probe, wait := breaker.allow()
+	if done == nil {
+		return relay.Reply{}, fault.New(fault.BreakerOpen, "The server %s keeps failing, so calls to it are paused. Nothing was sent. Do not retry for %s.",
+			u.setup.Name, fault.Seconds(wait)).After(wait)
+	}
+	c := u.begin(ctx, request)
+	defer c.end()
+	if probe {
+		done = c.boundProbe(done)
+	}
+
+	var reply relay.Reply
+	if err = c.enterGate(); err == nil {
+		reply, err = c.send(key)
+	}
+	if err == nil {
+		done(nil)
+		u.proven.Store(true)
+		if reply.Error.Exists() || reply.Result.Get("isError").IsTrue() {
+			u.redactor.JSON(reply.Error)
+			u.redactor.JSON(reply.Result)
+		}
+		return reply, nil
+	}
+	if ctx.Err() != nil {
+		done(errUncounted)
+		return relay.Reply{}, context.Cause(ctx)
+	}
+	c.judge(err, done)
+	return relay.Reply{}, u.explain(err, request.ReadOnly)
+}
+
+// admit counts a call as under way, unless the upstream cannot take any.
+func (u *Upstream) admit(key poolKey) (*breaker, error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.closing {
+		return nil, relay.ErrReplaced
+	}
+	if err := u.refuseIfDown(); err != nil {
+		return nil, err
+	}
+	u.calls.Add(1)
+	return u.breakerFor(key), nil
+}
+
+// send is where a write is never sent twice. A request goes a second time only
+// if it provably did not run, or if it is read-only and its connection broke.
+func (c *call) send(key poolKey) (relay.Reply, error) {
+	for resent := false; ; resent = true {
+		m, err := c.u.lease(c.ctx, key, c.request.Client, calling)
+		if err != nil {
+			return relay.Reply{}, err
+		}
+		reply, err := c.sendOn(m.session)
+		if err == nil {
+			c.u.release(m, calling)
+			return reply, nil
+		}
+		failure := transport.Details(err)
+		broke := failure.Reason == fault.Unavailable && failure.Status == 0 && c.ctx.Err() == nil
+		if failure.Stale {
+			c.u.retire(m, err)
+		}
+		if failure.Stale || broke {
+			c.u.doubt(m.session)
+		}
+		c.u.release(m, calling)
+		repeatable := failure.NotRun || (c.request.ReadOnly && !c.wasAsked())
+		if resent || !repeatable || (!failure.Stale && !broke) {
+			return relay.Reply{}, err
+		}
+	}
+}
+
+func (c *call) sendOn(s *session) (relay.Reply, error) {
+	if c.takesTurns(s) {
+		select {
+		case s.turn <- struct{}{}:
+			defer func() { <-s.turn }()
+		case <-c.ctx.Done():
+			return relay.Reply{}, transport.NotSent(context.Cause(c.ctx))
+		}
+	}
+	private := c.u.server.Isolation != "shared" && !s.stateless
+	if !s.offer.Modern() {
+		s.welcome(c, private)
+	}
+	c.sentOn.Store(s)
+	message, err := s.roundTrip(c.ctx, c.request, &exchange{call: c, token: c.token, private: private})
+	return relay.Reply{Message: message, Modern: s.offer.Modern()}, err
+}
+
+func (c *call) takesTurns(s *session) bool {
+	if c.request.Message.Method != string(mcp.MethodToolsCall) {
+		return false
+	}
+	if parallel := c.u.server.SupportsParallelToolCalls; parallel != nil {
+		return !*parallel
+	}
+	return s.offer.Transport != overHTTP && !c.request.ReadOnly
+}
+
+// doubt asks for a keepalive on a session that has just failed a call, and on the primary.
+func (u *Upstream) doubt(s *session) {
+	s.suspect.Raise()
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if primary := u.life.primary; primary != nil && !u.server.IsChild() {
+		primary.session.suspect.Raise()
+	}
+}

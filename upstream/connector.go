@@ -1,0 +1,107 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/mcpgateway/mcp-gateway/upstream/internal/child"
+	"github.com/mcpgateway/mcp-gateway/upstream/internal/osv"
+	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
+)
+
+// The transports, as the config and the stored catalog spell them.
+const (
+	overStdio = "stdio"
+	overHTTP  = "http"
+	overSSE   = "sse"
+)
+
+// dialer makes connections. Tests on fake time supply one that needs no network.
+type dialer interface {
+	dial(kind string) (transport.Conn, error)
+	// diagnose returns a better explanation for a failed handshake, if it finds one.
+	diagnose(ctx context.Context) error
+	// reset drops idle TCP connections, and makes the next dial read the certificates again.
+	reset()
+}
+
+// connector is the dialer for real children and URLs.
+type connector struct {
+	u       *Upstream
+	malware *osv.Checker
+
+	mu       sync.Mutex
+	endpoint *transport.Endpoint
+}
+
+func newConnector(u *Upstream) *connector {
+	c := &connector{u: u}
+	if u.setup.MalwareCheck != "" {
+		c.malware = osv.New(u.setup.MalwareCheck, u.server.Command, u.server.Args)
+	}
+	return c
+}
+
+func (c *connector) dial(kind string) (transport.Conn, error) {
+	if kind == overStdio {
+		return transport.NewStdio(c.spawn, c.u.limits, c.u.output.skipped), nil
+	}
+	endpoint, err := c.currentEndpoint()
+	switch {
+	case err != nil:
+		return nil, err
+	case kind == overSSE:
+		return transport.NewSSE(endpoint, c.u.output.skipped), nil
+	}
+	return transport.NewStreamable(endpoint), nil
+}
+
+func (c *connector) spawn(ctx context.Context) (transport.Process, error) {
+	if c.malware != nil {
+		if err := c.malware.Check(ctx); errors.Is(err, osv.ErrMalware) {
+			return nil, transport.Permanent(fmt.Errorf("not started: %w", err))
+		} else if err != nil {
+			c.u.log.Warn("starting without a malware check", "cause", c.u.cause(err))
+		}
+	}
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	process, err := child.Start(c.u.server, c.u.output.stderr)
+	switch {
+	case errors.Is(err, child.ErrCannotRun):
+		return nil, transport.Permanent(err)
+	case err != nil:
+		return nil, err
+	}
+	return process, nil
+}
+
+func (c *connector) currentEndpoint() (_ *transport.Endpoint, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.endpoint == nil {
+		c.endpoint, err = transport.NewEndpoint(c.u.server, c.u.limits)
+	}
+	return c.endpoint, err
+}
+
+func (c *connector) diagnose(ctx context.Context) error {
+	endpoint, err := c.currentEndpoint()
+	if err != nil {
+		return err
+	}
+	return endpoint.Diagnose(ctx)
+}
+
+func (c *connector) reset() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.endpoint != nil {
+		// Sessions that are still open go on using it, and it drops its idle connections by itself.
+		c.endpoint.Close()
+		c.endpoint = nil
+	}
+}

@@ -1,0 +1,231 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/task"
+	"github.com/mcpgateway/mcp-gateway/internal/version"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
+)
+
+const (
+	// probeSilence is how long server/discover may go unanswered before initialize is tried.
+	probeSilence = 5 * time.Second
+	// preflightAfter is how long a URL's handshake may take before the URL is looked at as a page.
+	preflightAfter = 2 * time.Second
+)
+
+// The eras, as the config spells them.
+const (
+	modern = "modern"
+	legacy = "legacy"
+)
+
+func eraOf(offer relay.Offer) string {
+	if offer.Modern() {
+		return modern
+	}
+	return legacy
+}
+
+var errSilent = errors.New("no answer to server/discover")
+
+// connect opens a session, in the transport and era that worked last if that is known.
+func (u *Upstream) connect(ctx context.Context, offered relay.Capabilities) (*session, error) {
+	limit := u.server.ConnectTimeout
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("it did not answer the handshake within connect_timeout (%v)", limit))
+	defer cancel()
+
+	var known relay.Offer
+	if lists := u.lister.current.Load(); lists != nil {
+		known = lists.Offer
+	}
+	kinds := []string{u.server.Transport}
+	if u.server.Transport == "auto" {
+		if kinds = []string{overHTTP, overSSE}; known.Transport == overSSE {
+			slices.Reverse(kinds)
+		}
+	}
+	var first error
+	for _, kind := range kinds {
+		s, err := u.connectOver(ctx, kind, known.Version != "" && !known.Modern(), offered)
+		if err == nil {
+			return s, nil
+		}
+		if first == nil || (errors.Is(err, transport.ErrNotMCP) && !errors.Is(first, transport.ErrNotMCP)) {
+			first = err
+		}
+		if !wrongDoor(err) {
+			return nil, first
+		}
+	}
+	if failure := transport.Details(first); failure.RPC == nil && failure.Status != 0 && failure.Status != http.StatusBadRequest {
+		return nil, transport.Permanent(fmt.Errorf("%w: %w; check the url's path, which is often /mcp", transport.ErrNotMCP, first))
+	}
+	return nil, first
+}
+
+// wrongDoor reports whether an error suggests that the URL speaks another transport.
+func wrongDoor(err error) bool {
+	status := transport.Details(err).Status
+	return status == http.StatusBadRequest || status == http.StatusNotFound || status == http.StatusMethodNotAllowed ||
+		errors.Is(err, transport.ErrNotMCP)
+}
+
+// connectWithPreflight is connect, except that a slow URL is also fetched as a
+// page, so that a web site is named as one and not as a timeout. The handshake
+// goes first because a GET disturbs some SSE servers.
+func (u *Upstream) connectWithPreflight(ctx context.Context, offered relay.Capabilities) (*session, error) {
+	if u.server.IsChild() || u.server.SkipPreflight || u.lister.current.Load() != nil {
+		return u.connect(ctx, offered)
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	u.tasks.Go(func(context.Context) {
+		if task.Sleep(ctx, min(preflightAfter, u.server.ConnectTimeout/2)) {
+			if err := u.dialer.diagnose(ctx); err != nil {
+				cancel(err)
+			}
+		}
+	})
+	s, err := u.connect(ctx, offered)
+	if cause := context.Cause(ctx); err != nil && errors.Is(cause, transport.ErrNotMCP) {
+		return nil, cause
+	}
+	return s, err
+}
+
+// connectOver finds the era that the upstream speaks on one transport.
+func (u *Upstream) connectOver(ctx context.Context, kind string, wasLegacy bool, offered relay.Capabilities) (s *session, err error) {
+	// A slow starter that speaks only the new protocol misses the first probe, so there is a second.
+	eras := []string{modern, legacy, modern}
+	if u.server.Protocol != "auto" {
+		eras = []string{u.server.Protocol}
+	} else if wasLegacy {
+		eras = eras[1:]
+	}
+	var failure error
+	for i, era := range eras {
+		// Some old servers die of a method that they do not know.
+		if s != nil && s.conn.Life().Err() != nil {
+			s.close()
+			s = nil
+		}
+		if s == nil {
+			if s, err = u.open(ctx, kind, offered); err != nil {
+				return nil, err
+			}
+		}
+		if era == legacy {
+			err = s.initialize(ctx)
+		} else {
+			err = s.discover(ctx, i < len(eras)-1)
+		}
+		if err == nil {
+			s.begin(ctx)
+			return s, nil
+		}
+		if era == legacy || failure == nil || i == 0 {
+			failure = err
+		}
+		if !otherEraMayWork(err, era, s) || ctx.Err() != nil {
+			break
+		}
+	}
+	s.close()
+	return nil, failure
+}
+
+func otherEraMayWork(err error, tried string, s *session) bool {
+	failure := transport.Details(err)
+	_, answered := errors.AsType[*wire.Error](err)
+	switch {
+	case failure.Permanent, failure.Status == http.StatusTooManyRequests:
+		return false
+	case tried == legacy:
+		return answered || failure.RPC != nil || failure.Status == http.StatusBadRequest
+	}
+	return !failure.NotRun || failure.Status != 0 || s.conn.Life().Err() != nil
+}
+
+func clientInfo() mcp.Implementation {
+	return mcp.Implementation{Name: version.Name, Version: version.String()}
+}
+
+// discover is the new protocol's handshake. It trusts only a list of versions.
+func (s *session) discover(ctx context.Context, probing bool) error {
+	if probing {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, min(probeSilence, s.u.server.ConnectTimeout/2), errSilent)
+		defer cancel()
+	}
+	s.offer.Version = mcp.LATEST_PROTOCOL_VERSION
+	reply, err := s.ask(ctx, mcp.MethodServerDiscover, nil)
+	if rpc := rpcError(err); rpc != nil && rpc.Code == mcp.UNSUPPORTED_PROTOCOL_VERSION && speaksOurs(wire.Trusted(rpc.Data).Get("supported")) {
+		reply, err = s.ask(ctx, mcp.MethodServerDiscover, nil)
+	}
+	if err != nil {
+		return err
+	}
+	defer reply.Release()
+	if versions := reply.Result.Get("supportedVersions"); !speaksOurs(versions) {
+		return fmt.Errorf("it does not list %s among its versions: %s", s.offer.Version, versions.Raw())
+	}
+	s.agree(s.offer.Version, reply.Result)
+	return nil
+}
+
+func speaksOurs(versions wire.Value) bool {
+	for v := range versions.Children() {
+		if v.Is(mcp.LATEST_PROTOCOL_VERSION) {
+			return true
+		}
+	}
+	return false
+}
+
+// rpcError returns the JSON-RPC error behind err, whatever HTTP status it came with.
+func rpcError(err error) *wire.Error {
+	if rpc, ok := errors.AsType[*wire.Error](err); ok || err == nil {
+		return rpc
+	}
+	return transport.Details(err).RPC
+}
+
+// initialize is the old protocol's handshake.
+func (s *session) initialize(ctx context.Context) error {
+	s.offer.Version = mcp.LATEST_LEGACY_PROTOCOL_VERSION
+	params := wire.Trusted(wire.Encode(mcp.InitializeParams{ProtocolVersion: s.offer.Version, ClientInfo: clientInfo()}))
+	capabilities := s.offered.JSON()
+	capabilities.Get("roots").Set("listChanged", []byte("true"))
+	params.Set("capabilities", capabilities.Raw())
+	reply, err := s.ask(ctx, mcp.MethodInitialize, params.Raw())
+	if err != nil {
+		return err
+	}
+	defer reply.Release()
+	agreed := reply.Result.Get("protocolVersion").Text()
+	if !slices.Contains(mcp.LegacyProtocolVersions(), agreed) {
+		return wire.Errorf(mcp.UNSUPPORTED_PROTOCOL_VERSION, "it answered initialize with the protocol version %q, which the gateway does not speak", agreed)
+	}
+	s.agree(agreed, reply.Result)
+	return s.conn.Send(ctx, wire.Request(nil, string(mcp.MethodNotificationInitialized), nil))
+}
+
+// agree records the outcome of a handshake.
+func (s *session) agree(version string, result wire.Value) {
+	s.offer.Version, s.offer.Capabilities, s.offer.Instructions = version, result.Get("capabilities").Copy(), result.Get("instructions").Text()
+	s.logging = result.Get("capabilities").Get("logging").IsObject()
+	if streamable, ok := s.conn.(*transport.Streamable); ok {
+		s.stateless = !streamable.Settle(version)
+	}
+}

@@ -1,0 +1,154 @@
+// Package child runs an upstream's process: with a safe environment, in a
+// process group of its own, and so that nothing in that group outlives the
+// gateway. It does not know what the process says.
+package child
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"sync"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/task"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+const (
+	// exitGrace is the wait between closing stdin and SIGTERM.
+	exitGrace = time.Second
+	// termGrace is the wait between SIGTERM and SIGKILL.
+	termGrace = 2 * time.Second
+	// outputGrace is how long a dead child's pipes are read, since a grandchild can hold them open.
+	outputGrace = 250 * time.Millisecond
+
+	maxStderrLine = 16 << 10
+)
+
+// ErrCannotRun is in the error for a command that is missing or cannot be executed.
+var ErrCannotRun = errors.New("cannot run")
+
+// Process is a running child.
+type Process struct {
+	cmd           *exec.Cmd
+	stdin, stdout *os.File
+	stderr        *os.File
+	watchdog      func() // dismisses it
+
+	exited   chan struct{}
+	narrated chan struct{} // stderr is read to its end
+	stop     sync.Once
+}
+
+// Start runs the server's command, and passes each line of its stderr to narrate.
+func Start(server config.Server, narrate func(line string)) (*Process, error) {
+	if info, err := os.Stat(server.Cwd); err != nil || !info.IsDir() {
+		return nil, fmt.Errorf("%w %s: its cwd, %s, is not a directory", ErrCannotRun, server.Command, server.Cwd)
+	}
+	env := environment(server, os.Environ())
+	path, err := lookPath(server.Command, server.Cwd, env)
+	if err != nil {
+		return nil, err
+	}
+	p := &Process{
+		cmd:    &exec.Cmd{Path: path, Args: append([]string{server.Command}, server.Args...), Dir: server.Cwd, Env: env, SysProcAttr: ownGroup()},
+		exited: make(chan struct{}), narrated: make(chan struct{}),
+	}
+	if err := p.start(); err != nil {
+		return nil, err
+	}
+	p.watchdog = startWatchdog(p.cmd.Process.Pid)
+	go p.wait()
+	go p.narrate(narrate)
+	return p, nil
+}
+
+// start gives the child pipes of our own making. With exec's, Wait would wait
+// for every grandchild too, and a death would go unnoticed.
+func (p *Process) start() (err error) {
+	var theirs [3]*os.File
+	var errs [3]error
+	theirs[0], p.stdin, errs[0] = os.Pipe()
+	p.stdout, theirs[1], errs[1] = os.Pipe()
+	p.stderr, theirs[2], errs[2] = os.Pipe()
+	defer closeAll(theirs[:]...)
+	if err = errors.Join(errs[:]...); err == nil {
+		p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = theirs[0], theirs[1], theirs[2]
+		err = p.cmd.Start()
+	}
+	if err != nil {
+		closeAll(p.stdin, p.stdout, p.stderr)
+		if errors.Is(err, os.ErrNotExist) || errors.Is(err, os.ErrPermission) {
+			return fmt.Errorf("%w %s (%w); if it is a script, check its #! line", ErrCannotRun, p.cmd.Path, err)
+		}
+		return fmt.Errorf("starting %s: %w", p.cmd.Path, err)
+	}
+	return nil
+}
+
+func closeAll(files ...*os.File) {
+	for _, file := range files {
+		_ = file.Close()
+	}
+}
+
+func (p *Process) wait() {
+	_ = p.cmd.Wait() // ProcessState has it
+	// Nothing more may reach a grandchild that shares the pipe.
+	_ = p.stdin.Close()
+	deadline := time.Now().Add(outputGrace)
+	_ = p.stdout.SetReadDeadline(deadline)
+	_ = p.stderr.SetReadDeadline(deadline)
+	close(p.exited)
+}
+
+func (p *Process) narrate(to func(string)) {
+	defer close(p.narrated)
+	lines := wire.NewLineReader(p.stderr, wire.Limits{Bytes: maxStderrLine})
+	defer lines.Release()
+	for {
+		line, err := lines.Next()
+		switch {
+		case errors.Is(err, wire.ErrTooLarge):
+			// Not even its ends are shown: a secret cut in two could not be redacted.
+			to("(a line too long to show)")
+		case err != nil:
+			return
+		default:
+			to(string(line.B))
+		}
+		line.Release()
+	}
+}
+
+// Read reads the child's stdout.
+func (p *Process) Read(b []byte) (int, error) { return p.stdout.Read(b) }
+
+// Write writes to the child's stdin.
+func (p *Process) Write(b []byte) (int, error) { return p.stdin.Write(b) }
+
+// Ending says how the child ended, once one of its pipes has failed.
+func (p *Process) Ending() error {
+	if !task.Await(context.Background(), p.exited, outputGrace) {
+		return errors.New("the child closed its stdin or stdout")
+	}
+	return fmt.Errorf("the child ended (%s)", p.cmd.ProcessState)
+}
+
+// Stop closes the child's stdin, then sends its group SIGTERM, then SIGKILL.
+// It returns when the child is gone.
+func (p *Process) Stop() {
+	p.stop.Do(func() {
+		_ = p.stdin.Close()
+		task.Await(context.Background(), p.exited, exitGrace)
+		endGroup(p.cmd.Process, p.exited)
+		<-p.exited
+		p.watchdog()
+		task.Await(context.Background(), p.narrated, outputGrace)
+		closeAll(p.stdout, p.stderr)
+		<-p.narrated
+	})
+}

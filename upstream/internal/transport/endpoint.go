@@ -1,0 +1,198 @@
+package transport
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"os"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/net/http/httpproxy"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/version"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+const maxRedirects = 5
+
+// Endpoint is a URL upstream: its address, its headers and its TCP connections,
+// which all of its sessions share.
+type Endpoint struct {
+	url       *url.URL
+	header    http.Header
+	host      string
+	userAgent []string
+	limits    wire.Limits
+	transport *http.Transport
+}
+
+// NewEndpoint reads the server's certificates. It connects to nothing.
+func NewEndpoint(server config.Server, limits wire.Limits) (*Endpoint, error) {
+	u, err := url.Parse(server.URL)
+	if err != nil {
+		return nil, Permanent(errors.New("the url is not valid"))
+	}
+	tlsConfig, err := clientTLS(server)
+	if err != nil {
+		return nil, Permanent(err)
+	}
+	e := &Endpoint{url: u, header: http.Header{}, limits: limits, userAgent: []string{version.Name + "/" + version.String()}}
+	if password, ok := u.User.Password(); ok || u.User.Username() != "" {
+		(&http.Request{Header: e.header}).SetBasicAuth(u.User.Username(), password)
+		u.User = nil
+	}
+	for name, value := range server.Headers {
+		switch name = http.CanonicalHeaderKey(name); name {
+		case "Host":
+			e.host = value
+		case "Idempotency-Key", "X-Idempotency-Key":
+			// Under their canonical names these make net/http resend a POST by itself.
+			e.header[strings.ToLower(name)] = []string{value}
+		default:
+			e.header.Set(name, value)
+		}
+	}
+
+	// A write sent just as the server drops an idle connection has an unknown
+	// outcome, so the gateway drops it first: Node and uvicorn wait 5 s, and
+	// the load balancers that usually hold the TLS 60 s.
+	idle := 4 * time.Second
+	if u.Scheme == "https" {
+		idle = 50 * time.Second
+	}
+	proxy := httpproxy.FromEnvironment().ProxyFunc()
+	e.transport = &http.Transport{
+		Proxy:                  func(r *http.Request) (*url.URL, error) { return proxy(r.URL) },
+		DialContext:            (&net.Dialer{Timeout: server.ConnectTimeout}).DialContext,
+		TLSClientConfig:        tlsConfig,
+		TLSHandshakeTimeout:    server.ConnectTimeout,
+		ForceAttemptHTTP2:      true,
+		HTTP2:                  &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
+		MaxIdleConnsPerHost:    server.Pool.MaxInFlight,
+		IdleConnTimeout:        idle,
+		MaxResponseHeaderBytes: 256 << 10,
+		// A compressed event stream is often held back until it ends.
+		DisableCompression: true,
+	}
+	return e, nil
+}
+
+func clientTLS(server config.Server) (*tls.Config, error) {
+	c := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: server.SSLVerify == "false"} //nolint:gosec // the operator's explicit choice
+	if path := server.SSLVerify; path != "true" && path != "false" {
+		bundle, err := os.ReadFile(path)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read the CA bundle in ssl_verify: %w", err)
+		}
+		if c.RootCAs = x509.NewCertPool(); !c.RootCAs.AppendCertsFromPEM(bundle) {
+			return nil, fmt.Errorf("the CA bundle %s holds no PEM certificate", path)
+		}
+	}
+	if len(server.ClientCert) > 0 {
+		certificate, err := tls.LoadX509KeyPair(server.ClientCert[0], server.ClientKey)
+		if err != nil {
+			return nil, fmt.Errorf("cannot load client_cert %s: %w", server.ClientCert[0], err)
+		}
+		c.Certificates = []tls.Certificate{certificate}
+	}
+	return c, nil
+}
+
+// Close drops the idle TCP connections.
+func (e *Endpoint) Close() { e.transport.CloseIdleConnections() }
+
+// outbound is one HTTP request, before redirects.
+type outbound struct {
+	method string
+	url    *url.URL
+	// header holds the protocol's headers, and is taken over.
+	header   http.Header
+	body     []byte
+	harmless bool
+}
+
+// do sends the request and follows redirects. The response's Request.URL is where it ended.
+func (e *Endpoint) do(ctx context.Context, o outbound) (*http.Response, error) {
+	for hops := 0; ; hops++ {
+		response, err := e.send(ctx, o)
+		if err != nil {
+			return nil, err
+		}
+		// After 301 or 302 a POST may have run, so only a harmless one goes on.
+		switch status := response.StatusCode; {
+		case status == http.StatusTemporaryRedirect, status == http.StatusPermanentRedirect:
+		case o.harmless && (status == http.StatusMovedPermanently || status == http.StatusFound):
+		default:
+			return response, nil
+		}
+		discard(response)
+		next, err := response.Location()
+		switch {
+		case err != nil || hops == maxRedirects:
+			return nil, Permanent(errors.New("it redirects in a loop or to nowhere; check the url"))
+		case !strings.EqualFold(next.Hostname(), e.url.Hostname()) || (next.Scheme != "https" && next.Scheme != o.url.Scheme):
+			return nil, Permanent(fmt.Errorf("it redirects to %s, which the config does not name; if that is the server, make it the url", origin(next)))
+		case origin(next) != origin(o.url):
+			o.header = o.header.Clone()
+			o.header.Del("Mcp-Session-Id")
+		}
+		o.url = next
+	}
+}
+
+func (e *Endpoint) send(ctx context.Context, o outbound) (*http.Response, error) {
+	// Until there is a connection, nothing can have been sent.
+	var connected atomic.Bool
+	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
+	request := (&http.Request{Method: o.method, URL: o.url, Header: make(http.Header, len(e.header)+len(o.header)+1)}).
+		WithContext(httptrace.WithClientTrace(ctx, trace))
+	request.Header["User-Agent"] = e.userAgent
+	if o.url == e.url || origin(o.url) == origin(e.url) {
+		request.Host = e.host
+		for name, values := range e.header {
+			request.Header[name] = values
+		}
+	}
+	for name, values := range o.header {
+		request.Header[name] = values
+	}
+	if o.body != nil {
+		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(o.body)), nil }
+		request.Body, _ = request.GetBody()
+		request.ContentLength = int64(len(o.body))
+	}
+	response, err := e.transport.RoundTrip(request)
+	if err != nil {
+		failure := networkFailure(ctx, err)
+		failure.NotRun = !connected.Load()
+		return nil, failure
+	}
+	return response, nil
+}
+
+func origin(u *url.URL) string {
+	defaultPort := ":80"
+	if u.Scheme == "https" {
+		defaultPort = ":443"
+	}
+	return u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), defaultPort)
+}
+
+// discard closes a response, after reading a short body so that its connection is reused.
+func discard(response *http.Response) {
+	if response.ContentLength > 0 && response.ContentLength <= 4<<10 {
+		_, _ = io.Copy(io.Discard, response.Body)
+	}
+	_ = response.Body.Close()
+}

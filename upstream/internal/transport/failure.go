@@ -1,0 +1,121 @@
+package transport
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// networkFailure puts an error of the network into words that say what to check.
+func networkFailure(ctx context.Context, err error) *Error {
+	if ctx.Err() != nil {
+		return broken(context.Cause(ctx))
+	}
+	dns, isDNS := errors.AsType[*net.DNSError](err)
+	_, isCertificate := errors.AsType[*tls.CertificateVerificationError](err)
+	_, isPlain := errors.AsType[tls.RecordHeaderError](err)
+	switch {
+	case isLimit(err):
+		return unreadable(err)
+	case isDNS:
+		err = fmt.Errorf("the host name %s does not resolve (%s); check the url", dns.Name, dns.Err)
+	case isCertificate:
+		err = fmt.Errorf("its certificate is not trusted (%w); set ssl_verify to the path of its CA bundle", err)
+	case isPlain:
+		err = errors.New("it does not speak TLS; try http:// in the url")
+	case errors.Is(err, syscall.ECONNREFUSED):
+		err = fmt.Errorf("nothing is listening (%w); start the server or check the url", err)
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET):
+		err = errors.New("it closed the connection before it had answered")
+	case strings.Contains(err.Error(), "tls: certificate required"), strings.Contains(err.Error(), "tls: bad certificate"):
+		err = fmt.Errorf("it wants a client certificate that it trusts (%w); check client_cert", err)
+	}
+	return broken(err)
+}
+
+// mediaType returns a response's content type without its parameters.
+func mediaType(response *http.Response) string {
+	media, _, _ := strings.Cut(response.Header.Get("Content-Type"), ";")
+	return strings.ToLower(strings.TrimSpace(media))
+}
+
+func isPage(media string) bool { return media == "text/html" || media == "application/xhtml+xml" }
+
+// ErrNotMCP is in the error for a URL that answers, but not as an MCP server.
+var ErrNotMCP = errors.New("this is not an MCP endpoint")
+
+func notMCP(what string) *Error {
+	return &Error{Reason: fault.BadResponse, Permanent: true, Err: fmt.Errorf("%w: %s; check the url's path, which is often /mcp", ErrNotMCP, what)}
+}
+
+// refusal reads and closes a response that is not a success. If its body is a
+// JSON-RPC error, that is returned too.
+func refusal(response *http.Response, limits wire.Limits) (*Error, *wire.Message) {
+	defer response.Body.Close()
+	status := response.StatusCode
+	failure := &Error{Reason: fault.Unavailable, Status: status, NotRun: status >= 400 && status < 500 && status != http.StatusRequestTimeout}
+	what := strings.TrimSpace(fmt.Sprintf("it answered HTTP %d %s", status, http.StatusText(status)))
+
+	body, _ := io.ReadAll(io.LimitReader(response.Body, min(int64(limits.Bytes), 1<<20)))
+	if mediaType(response) == "text/event-stream" {
+		events := wire.NewEventReader(bytes.NewReader(body), limits)
+		if event, err := events.Next(); err == nil {
+			body = bytes.Clone(event.Data.B)
+			event.Data.Release()
+		}
+		events.Release()
+	}
+	var message *wire.Message
+	if v, err := wire.Parse(body, wire.Structural, limits.Depth); err == nil && v.Get("error").Get("code").IsNumber() {
+		failure.RPC = wire.ErrorOf(v.Get("error"))
+		what += ": " + failure.RPC.Error()
+		if m := wire.NewMessage(body); m.Check() == nil && m.Error.Exists() {
+			message = m
+		}
+	} else if text := strings.TrimSpace(string(body)); text != "" && len(text) <= 300 && !isPage(mediaType(response)) {
+		what += ": " + strings.Join(strings.Fields(text), " ")
+	}
+
+	switch status {
+	case http.StatusUnauthorized:
+		failure.Permanent, message = true, nil
+		what += "; check the credentials that the config gives it"
+	case http.StatusForbidden:
+		failure.Reason, failure.Permanent, message = fault.Denied, true, nil
+		what += "; check what its credentials are allowed to do"
+	case http.StatusRequestEntityTooLarge:
+		failure.Reason, message = fault.TooLarge, nil
+	case http.StatusTooManyRequests:
+		failure.Reason, message = fault.RateLimited, nil
+		if seconds, err := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 20); err == nil {
+			failure.RetryAfter = time.Duration(seconds) * time.Second
+		}
+	}
+	failure.Err = errors.New(what)
+	return failure, message
+}
+
+// Diagnose asks for the URL as a browser would, and returns an error if it is a web page.
+func (e *Endpoint) Diagnose(ctx context.Context) error {
+	response, err := e.do(ctx, outbound{method: http.MethodGet, url: e.url, header: http.Header{"Accept": {"*/*"}}, harmless: true})
+	if err != nil {
+		return nil //nolint:nilerr // no answer is no diagnosis
+	}
+	discard(response)
+	if media := mediaType(response); response.StatusCode == http.StatusOK && isPage(media) {
+		return notMCP("it serves a web page (" + media + ")")
+	}
+	return nil
+}

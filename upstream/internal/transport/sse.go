@@ -1,0 +1,116 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// SSE speaks the HTTP+SSE transport of 2024-11-05: one stream for all that the
+// server sends, and a POST for each message to it.
+type SSE struct {
+	*mux
+	endpoint *Endpoint
+	inbox    *url.URL
+}
+
+// NewSSE returns a session that is not open yet.
+func NewSSE(endpoint *Endpoint, skipped func([]byte)) *SSE {
+	return &SSE{mux: newMux(endpoint.limits, skipped), endpoint: endpoint}
+}
+
+// Open implements Conn.
+func (s *SSE) Open(ctx context.Context, unsolicited Handler) error {
+	s.unsolicited = unsolicited
+	defer context.AfterFunc(ctx, func() { s.tasks.Cancel(context.Cause(ctx)) })()
+	opened := make(chan struct{})
+	s.tasks.Go(func(ctx context.Context) { s.tasks.Cancel(s.read(ctx, opened)) })
+	select {
+	case <-opened:
+		return nil
+	case <-s.Life().Done():
+		return context.Cause(s.Life())
+	}
+}
+
+func (s *SSE) read(ctx context.Context, opened chan<- struct{}) error {
+	o := outbound{method: http.MethodGet, url: s.endpoint.url, header: http.Header{"Accept": {"text/event-stream"}}, harmless: true}
+	response, err := s.endpoint.do(ctx, o)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		failure, _ := refusal(response, s.limits)
+		return failure
+	}
+	if media := mediaType(response); media != "text/event-stream" {
+		return notMCP("it serves " + media)
+	}
+	events := wire.NewEventReader(response.Body, s.limits)
+	defer events.Release()
+	for {
+		event, err := events.Next()
+		switch {
+		case event.Data == nil:
+			return networkFailure(ctx, err)
+		case event.Name == "" && s.inbox != nil:
+			s.receive(event.Data, err)
+			continue
+		case event.Name == "endpoint" && s.inbox == nil:
+			s.inbox, err = inbox(response.Request.URL, string(event.Data.B))
+			if err != nil {
+				event.Data.Release()
+				return Permanent(err)
+			}
+			close(opened)
+		}
+		event.Data.Release()
+	}
+}
+
+func inbox(stream *url.URL, announced string) (*url.URL, error) {
+	u, err := stream.Parse(strings.TrimSpace(announced))
+	if err != nil {
+		return nil, errors.New("its endpoint event holds no URL")
+	}
+	if origin(u) != origin(stream) {
+		return nil, fmt.Errorf("it wants messages sent to %s, which the config does not name; use that origin in the url", origin(u))
+	}
+	return u, nil
+}
+
+// RoundTrip implements Conn.
+func (s *SSE) RoundTrip(ctx context.Context, request *Request) (*wire.Message, error) {
+	return s.exchange(ctx, request.ID, func() error { return s.Send(ctx, request.Body) })
+}
+
+// Send implements Conn.
+func (s *SSE) Send(ctx context.Context, body []byte) error {
+	if s.Life().Err() != nil {
+		return NotSent(context.Cause(s.Life()))
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(s.Life(), func() { cancel(context.Cause(s.Life())) })()
+	response, err := s.endpoint.do(ctx, outbound{method: http.MethodPost, url: s.inbox, header: http.Header{"Content-Type": {"application/json"}}, body: body})
+	if err != nil {
+		return err
+	}
+	if response.StatusCode/100 == 2 {
+		discard(response)
+		return nil
+	}
+	failure, _ := refusal(response, s.limits)
+	failure.Stale = failure.Status == http.StatusNotFound ||
+		(failure.Status == http.StatusBadRequest && strings.Contains(strings.ToLower(failure.Error()), "session"))
+	return failure
+}
+
+// Close implements Conn.
+func (s *SSE) Close() { s.tasks.Stop(ErrClosed) }

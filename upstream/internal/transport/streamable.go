@@ -1,0 +1,220 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcpgateway/mcp-gateway/internal/task"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// farewellTimeout bounds the DELETE that ends a session.
+const farewellTimeout = 2 * time.Second
+
+// Streamable speaks Streamable HTTP, of either era.
+type Streamable struct {
+	endpoint    *Endpoint
+	tasks       *task.Group
+	unsolicited Handler
+
+	mu      sync.RWMutex
+	url     *url.URL // where the handshake's redirects led
+	session string
+	version string // "" until the handshake is over
+}
+
+// NewStreamable returns a session that has not shaken hands yet.
+func NewStreamable(endpoint *Endpoint) *Streamable {
+	return &Streamable{endpoint: endpoint, tasks: task.NewGroup(), url: endpoint.url}
+}
+
+// Open implements Conn.
+func (s *Streamable) Open(_ context.Context, unsolicited Handler) error {
+	s.unsolicited = unsolicited
+	return nil
+}
+
+// Life implements Conn.
+func (s *Streamable) Life() context.Context { return s.tasks.Context() }
+
+// Settle ends the handshake on a protocol version, and reports whether the upstream issued a session.
+func (s *Streamable) Settle(version string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.version = version; mcp.IsModernProtocol(version) {
+		s.session = ""
+	}
+	return s.session != ""
+}
+
+// outbound starts a request with the session's headers.
+func (s *Streamable) outbound(method string, header http.Header, body []byte) outbound {
+	if header == nil {
+		header = make(http.Header, 4)
+	}
+	header["Accept"] = []string{"application/json, text/event-stream"}
+	if body != nil {
+		header["Content-Type"] = []string{"application/json"}
+	}
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.session != "" {
+		header[mcp.HeaderSessionID] = []string{s.session}
+	}
+	if s.version != "" {
+		header[mcp.HeaderProtocolVersion] = []string{s.version}
+	}
+	return outbound{method: method, url: s.url, header: header, body: body, harmless: body == nil}
+}
+
+// RoundTrip implements Conn.
+func (s *Streamable) RoundTrip(ctx context.Context, request *Request) (*wire.Message, error) {
+	if ctx.Err() != nil {
+		return nil, NotSent(context.Cause(ctx))
+	}
+	// The exchange has a life of its own, so that the end of a stream can be
+	// read after the caller has its response and has gone.
+	life, end := context.WithCancelCause(s.Life())
+	defer context.AfterFunc(ctx, func() { end(context.Cause(ctx)) })()
+
+	o := s.outbound(http.MethodPost, request.Header, request.Body)
+	o.harmless = request.Harmless
+	response, err := s.endpoint.do(life, o)
+	if err != nil {
+		end(nil)
+		return nil, err
+	}
+	if response.StatusCode/100 != 2 {
+		defer end(nil)
+		return s.refused(response, request.ID)
+	}
+	s.learn(response)
+	if mediaType(response) == "text/event-stream" {
+		return s.readEvents(life, end, response, request)
+	}
+	defer end(nil)
+	return s.readJSON(life, response, request)
+}
+
+// learn keeps what a successful response says during the handshake.
+func (s *Streamable) learn(response *http.Response) {
+	s.mu.RLock()
+	settled := s.version != ""
+	s.mu.RUnlock()
+	if settled {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.url = response.Request.URL
+	if response.Request.Header.Get(mcp.HeaderMethod) == "" {
+		s.session = response.Header.Get(mcp.HeaderSessionID)
+	}
+}
+
+func (s *Streamable) readJSON(ctx context.Context, response *http.Response, request *Request) (*wire.Message, error) {
+	defer response.Body.Close()
+	media := mediaType(response)
+	body, err := wire.ReadAll(response.Body, response.ContentLength, s.endpoint.limits)
+	if err != nil {
+		return nil, networkFailure(ctx, err)
+	}
+	answer, err := s.sort(body, request)
+	switch {
+	case answer != nil:
+		return answer, nil
+	case err == nil:
+		return nil, unreadable(errors.New("it does not answer the request"))
+	case media != "" && !strings.HasSuffix(media, "json") && response.StatusCode == http.StatusOK:
+		return nil, notMCP("it answered with " + media)
+	}
+	return nil, unreadable(err)
+}
+
+// sort takes over a body or an event, hands its interim messages on, and
+// returns the request's response if that was among them.
+func (s *Streamable) sort(text *wire.Buffer, request *Request) (answer *wire.Message, err error) {
+	err = decode(text, s.endpoint.limits, func(m *wire.Message) {
+		id, _ := NumericID(m.ID)
+		switch {
+		case !m.IsResponse():
+			request.Interim(m)
+		case answer == nil && request.ID != 0 && (id == request.ID || !m.ID.Exists() || m.ID.IsNull()):
+			answer = m
+			return
+		}
+		m.Release()
+	})
+	if err != nil {
+		text.Release()
+	}
+	return answer, err
+}
+
+// refused tells an upstream's own JSON-RPC error, which is an answer, from a
+// refusal of the session or of the request.
+func (s *Streamable) refused(response *http.Response, id int64) (*wire.Message, error) {
+	failure, message := refusal(response, s.endpoint.limits)
+	var code int
+	var addressed bool
+	if message != nil {
+		got, _ := NumericID(message.ID)
+		code, addressed = failure.RPC.Code, got == id && id != 0
+	}
+	s.mu.RLock()
+	session, version := s.session, s.version
+	s.mu.RUnlock()
+
+	status := response.StatusCode
+	badRequest, notFound := status == http.StatusBadRequest, status == http.StatusNotFound
+	// An error about the request's own content shows that the session was good.
+	aboutRequest := addressed && (code == mcp.METHOD_NOT_FOUND || code == mcp.INVALID_PARAMS || code == mcp.RESOURCE_NOT_FOUND || code == mcp.INTERNAL_ERROR)
+	// The specification says 404 for a lost session; many servers say 400.
+	lostSession := badRequest && !aboutRequest && strings.Contains(strings.ToLower(failure.Error()), "session")
+	switch {
+	case version == "":
+		return nil, failure
+	case code == mcp.UNSUPPORTED_PROTOCOL_VERSION, lostSession, notFound && session != "" && !aboutRequest:
+		failure.Stale = failure.NotRun
+	case addressed, message != nil && badRequest && code < -32000 && id != 0:
+		return message, nil
+	case mcp.IsModernProtocol(version):
+		failure.Stale = badRequest || notFound || status == http.StatusMethodNotAllowed
+	}
+	return nil, failure
+}
+
+// Send implements Conn.
+func (s *Streamable) Send(ctx context.Context, body []byte) error {
+	response, err := s.endpoint.do(ctx, s.outbound(http.MethodPost, nil, body))
+	if err != nil {
+		return err
+	}
+	if response.StatusCode/100 != 2 {
+		_, err = s.refused(response, 0)
+		return err
+	}
+	discard(response)
+	return nil
+}
+
+// Close implements Conn.
+func (s *Streamable) Close() {
+	s.tasks.Stop(ErrClosed)
+	o := s.outbound(http.MethodDelete, nil, nil)
+	if o.header.Get(mcp.HeaderSessionID) == "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), farewellTimeout)
+	defer cancel()
+	if response, err := s.endpoint.do(ctx, o); err == nil {
+		discard(response)
+	}
+}

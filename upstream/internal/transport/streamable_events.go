@@ -1,0 +1,155 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/task"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+const (
+	// lingerTimeout is how long a stream may stay open after its response and still have its connection reused.
+	lingerTimeout = 500 * time.Millisecond
+	// resumeDelay is the wait before resuming a stream whose server named none.
+	resumeDelay = 250 * time.Millisecond
+	// resumeFailures in a row give a stream up.
+	resumeFailures = 3
+)
+
+// Position is how far a stream has been read, so that it can be resumed.
+type Position struct {
+	lastID string
+	// Retry is the wait that the server asked for.
+	Retry time.Duration
+}
+
+// readEvents reads a request's stream up to its response. An old upstream's
+// stream that drops is resumed, which sends nothing again.
+func (s *Streamable) readEvents(ctx context.Context, end context.CancelCauseFunc, response *http.Response, request *Request) (*wire.Message, error) {
+	modern := mcp.IsModernProtocol(response.Request.Header.Get(mcp.HeaderProtocolVersion))
+	at := Position{Retry: resumeDelay}
+	for {
+		answer, err := s.consume(ctx, response.Body, request, &at)
+		if answer != nil {
+			s.linger(response, end)
+			return answer, nil
+		}
+		_ = response.Body.Close()
+		if failure := Details(err); !modern && at.lastID != "" && failure.Reason == fault.Unavailable {
+			if response, err = s.resume(ctx, &at); err == nil { //nolint:bodyclose // closed on the next turn
+				continue
+			}
+		}
+		end(nil)
+		return nil, err
+	}
+}
+
+// consume reads events until the request's response or the stream's end.
+func (s *Streamable) consume(ctx context.Context, body io.Reader, request *Request, at *Position) (*wire.Message, error) {
+	events := wire.NewEventReader(body, s.endpoint.limits)
+	events.LastID, events.Retry = at.lastID, at.Retry
+	defer func() {
+		at.lastID, at.Retry = events.LastID, events.Retry
+		events.Release()
+	}()
+	var garbled error
+	for {
+		event, err := events.Next()
+		if err != nil {
+			event.Data.Release()
+			if garbled != nil && errors.Is(err, io.EOF) {
+				return nil, unreadable(garbled)
+			}
+			return nil, networkFailure(ctx, err)
+		}
+		if event.Name != "" {
+			event.Data.Release()
+			continue
+		}
+		answer, err := s.sort(event.Data, request)
+		if answer != nil {
+			return answer, nil
+		}
+		if err != nil {
+			garbled = err
+		}
+	}
+}
+
+// linger reads the rest of a stream in the background: closing it early would close its connection.
+func (s *Streamable) linger(response *http.Response, end context.CancelCauseFunc) {
+	finish := func(context.Context) {
+		timer := time.AfterFunc(lingerTimeout, func() { end(nil) })
+		_, _ = io.CopyN(io.Discard, response.Body, 64<<10)
+		timer.Stop()
+		_ = response.Body.Close()
+		end(nil)
+	}
+	if !s.tasks.Go(finish) {
+		finish(s.Life())
+	}
+}
+
+func (s *Streamable) resume(ctx context.Context, at *Position) (response *http.Response, err error) {
+	for range resumeFailures {
+		if !task.Sleep(ctx, max(at.Retry, 10*time.Millisecond)) {
+			return nil, broken(context.Cause(ctx))
+		}
+		if response, err = s.get(ctx, at); err == nil {
+			return response, nil
+		}
+		if Details(err).Status/100 == 4 {
+			break
+		}
+	}
+	// Whatever the refusal says, it is about the GET: the request itself was sent.
+	return nil, broken(fmt.Errorf("its reply was cut off and could not be resumed: %s", err.Error()))
+}
+
+// ErrNoStream means that the upstream offers no stream outside its responses.
+var ErrNoStream = errors.New("it offers no event stream")
+
+func (s *Streamable) get(ctx context.Context, at *Position) (*http.Response, error) {
+	o := s.outbound(http.MethodGet, nil, nil)
+	o.header.Set("Accept", "text/event-stream")
+	if at.lastID != "" && httpguts.ValidHeaderFieldValue(at.lastID) {
+		o.header.Set(mcp.HeaderLastEventID, at.lastID)
+	}
+	response, err := s.endpoint.do(ctx, o)
+	switch {
+	case err != nil:
+		return nil, err
+	case response.StatusCode/100 != 2:
+		_, err = s.refused(response, 0)
+		return nil, err
+	case mediaType(response) != "text/event-stream":
+		discard(response)
+		return nil, ErrNoStream
+	}
+	return response, nil
+}
+
+// Listen reads an old upstream's standing stream until it ends. It calls opened once the stream is.
+func (s *Streamable) Listen(ctx context.Context, at *Position, opened func()) error {
+	response, err := s.get(ctx, at)
+	if err != nil {
+		if Details(err).Status != 0 {
+			at.lastID = "" // it may be the position that was refused
+		}
+		return err
+	}
+	defer response.Body.Close()
+	opened()
+	_, err = s.consume(ctx, response.Body, &Request{Interim: s.unsolicited}, at)
+	return err
+}

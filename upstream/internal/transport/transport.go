@@ -1,0 +1,146 @@
+// Package transport moves messages to and from one upstream session: over a
+// child's pipes, Streamable HTTP, or HTTP with SSE. It pairs responses with
+// requests and says whether a failed request can have run. It does not know
+// what any method means.
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// Conn is one session with an upstream.
+type Conn interface {
+	// Open connects. Messages that belong to no request go to unsolicited.
+	Open(ctx context.Context, unsolicited Handler) error
+	// RoundTrip sends a request once, and returns its response. If ctx ends
+	// first, the error wraps its cause.
+	RoundTrip(ctx context.Context, request *Request) (*wire.Message, error)
+	// Send sends a notification or a response.
+	Send(ctx context.Context, body []byte) error
+	// Life ends, with the reason as its cause, when the connection does.
+	Life() context.Context
+	// Close ends the session, fails its requests and frees what it holds.
+	Close()
+}
+
+// Handler takes a message that is not a response. It must not block or keep the message.
+type Handler func(*wire.Message)
+
+// Request is an encoded request.
+type Request struct {
+	ID   int64
+	Body []byte
+	// Header is added to an HTTP request.
+	Header http.Header
+	// Harmless is set if running the request twice would do no harm.
+	Harmless bool
+	// Interim takes the messages that come on the request's own stream, where it has one.
+	Interim Handler
+}
+
+// Error is a failure to exchange a message.
+type Error struct {
+	Reason fault.Reason
+	// NotRun is set when the request provably did not run.
+	NotRun bool
+	// Stale is set when the upstream no longer knows the session or its protocol.
+	Stale bool
+	// Permanent is set when trying again is pointless until someone steps in.
+	Permanent bool
+
+	// Status, RetryAfter and RPC come from an HTTP response, if there was one.
+	Status     int
+	RetryAfter time.Duration
+	RPC        *wire.Error
+
+	// Err says what happened, in plain words.
+	Err error
+}
+
+func (e *Error) Error() string { return e.Err.Error() }
+func (e *Error) Unwrap() error { return e.Err }
+
+// Details returns the Error in err, or one that claims nothing about it.
+func Details(err error) *Error {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e
+	}
+	return broken(err)
+}
+
+// ErrClosed is why a connection that the gateway closed has ended.
+var ErrClosed = errors.New("the gateway closed the connection")
+
+func broken(err error) *Error { return &Error{Reason: fault.Unavailable, Err: err} }
+
+// NotSent describes a failure that came before anything was sent.
+func NotSent(err error) *Error { return &Error{Reason: fault.Unavailable, NotRun: true, Err: err} }
+
+// Permanent describes a failure to connect that will not pass by itself.
+func Permanent(err error) *Error {
+	return &Error{Reason: fault.Unavailable, NotRun: true, Permanent: true, Err: err}
+}
+
+// unreadable describes a reply that came but cannot be used.
+func unreadable(err error) *Error {
+	switch {
+	case errors.Is(err, wire.ErrTooLarge):
+		return &Error{Reason: fault.TooLarge, Err: errors.New("the reply is larger than limits.response_bytes")}
+	case errors.Is(err, wire.ErrTooDeep), errors.Is(err, wire.ErrTooComplex), errors.Is(err, wire.ErrNoRoom):
+		return &Error{Reason: fault.TooLarge, Err: err}
+	}
+	return &Error{Reason: fault.BadResponse, Err: fmt.Errorf("the reply is not valid JSON-RPC: %w", err)}
+}
+
+// decode passes each message in buffer to take, which then owns it. If the
+// buffer holds none, it stays the caller's.
+func decode(buffer *wire.Buffer, limits wire.Limits, take func(*wire.Message)) error {
+	m, err := wire.ParseMessage(buffer, wire.Structural, limits.Depth)
+	if err != nil {
+		return err
+	}
+	if !m.Root.IsArray() {
+		if err := m.Check(); err != nil {
+			m.Disown()
+			return err
+		}
+		take(m)
+		return nil
+	}
+	// Revision 2025-03-26 lets a server batch what it sends.
+	err = errors.New("it is an empty array")
+	var batch []*wire.Message
+	for item := range m.Root.Children() {
+		one := wire.NewMessage(item.Copy())
+		if err = one.Check(); err != nil {
+			break
+		}
+		batch = append(batch, one)
+	}
+	if err != nil {
+		m.Disown()
+		return err
+	}
+	m.Release()
+	for _, one := range batch {
+		take(one)
+	}
+	return nil
+}
+
+// NumericID reads an id that the gateway made, also from a server that quotes it.
+func NumericID(v wire.Value) (int64, bool) {
+	if v.IsString() {
+		id, err := strconv.ParseInt(v.Text(), 10, 64)
+		return id, err == nil
+	}
+	return v.Int()
+}

@@ -1,0 +1,109 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/task"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
+)
+
+// This file keeps open the streams on which an upstream speaks unasked.
+
+// streamWait is how long a new session waits for such a stream. What a server
+// sends before it is open is lost, but some hold back its headers.
+const streamWait = 300 * time.Millisecond
+
+// begin opens an old Streamable HTTP session's standing stream.
+func (s *session) begin(ctx context.Context) {
+	streamable, ok := s.conn.(*transport.Streamable)
+	if !ok || s.offer.Modern() {
+		return
+	}
+	var at transport.Position
+	s.keepOpen(ctx, func(ctx context.Context, opened func()) (bool, time.Duration) {
+		err := streamable.Listen(ctx, &at, opened)
+		failure := transport.Details(err)
+		// A 409 is the old stream not having been noticed as gone yet.
+		refused := failure.Status/100 == 4 && failure.Status != http.StatusConflict && failure.Status != http.StatusTooManyRequests &&
+			failure.Status != http.StatusUnauthorized
+		return !refused && failure.Status != http.StatusNotImplemented && !errors.Is(err, transport.ErrNoStream), at.Retry
+	})
+}
+
+// followLists subscribes to a new upstream's list changes.
+func (s *session) followLists(ctx context.Context) {
+	capabilities := wire.Trusted(s.offer.Capabilities)
+	var filter relay.Filter
+	filter.ToolsListChanged = capabilities.Get("tools").Get("listChanged").IsTrue()
+	filter.PromptsListChanged = capabilities.Get("prompts").Get("listChanged").IsTrue() && s.u.server.Tools.Prompts
+	filter.ResourcesListChanged = capabilities.Get("resources").Get("listChanged").IsTrue() && s.u.server.Tools.Resources
+	if !s.offer.Modern() || filter.IsEmpty() {
+		return
+	}
+	s.keepOpen(ctx, func(ctx context.Context, opened func()) (bool, time.Duration) {
+		err := s.listen(ctx, filter, s.offered, func(relay.Filter) { opened() }, func(m *wire.Message) { s.listChanged(m) })
+		rpc := rpcError(err)
+		return rpc == nil || rpc.Code != mcp.METHOD_NOT_FOUND, 0
+	})
+}
+
+// keepOpen runs stream in the background again and again, for as long as it
+// says to and after the delay that it names. It returns once the first is open.
+func (s *session) keepOpen(ctx context.Context, stream func(ctx context.Context, opened func()) (again bool, delay time.Duration)) {
+	ready := make(chan struct{})
+	markReady := sync.OnceFunc(func() { close(ready) })
+	s.tasks.Go(func(ctx context.Context) {
+		backoff := newBackoff(s.u.server.Reconnect.MaxBackoff)
+		everOpen := false
+		for attempt := 0; ; attempt++ {
+			started, open := time.Now(), make(chan struct{})
+			again, delay := stream(ctx, sync.OnceFunc(func() {
+				close(open)
+				markReady()
+				if attempt > 0 && s.discovery.Load() {
+					s.u.lister.invalidateAll() // a change may have fallen into the gap
+				}
+			}))
+			markReady()
+			select {
+			case <-open:
+				everOpen = true
+				if time.Since(started) > time.Second {
+					backoff.reset()
+				}
+			default:
+			}
+			if everOpen {
+				s.suspect.Raise()
+			}
+			if !again || !task.Sleep(ctx, max(delay, backoff.next())) {
+				return
+			}
+		}
+	})
+	task.Await(ctx, ready, streamWait)
+}
+
+// listen holds a subscriptions/listen until it ends.
+func (s *session) listen(ctx context.Context, filter relay.Filter, capabilities relay.Capabilities, granted func(relay.Filter), notify func(*wire.Message)) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	e := &exchange{stop: stop, listener: func(m *wire.Message) {
+		if m.Method == mcp.MethodNotificationSubscriptionsAcknowledged {
+			granted(relay.FilterOf(m.Params.Get("notifications")))
+		} else {
+			notify(m)
+		}
+	}}
+	reply, err := s.askFor(ctx, mcp.MethodSubscriptionsListen, wire.Encode(relay.Listen{Notifications: filter}), e, capabilities)
+	reply.Release()
+	return err
+}

@@ -1,0 +1,254 @@
+package upstream
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/store"
+	"github.com/mcpgateway/mcp-gateway/internal/task"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+const (
+	// minFreshness is the least time between refreshes that the upstream did not ask for.
+	minFreshness = 30 * time.Second
+	// listPause spaces the fetches of an upstream that announces changes without end.
+	listPause = 50 * time.Millisecond
+	// storedFor is how long the catalog of an upstream that is never started again is kept.
+	storedFor = 365 * 24 * time.Hour
+)
+
+// lister keeps an upstream's lists current, on the primary session.
+type lister struct {
+	u       *Upstream
+	current atomic.Pointer[relay.Lists]
+	settled atomic.Bool
+	work    task.Signal
+
+	mu               sync.Mutex
+	session          *session // the only one whose lists are published
+	dirty, announced [relay.Kinds]bool
+	freshUntil       time.Time
+}
+
+func newLister(u *Upstream) *lister { return &lister{u: u, work: task.NewSignal()} }
+
+// storeKey changes with whatever decides the lists, so that an edited entry is never served another's.
+func (l *lister) storeKey() string {
+	s := l.u.server
+	sum := sha256.Sum256(wire.Encode([]any{l.u.setup.Name, s.Command, s.Args, s.Env, s.Cwd, s.URL, s.Transport, s.Tools.Prompts, s.Tools.Resources}))
+	return hex.EncodeToString(sum[:])
+}
+
+// restore loads the stored catalog, and reports whether there is one.
+func (l *lister) restore() bool {
+	if db := l.u.setup.Store; db != nil {
+		text, found, err := db.Get(store.Catalogs, l.storeKey())
+		lists := new(relay.Lists)
+		if found && json.Unmarshal(text, lists) == nil && lists.Format == relay.ListsFormat {
+			l.current.Store(lists)
+			l.settled.Store(true)
+			return true
+		}
+		if err != nil {
+			l.u.log.Warn("cannot read the stored catalog", "cause", err)
+		}
+	}
+	l.current.Store(l.u.setup.Inherited)
+	return false
+}
+
+func (l *lister) save() {
+	if db := l.u.setup.Store; db != nil {
+		if err := db.Put(store.Catalogs, l.storeKey(), wire.Encode(l.current.Load()), time.Now().Add(storedFor)); err != nil {
+			l.u.log.Warn("cannot store the catalog", "cause", err)
+		}
+	}
+}
+
+func (l *lister) settle() {
+	if !l.settled.Swap(true) {
+		l.u.setup.Changed()
+	}
+}
+
+// invalidate has a list fetched again. announced says that the upstream spoke of the shared list itself.
+func (l *lister) invalidate(kind relay.Kind, announced bool) {
+	l.mu.Lock()
+	l.dirty[kind], l.announced[kind] = true, l.announced[kind] || announced
+	l.mu.Unlock()
+	l.work.Raise()
+}
+
+func (l *lister) invalidateAll() {
+	for kind := range relay.Kind(relay.Kinds) {
+		l.invalidate(kind, false)
+	}
+}
+
+func (l *lister) refreshIfStale() {
+	l.mu.Lock()
+	stale := time.Now().After(l.freshUntil)
+	if stale {
+		l.freshUntil = time.Now().Add(minFreshness)
+	}
+	l.mu.Unlock()
+	if stale {
+		l.invalidateAll()
+	}
+}
+
+// start fetches a new primary session's tools, and leaves the rest to the background.
+func (l *lister) start(ctx context.Context, s *session) error {
+	l.mu.Lock()
+	l.session, l.dirty, l.announced = s, [relay.Kinds]bool{}, [relay.Kinds]bool{}
+	l.mu.Unlock()
+	s.followLists(ctx)
+	page, err := l.fetch(ctx, s, relay.Tools)
+	if err != nil {
+		return fmt.Errorf("listing its tools: %w", err)
+	}
+	l.publish(s, relay.Tools, page, false)
+	s.discovery.Store(true)
+	for kind := relay.Prompts; kind < relay.Kinds; kind++ {
+		l.invalidate(kind, false)
+	}
+	s.tasks.Go(func(ctx context.Context) { l.keep(ctx, s) })
+	return nil
+}
+
+func (l *lister) keep(ctx context.Context, s *session) {
+	var saved *relay.Lists
+	for {
+		l.mu.Lock()
+		if l.session != s {
+			l.mu.Unlock()
+			l.work.Raise() // it was meant for the session that took over
+			return
+		}
+		dirty, announced := l.dirty, l.announced
+		l.dirty, l.announced = [relay.Kinds]bool{}, [relay.Kinds]bool{}
+		l.mu.Unlock()
+
+		for kind := range relay.Kind(relay.Kinds) {
+			if !dirty[kind] {
+				continue
+			}
+			page, err := l.fetch(ctx, s, kind)
+			if ctx.Err() != nil {
+				return
+			}
+			if err != nil {
+				page.items, page.note = l.current.Load().Items[kind], fmt.Sprintf("%s failed, so the list may be out of date: %s", kind.Method(), l.u.cause(err))
+				s.suspect.Raise()
+			}
+			l.publish(s, kind, page, announced[kind])
+		}
+		if current := l.current.Load(); current != saved {
+			l.save()
+			saved = current
+		}
+		l.settle()
+		task.Sleep(ctx, listPause)
+		select {
+		case <-l.work:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// listing is one whole list.
+type listing struct {
+	items [][]byte
+	note  string
+	ttl   time.Duration
+}
+
+func (l *lister) publish(s *session, kind relay.Kind, page listing, announced bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.session != s {
+		return
+	}
+	if fresh := time.Now().Add(max(page.ttl, minFreshness)); kind == relay.Tools || (len(page.items) > 0 && fresh.Before(l.freshUntil)) {
+		l.freshUntil = fresh
+	}
+	next := relay.Lists{Format: relay.ListsFormat}
+	previous := l.current.Load()
+	if previous != nil {
+		next = *previous
+	}
+	same := slices.EqualFunc(next.Items[kind], page.items, bytes.Equal)
+	if same && !announced && previous != nil && next.Notes[kind] == page.note && reflect.DeepEqual(next.Offer, s.offer) {
+		return
+	}
+	if same && announced {
+		next.Announced[kind]++
+	}
+	if page.note != "" && page.note != next.Notes[kind] {
+		l.u.log.Warn("upstream list is incomplete", "cause", page.note)
+	}
+	next.Offer, next.Items[kind], next.Notes[kind] = s.offer, page.items, page.note
+	l.current.Store(&next)
+	l.u.setup.Changed()
+}
+
+// fetch follows a list's pages, within the limits.
+func (l *lister) fetch(ctx context.Context, s *session, kind relay.Kind) (all listing, _ error) {
+	server, limits := l.u.server, l.u.setup.Limits
+	wanted := [relay.Kinds]bool{true, server.Tools.Prompts, server.Tools.Resources, server.Tools.Resources}[kind]
+	if !wanted || !wire.Trusted(s.offer.Capabilities).Get(kind.Capability()).IsObject() {
+		return all, nil
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, server.ConnectTimeout, fmt.Errorf("no answer within connect_timeout (%v)", server.ConnectTimeout))
+	defer cancel()
+
+	var params []byte
+	seen, size := map[string]bool{}, 0
+	for range limits.ListPages {
+		reply, err := s.ask(ctx, kind.Method(), params)
+		if rpc := rpcError(err); rpc != nil && rpc.Code == mcp.METHOD_NOT_FOUND {
+			return all, nil
+		} else if err != nil {
+			return listing{}, err
+		}
+		list, cursor := reply.Result.Get(kind.Member()), reply.Result.Get("nextCursor").Text()
+		readable := list.IsArray() || list.IsNull()
+		ms, _ := reply.Result.Get("ttlMs").Whole()
+		all.ttl = time.Duration(min(ms, storedFor.Milliseconds())) * time.Millisecond
+		for item := range list.Children() {
+			if size += item.SizeHint(); len(all.items) == limits.ToolsPerServer || size > int(limits.ResponseBytes) {
+				all.note = fmt.Sprintf("%s was cut after %d items, at limits.tools_per_server or limits.response_bytes", kind.Method(), len(all.items))
+				break
+			}
+			all.items = append(all.items, item.Copy())
+		}
+		reply.Release()
+		switch {
+		case !readable:
+			return listing{}, errors.New("the result has no " + kind.Member() + " array")
+		case cursor == "" || all.note != "":
+			return all, nil
+		case seen[cursor]:
+			all.note = fmt.Sprintf("%s repeated a cursor, and was cut there", kind.Method())
+			return all, nil
+		}
+		seen[cursor], params = true, wire.Encode(mcp.PaginatedParams{Cursor: mcp.Cursor(cursor)})
+	}
+	all.note = fmt.Sprintf("%s was cut at limits.list_pages (%d)", kind.Method(), limits.ListPages)
+	return all, nil
+}

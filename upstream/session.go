@@ -1,0 +1,240 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/task"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
+)
+
+// courtesyTimeout bounds a message that nothing waits for, such as a cancellation.
+const courtesyTimeout = 5 * time.Second
+
+// session is the protocol on one connection: its era, its ids, and whom the upstream's messages are for.
+type session struct {
+	u       *Upstream
+	conn    transport.Conn
+	offered relay.Capabilities
+	tasks   *task.Group
+	nextID  atomic.Int64
+	// turn is held by a tool call that may not overlap with its like.
+	turn chan struct{}
+	// suspect asks for a keepalive now.
+	suspect task.Signal
+	// noPing is set once the upstream has said that it does not know ping.
+	noPing atomic.Bool
+	// discovery marks the session that lists are fetched on.
+	discovery atomic.Bool
+
+	// Set by the handshake, and not read by the connection's reader.
+	offer     relay.Offer
+	logging   bool
+	stateless bool // Streamable HTTP with no session, so there is nothing to isolate
+
+	mu       sync.Mutex
+	inFlight map[int64]*exchange
+	asks     map[string]context.CancelFunc // the upstream's open requests, by their id
+	// resident is the way to the last client that called, if the session is one user's alone.
+	resident   relay.Peer
+	residentID string
+	level      mcp.LoggingLevel
+	rootsFrom  string // whose roots the upstream last asked for
+	watchers   map[string]map[*relay.Watch]struct{}
+	// subscribing orders subscribes and unsubscribes.
+	subscribing chan struct{}
+}
+
+// exchange is a request in flight, and where the messages about it go.
+type exchange struct {
+	id int64
+	// call is nil for the gateway's own requests.
+	call  *call
+	token []byte // the client's progress token
+	// private is set if the session serves no other user than the call's.
+	private bool
+	// listener takes the notifications of a subscriptions/listen.
+	listener func(*wire.Message)
+	// stop ends the wait for a subscriptions/listen.
+	stop context.CancelFunc
+}
+
+func (u *Upstream) open(ctx context.Context, kind string, offered relay.Capabilities) (*session, error) {
+	conn, err := u.dialer.dial(kind)
+	if err != nil {
+		return nil, err
+	}
+	// Where every caller shares one stream, a question could not be traced to its call.
+	if u.server.Isolation == "shared" && kind != overHTTP {
+		offered.Abilities = 0
+	}
+	s := &session{
+		u: u, conn: conn, offered: offered, offer: relay.Offer{Transport: kind}, tasks: task.NewGroup(),
+		turn: make(chan struct{}, 1), subscribing: make(chan struct{}, 1), suspect: task.NewSignal(),
+		inFlight: map[int64]*exchange{}, asks: map[string]context.CancelFunc{}, watchers: map[string]map[*relay.Watch]struct{}{},
+	}
+	if err := conn.Open(ctx, func(m *wire.Message) { s.receive(m, nil) }); err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *session) close() {
+	s.tasks.Stop(transport.ErrClosed)
+	s.conn.Close()
+}
+
+// ask sends a request of the gateway's own. A JSON-RPC error comes back as a *wire.Error.
+func (s *session) ask(ctx context.Context, method mcp.MCPMethod, params []byte) (*wire.Message, error) {
+	return s.askFor(ctx, method, params, &exchange{}, s.offered)
+}
+
+func (s *session) askFor(ctx context.Context, method mcp.MCPMethod, params []byte, e *exchange, capabilities relay.Capabilities) (*wire.Message, error) {
+	request := &relay.Request{
+		Message: wire.NewMessage(wire.Request([]byte("0"), string(method), params)),
+		Client:  relay.Client{Capabilities: capabilities}, ReadOnly: true,
+	}
+	reply, err := s.roundTrip(ctx, request, e)
+	if err == nil && reply.Error.Exists() {
+		defer reply.Release()
+		return nil, wire.ErrorOf(reply.Error)
+	}
+	return reply, err
+}
+
+// roundTrip puts a request into this session's era and sends it once.
+func (s *session) roundTrip(ctx context.Context, request *relay.Request, e *exchange) (*wire.Message, error) {
+	m := request.Message
+	e.id = s.nextID.Add(1)
+	id := wire.Int(e.id)
+	m.ID.Replace(id)
+	// Two clients may choose one token; the id is unique here.
+	m.Params.Get("_meta").Get("progressToken").Replace(id)
+
+	out := &transport.Request{ID: e.id, Harmless: request.ReadOnly, Interim: func(m *wire.Message) { s.receive(m, e) }}
+	if s.offer.Modern() {
+		s.modernise(request)
+		if s.offer.Transport == overHTTP {
+			out.Header = s.modernHeaders(request)
+		}
+	} else {
+		relay.DeleteModernMeta(m.Params)
+		m.Params.Delete("inputResponses", "requestState")
+	}
+	out.Body = m.Root.AppendTo(make([]byte, 0, m.Root.SizeHint()+len("\n")))
+
+	s.mu.Lock()
+	s.inFlight[e.id] = e
+	s.mu.Unlock()
+	reply, err := s.conn.RoundTrip(ctx, out)
+	s.mu.Lock()
+	delete(s.inFlight, e.id)
+	s.mu.Unlock()
+
+	if err != nil && ctx.Err() != nil && !transport.Details(err).NotRun {
+		s.cancel(m.Method, id, context.Cause(ctx))
+	}
+	return reply, err
+}
+
+// modernise adds what every new-protocol request carries, where the client has not.
+func (s *session) modernise(request *relay.Request) {
+	m := request.Message
+	if !m.Params.IsObject() {
+		m.Params = m.Root.Object("params")
+	}
+	meta := m.Params.Object("_meta")
+	if declared := meta.Get(mcp.MetaKeyClientCapabilities); declared.Exists() {
+		request.Client.Capabilities.Abilities.Declare(declared)
+		return
+	}
+	meta.Set(mcp.MetaKeyProtocolVersion, wire.String(s.offer.Version))
+	meta.Set(mcp.MetaKeyClientInfo, s.u.introduction)
+	meta.Set(mcp.MetaKeyClientCapabilities, request.Client.Capabilities.JSON().Raw())
+	if request.LogLevel != "" {
+		meta.Set(mcp.MetaKeyLogLevel, wire.String(string(request.LogLevel)))
+	}
+}
+
+func (s *session) modernHeaders(request *relay.Request) http.Header {
+	header := make(http.Header, 6)
+	header[mcp.HeaderProtocolVersion] = []string{s.offer.Version}
+	header[mcp.HeaderMethod] = []string{request.Message.Method}
+	set := func(name string, value any) {
+		if encoded, ok := mcp.EncodeHeaderValue(value); ok {
+			header.Set(name, encoded)
+		}
+	}
+	if request.Name != "" {
+		set(mcp.HeaderName, request.Name)
+	}
+	for _, binding := range request.HeaderParams {
+		argument := request.Message.Params.Get("arguments")
+		for _, step := range binding.Path {
+			argument = argument.Get(step)
+		}
+		if n, ok := argument.Whole(); ok {
+			set(binding.HeaderName(), n)
+		} else if argument.IsBool() {
+			set(binding.HeaderName(), argument.IsTrue())
+		} else if argument.IsString() {
+			set(binding.HeaderName(), argument.Text())
+		}
+	}
+	return header
+}
+
+// cancel tells the upstream that a request is no longer wanted.
+func (s *session) cancel(method string, id []byte, cause error) {
+	// Over HTTP, the new protocol's signal is the closed stream. A handshake is never cancelled.
+	if (s.offer.Modern() && s.offer.Transport == overHTTP) || method == string(mcp.MethodInitialize) || method == string(mcp.MethodServerDiscover) {
+		return
+	}
+	params := wire.Trusted([]byte("{}"))
+	params.Set("requestId", id)
+	if !errors.Is(cause, context.Canceled) {
+		params.Set("reason", wire.String(cause.Error()))
+	}
+	s.tell(wire.Request(nil, string(mcp.MethodNotificationCancelled), params.Raw()))
+}
+
+// tell sends a message in the background. Closing the session waits for it.
+func (s *session) tell(body []byte) {
+	s.tasks.Go(func(life context.Context) {
+		ctx, cancel := context.WithTimeout(context.Background(), courtesyTimeout)
+		defer cancel()
+		const closingGrace = 250 * time.Millisecond
+		defer context.AfterFunc(life, func() { time.AfterFunc(closingGrace, cancel) })()
+		_ = s.conn.Send(ctx, body) // whoever sends next will find out why
+	})
+}
+
+// keepalive reports whether the upstream still answers. An error of its own is an answer.
+func (s *session) keepalive(ctx context.Context, limit time.Duration) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, errors.New("it did not answer a keepalive within "+limit.String()))
+	defer cancel()
+	method := mcp.MethodPing
+	if s.offer.Modern() {
+		method = mcp.MethodServerDiscover
+	} else if s.noPing.Load() {
+		method = mcp.MethodToolsList
+	}
+	reply, err := s.ask(ctx, method, nil)
+	reply.Release()
+	if rpc, answered := errors.AsType[*wire.Error](err); answered {
+		s.noPing.CompareAndSwap(false, rpc.Code == mcp.METHOD_NOT_FOUND)
+	} else if err != nil && transport.Details(err).Status != http.StatusTooManyRequests {
+		return err
+	}
+	s.u.proven.Store(true)
+	return nil
+}

@@ -1,0 +1,158 @@
+// Package upstream runs one MCP server for the gateway: it connects in whichever
+// transport and era the server speaks, keeps its lists, pools its sessions,
+// guards it with a breaker, and brings it back when it fails.
+//
+// It knows the upstream's own names only, and nothing of prefixes, rules or the
+// clients' HTTP. Its API is made of internal types, because it serves the
+// gateway package; programs embed that.
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/url"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/redact"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/task"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
+)
+
+// Upstream is one running server.
+type Upstream struct {
+	// Fixed at New.
+	setup    relay.Setup
+	server   config.Server
+	log      *slog.Logger
+	limits   wire.Limits
+	redactor *redact.Redactor
+	tasks    *task.Group
+	dialer   dialer
+	output   *output
+	gate     *gate
+	breaker  *breaker
+	lister   *lister
+	// introduction is the clientInfo of the gateway's own requests.
+	introduction []byte
+
+	// proven is set by a completed call or keepalive, and cleared by each connect.
+	proven    atomic.Bool
+	wake      task.Signal // a call is waiting; raised and cleared under mu
+	reconnect task.Signal // an operator asked
+	calls     sync.WaitGroup
+
+	mu      sync.Mutex
+	life    life
+	pool    pool
+	closing bool
+}
+
+// New starts an upstream in the background.
+func New(setup relay.Setup) *Upstream {
+	u := prepare(setup)
+	u.start()
+	return u
+}
+
+func prepare(setup relay.Setup) *Upstream {
+	u := &Upstream{
+		setup: setup, server: setup.Server,
+		log:      setup.Log.With("server", setup.Name),
+		limits:   wire.Limits{Bytes: int(setup.Limits.ResponseBytes), Depth: setup.Limits.JSONDepth, Budget: setup.Budget},
+		redactor: redact.New(setup.Server.Secrets),
+		tasks:    task.NewGroup(),
+		gate:     newGate(setup.Server.Pool),
+		wake:     task.NewSignal(), reconnect: task.NewSignal(),
+		life: life{state: relay.Connecting, since: time.Now(), changed: make(chan struct{})},
+		pool: pool{groups: map[poolKey]*group{}},
+	}
+	u.introduction = wire.Encode(clientInfo())
+	u.output = newOutput(u.log, u.redactor)
+	u.breaker = newBreaker(u.server.Breaker, u.log)
+	u.dialer = newConnector(u)
+	u.lister = newLister(u)
+	return u
+}
+
+func (u *Upstream) start() {
+	switch {
+	case !u.server.Enabled:
+		u.life.state = relay.Disabled
+	case u.server.Problem != "":
+		u.life.state, u.life.lastError, u.life.lastErrorAt = relay.Failed, u.server.Problem, time.Now()
+		u.log.Error("upstream cannot run", "cause", u.server.Problem)
+	default:
+		if u.lister.restore() && u.server.Lazy {
+			u.life.state = relay.Dormant
+		}
+		u.tasks.Go(u.supervise)
+		return
+	}
+	u.lister.settled.Store(true)
+}
+
+// Lists returns what the upstream offers, or nil if that is not known, and
+// whether there is no point in waiting to know more.
+func (u *Upstream) Lists() (lists *relay.Lists, settled bool) {
+	// Read first: lists are published before they are called settled.
+	settled = u.lister.settled.Load()
+	return u.lister.current.Load(), settled
+}
+
+// Refresh fetches the lists again in the background, if they are stale.
+func (u *Upstream) Refresh() { u.lister.refreshIfStale() }
+
+// Reconnect drops the upstream's connections, as their calls finish, and connects afresh now.
+func (u *Upstream) Reconnect() { u.reconnect.Raise() }
+
+// Health describes the upstream for an operator.
+func (u *Upstream) Health() relay.Health {
+	h := relay.Health{Target: u.target(), Stderr: u.output.tail()}
+	if lists := u.lister.current.Load(); lists != nil {
+		h.Transport, h.ProtocolVersion, h.Era = lists.Transport, lists.Version, eraOf(lists.Offer)
+	}
+	h.Breaker, h.BreakerUntil = u.breaker.state()
+	h.Pool.InFlight, h.Pool.Queued = u.gate.use()
+	h.Pool.MaxInFlight, h.Pool.MaxSessions = u.server.Pool.MaxInFlight, u.server.Pool.MaxSessions
+
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	h.Pool.Sessions = u.pool.sessions
+	h.State, h.Since, h.NextRetry, h.Restarts = u.life.state, u.life.since, u.life.nextRetry, max(0, u.life.connects-1)
+	h.LastError, h.LastErrorAt = u.life.lastError, u.life.lastErrorAt
+	return h
+}
+
+// target names the upstream without its arguments, credentials or query.
+func (u *Upstream) target() string {
+	address, err := url.Parse(u.server.URL)
+	if u.server.IsChild() || err != nil {
+		return u.redactor.Text(u.server.Command)
+	}
+	return u.redactor.Text((&url.URL{Scheme: address.Scheme, Host: address.Host, Path: address.Path}).String())
+}
+
+// Close takes no more calls, lets those under way finish until ctx ends, and
+// then closes every connection, side by side.
+func (u *Upstream) Close(ctx context.Context) {
+	u.mu.Lock()
+	u.closing = true
+	u.mu.Unlock()
+
+	stopWaiting := context.AfterFunc(ctx, func() { u.tasks.Cancel(transport.ErrClosed) })
+	u.calls.Wait()
+	stopWaiting()
+	u.tasks.Stop(transport.ErrClosed)
+	u.dialer.reset()
+}
+
+// cause words an error for the log and the status.
+func (u *Upstream) cause(err error) string {
+	return clip(u.redactor.Text(cmp.Or(err.Error(), "no cause given")))
+}

@@ -1,0 +1,126 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
+)
+
+// This file turns a failed call into a verdict for the breaker and words for the client.
+
+const (
+	// probeBound is how long the call that probes a half-open breaker may run before a keepalive decides instead.
+	probeBound = 2 * time.Second
+	// verdictTimeout bounds such a keepalive.
+	verdictTimeout = 5 * time.Second
+)
+
+// judge counts only what shows that the upstream itself is failing: one
+// caller's bad arguments or impatience must not shut everyone out.
+func (c *call) judge(err error, done func(error)) {
+	failure := transport.Details(err)
+	_, refused := errors.AsType[*fault.Error](err)
+	switch {
+	case errors.Is(err, errTimeout) && !failure.NotRun:
+		c.judgeByKeepalive(done)
+	case refused, errors.Is(err, errTimeout), errors.Is(err, errQueueFull), errors.Is(err, errQueueTimeout),
+		errors.Is(err, relay.ErrReplaced), failure.Status/100 == 4, failure.Reason == fault.TooLarge:
+		done(errUncounted)
+	default:
+		done(errFailed)
+	}
+}
+
+// judgeByKeepalive tells a slow call from a dead upstream, in the background.
+func (c *call) judgeByKeepalive(done func(error)) {
+	s := c.sentOn.Load()
+	started := s != nil && c.u.tasks.Go(func(ctx context.Context) {
+		if s.keepalive(ctx, min(c.u.server.Timeout, verdictTimeout)) == nil {
+			done(c.verdictIfAlive())
+			return
+		}
+		done(errFailed)
+		c.u.doubt(s)
+	})
+	if !started {
+		done(errUncounted)
+	}
+}
+
+// verdictIfAlive lets a live upstream close a half-open breaker, but not wipe out a run of failures.
+func (c *call) verdictIfAlive() error {
+	if c.probing {
+		return nil
+	}
+	return errUncounted
+}
+
+// boundProbe keeps a long call from holding the half-open breaker's one place.
+func (c *call) boundProbe(done func(error)) func(error) {
+	c.probing = true
+	var once sync.Once
+	first := func(verdict error) { once.Do(func() { done(verdict) }) }
+	timer := time.AfterFunc(probeBound, func() { c.judgeByKeepalive(first) })
+	return func(verdict error) {
+		timer.Stop()
+		first(verdict)
+	}
+}
+
+// explain says what happened and whether to retry. The cause, which names
+// hosts and paths, is kept for the operator.
+func (u *Upstream) explain(err error, readOnly bool) error {
+	if refusal, ok := errors.AsType[*fault.Error](err); ok {
+		return refusal
+	}
+	if errors.Is(err, relay.ErrReplaced) {
+		return relay.ErrReplaced
+	}
+	failure, name := transport.Details(err), u.setup.Name
+	advice := "It may have taken effect: check before you call it again."
+	if failure.NotRun {
+		advice = "The request did not run, and is safe to retry later."
+	} else if readOnly {
+		advice = "It is safe to retry later."
+	}
+	var e *fault.Error
+	switch {
+	case errors.Is(err, errQueueFull), errors.Is(err, errQueueTimeout):
+		return fault.New(fault.Overloaded, "The server %s has too many calls under way. Nothing was sent. Retry in a few seconds.", name).
+			After(time.Second).Because(err.Error())
+	case errors.Is(err, context.Canceled):
+		return fault.New(fault.Unavailable, "The request to the server %s was cancelled.", name)
+	case errors.Is(err, errTimeout):
+		e = fault.New(fault.Timeout, "The server %s did not answer within %v. %s", name, u.server.Timeout, advice)
+	case failure.Reason == fault.RateLimited:
+		wait := max(failure.RetryAfter, time.Second)
+		e = fault.New(fault.RateLimited, "The server %s is limiting the rate of calls. The request did not run. Retry in %s.", name, fault.Seconds(wait)).After(wait)
+	case failure.Reason == fault.Denied:
+		e = fault.New(fault.Denied, "The server %s does not allow this request. It did not run. Do not retry; tell the user.", name)
+	case failure.Status == http.StatusUnauthorized:
+		e = fault.New(fault.Unavailable, "The server %s refused the gateway's credentials. The request did not run. Do not retry; tell the user.", name)
+	case failure.Status == http.StatusRequestEntityTooLarge:
+		e = fault.New(fault.TooLarge, "The request is too large for the server %s, and did not run. Send less.", name)
+	case failure.Reason == fault.TooLarge:
+		e = fault.New(fault.TooLarge, "The reply of the server %s is too large to relay; ask for less. %s", name, advice)
+	case failure.Reason == fault.BadResponse:
+		e = fault.New(fault.BadResponse, "The server %s sent a reply that cannot be read. %s", name, advice)
+	case failure.NotRun || readOnly:
+		e = fault.New(fault.Unavailable, "The server %s is unavailable. %s", name, advice)
+	default:
+		e = fault.New(fault.OutcomeUnknown, "The server %s failed after it was sent the request, so the outcome is unknown. %s", name, advice)
+	}
+	e.Cause = u.cause(err)
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.life.state == relay.Connected {
+		u.life.lastError, u.life.lastErrorAt = "a call failed: "+e.Cause, time.Now()
+	}
+	return e
+}
