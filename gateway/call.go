@@ -1,0 +1,109 @@
+package gateway
+
+import (
+	"errors"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+)
+
+// maxRounds bounds the rounds of input that the gateway runs for one client request.
+const maxRounds = 50
+
+// call is the path of every request that an upstream answers.
+func (x *exchange) call() answer {
+	if x.counted = x.g.work.begin(); x.counted {
+		defer x.g.work.end()
+	}
+	if !x.modern {
+		// An old client's disconnect is not a cancellation; only its notification is.
+		var stop func()
+		x.ctx, stop = x.g.running.track(x.g.tasks.Context(), x.session.ID, x.message.ID)
+		defer stop()
+		x.logLevel = x.g.audience.level(x.session.ID)
+	}
+	x.out.KeepAlive()
+
+	params := x.message.Params
+	named, kind := subject(x.message)
+	if arguments := params.Get("arguments"); !named.IsString() || (arguments.Exists() && !arguments.IsObject() && !arguments.IsNull()) {
+		return badParams("%s needs the name or URI of its target, and arguments that are an object", x.message.Method)
+	}
+	var err error
+	if x.target, err = x.route(kind, named.Text()); err != nil {
+		return x.fail(err)
+	}
+	if x.target.entry != nil {
+		if err := x.checkHeaderParams(x.target.entry.HeaderParams); err != nil {
+			return x.fail(err)
+		}
+	}
+	if x.message.Method == string(mcp.MethodCompletionComplete) && !x.catalog.Offers(x.target.server.name, "completions") {
+		return result(x.complete(mcp.CompleteResult{Completion: mcp.Completion{Values: []string{}}}).Raw())
+	}
+	named.ReplaceText(x.target.own)
+	params.Delete("task") // the experimental tasks are not declared, so the call runs as a plain one
+
+	held, err := x.resume()
+	for round := 1; err == nil; round++ {
+		var reply relay.Reply
+		var asked *answer
+		if reply, asked, err = x.send(held); asked != nil {
+			return *asked
+		}
+		if held = nil; err != nil {
+			break
+		}
+		if !wantsInput(reply) {
+			return x.deliver(reply)
+		}
+		if round == maxRounds {
+			err = fault.New(fault.BadResponse, "The server %s kept asking for more input. Do not retry.", x.target.server.name)
+		} else if asked, err = x.gather(reply, round); asked != nil {
+			reply.Release()
+			return *asked
+		}
+		reply.Release()
+	}
+	return x.fail(err)
+}
+
+// send makes one round trip to the upstream, or goes on with one that is held.
+// It returns an answer if the upstream has a question for a new client first.
+func (x *exchange) send(held *heldCall) (relay.Reply, *answer, error) {
+	if held != nil {
+		return x.await(held)
+	}
+	for {
+		reply, asked, err := x.sendTo(x.target.server)
+		if !errors.Is(err, relay.ErrReplaced) {
+			return reply, asked, err
+		}
+		// A reload came between the routing and the sending.
+		x.snapshot = x.g.current.Load()
+		successor := x.upstreams[x.target.server.name]
+		if successor == nil || successor.Upstream == x.target.server.Upstream {
+			return reply, nil, err
+		}
+		x.target.server = successor
+	}
+}
+
+func (x *exchange) sendTo(u *server) (relay.Reply, *answer, error) {
+	t := x.target
+	p := x.newPeer()
+	request := &relay.Request{Client: x.clientOf(u), Message: x.message, ReadOnly: t.readOnly, LogLevel: x.logLevel, Peer: p}
+	if x.message.Method != string(mcp.MethodCompletionComplete) {
+		request.Name = t.own
+	}
+	if t.entry != nil {
+		request.HeaderParams = t.entry.HeaderParams
+	}
+	if x.mayBeAskedMidCall(u) {
+		return x.await(x.hold(p, request))
+	}
+	reply, err := u.Do(x.ctx, request)
+	return reply, nil, err
+}

@@ -1,0 +1,155 @@
+package gateway
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcpgateway/mcp-gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/stream"
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+const (
+	// bodyTimeout is how long a client may take to send its body.
+	bodyTimeout = time.Minute
+	maxBatch    = 100
+)
+
+// refuse answers a request whose id is not known.
+func refuse(w http.ResponseWriter, status, code int, format string, args ...any) {
+	stream.New(w, stream.Accepts{JSON: true}).Finish(status, wire.AppendError(nil, nil, wire.Errorf(code, format, args...)))
+}
+
+func challenge(w http.ResponseWriter, err error) {
+	value := `Bearer realm="mcp-gateway"`
+	if !errors.Is(err, auth.ErrNoCredential) {
+		value += `, error="invalid_token"`
+	}
+	w.Header().Set("WWW-Authenticate", value)
+}
+
+// serveMCP is the Streamable HTTP endpoint, for both eras.
+func (g *Gateway) serveMCP(w http.ResponseWriter, r *http.Request) {
+	s := g.current.Load()
+	caller, err := s.auth.Authenticate(r.Header)
+	if err != nil {
+		challenge(w, err)
+		refuse(w, http.StatusUnauthorized, mcp.INVALID_REQUEST, "%v", err)
+		return
+	}
+	accepts := stream.ParseAccept(r.Header["Accept"])
+	x := &exchange{g: g, snapshot: s, caller: caller, w: w, r: r, ctx: r.Context(), out: stream.New(w, accepts)}
+	defer x.out.Close()
+
+	// The new protocol has only POST, and a client without a session has nothing to listen to.
+	old := r.Header.Get(mcp.HeaderSessionID) != "" && !isModern(r.Header.Get(mcp.HeaderProtocolVersion))
+	switch {
+	case r.Method == http.MethodPost && (accepts.JSON || accepts.Events):
+		x.post()
+	case r.Method == http.MethodPost:
+		refuse(w, http.StatusNotAcceptable, mcp.INVALID_REQUEST, "Accept must allow application/json or text/event-stream")
+	case r.Method == http.MethodGet && old:
+		x.respond(x.inSession(x.listenOld))
+	case r.Method == http.MethodDelete && old:
+		x.respond(x.inSession(x.endSession))
+	default:
+		w.Header().Set("Allow", "POST, GET, DELETE")
+		refuse(w, http.StatusMethodNotAllowed, mcp.INVALID_REQUEST, "this is an MCP endpoint: it takes POST, and GET or DELETE with the %s of a session", mcp.HeaderSessionID)
+	}
+}
+
+func (x *exchange) post() {
+	message, refusal := x.read()
+	if message == nil {
+		x.respond(refusal)
+		return
+	}
+	defer message.Release()
+	if message.Root.IsArray() {
+		x.respond(x.inSession(func() answer { return x.batch(message.Root) }))
+		return
+	}
+	x.message = message
+	x.respond(x.handle())
+}
+
+// read returns the request's body, fully validated as JSON, or else the refusal.
+func (x *exchange) read() (*wire.Message, answer) {
+	header, limits := x.r.Header, x.cfg.Limits
+	media, _, _ := strings.Cut(header.Get("Content-Type"), ";")
+	if !strings.EqualFold(strings.TrimSpace(media), "application/json") {
+		return nil, invalid(http.StatusUnsupportedMediaType, mcp.INVALID_REQUEST, "Content-Type must be application/json")
+	}
+	if encoding := header.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
+		return nil, invalid(http.StatusUnsupportedMediaType, mcp.INVALID_REQUEST, "the body must not be compressed")
+	}
+
+	control := http.NewResponseController(x.w)
+	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout)) // not every ResponseWriter has deadlines
+	body, err := wire.ReadAll(x.r.Body, x.r.ContentLength, wire.Limits{Bytes: int(limits.RequestBytes), Budget: &x.g.budget})
+	switch {
+	case errors.Is(err, wire.ErrTooLarge):
+		return nil, refused(http.StatusRequestEntityTooLarge, fault.New(fault.TooLarge, "the body is larger than limits.request_bytes (%d)", limits.RequestBytes))
+	case errors.Is(err, wire.ErrNoRoom):
+		return nil, refused(http.StatusServiceUnavailable, fault.New(fault.Overloaded, "%v; retry in a few seconds", err).After(time.Second))
+	case err != nil:
+		return nil, invalid(http.StatusBadRequest, mcp.PARSE_ERROR, "the body could not be read: %v", err)
+	}
+	_ = control.SetReadDeadline(time.Time{})
+
+	message, err := wire.ParseMessage(body, wire.Strict, limits.JSONDepth)
+	if err == nil {
+		return message, answer{}
+	}
+	if body.Release(); errors.Is(err, wire.ErrTooDeep) || errors.Is(err, wire.ErrTooComplex) {
+		return nil, refused(http.StatusBadRequest, fault.New(fault.TooLarge, "%v", err))
+	}
+	return nil, invalid(http.StatusBadRequest, mcp.PARSE_ERROR, "%v", err)
+}
+
+// batch runs a batch's messages side by side, and answers them together.
+func (x *exchange) batch(items wire.Value) answer {
+	if x.session.Version > mcp.ProtocolVersion20250326 {
+		return invalid(http.StatusBadRequest, mcp.INVALID_REQUEST, "protocol version %s has no batches; send one message at a time", x.session.Version)
+	}
+	count := items.Len()
+	if count == 0 || count > maxBatch {
+		return invalid(http.StatusBadRequest, mcp.INVALID_REQUEST, "a batch holds 1 to %d messages", maxBatch)
+	}
+	responses := make([][]byte, 0, count)
+	var mu sync.Mutex
+	var running sync.WaitGroup
+	for item := range items.Children() {
+		one := *x
+		one.message, one.batched = wire.NewMessage(item.Copy()), true
+		running.Go(func() {
+			a := one.handle()
+			defer a.relayed.Release()
+			if a.isMessage() {
+				var response []byte
+				for _, piece := range one.encode(a, nil) {
+					response = append(response, piece...)
+				}
+				mu.Lock()
+				defer mu.Unlock()
+				responses = append(responses, response)
+			}
+		})
+	}
+	running.Wait()
+	if len(responses) == 0 {
+		return answer{status: http.StatusAccepted}
+	}
+	whole := [][]byte{[]byte("[")}
+	for _, response := range responses {
+		whole = append(whole, response, []byte(","))
+	}
+	whole[len(whole)-1] = []byte("]")
+	return answer{whole: whole}
+}

@@ -1,0 +1,155 @@
+// Package gateway is one MCP endpoint in front of many upstream servers.
+//
+// A program embeds it with config.Load and New, and serves the Gateway as an
+// http.Handler. The package faces clients: routes, sessions, the merged
+// catalog, the call path and the bridge between protocol eras. How an upstream
+// is reached and kept alive is the upstream package's business.
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/sampler"
+	"github.com/mcpgateway/mcp-gateway/internal/api"
+	"github.com/mcpgateway/mcp-gateway/internal/datadir"
+	"github.com/mcpgateway/mcp-gateway/internal/store"
+	"github.com/mcpgateway/mcp-gateway/internal/task"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/metrics"
+)
+
+// sweepInterval is how often state that has expired is dropped.
+const sweepInterval = 10 * time.Minute
+
+var errShutdown = errors.New("the gateway is shutting down")
+
+// Option changes what New makes.
+type Option func(*Gateway)
+
+// WithLogger sets the log. The default is slog's.
+func WithLogger(log *slog.Logger) Option { return func(g *Gateway) { g.log = log } }
+
+// WithRegistry sets where the metrics are registered. The default is a
+// registry of the gateway's own, with the Go and process collectors.
+func WithRegistry(registry *prometheus.Registry) Option {
+	return func(g *Gateway) { g.registry = registry }
+}
+
+// Gateway serves the routes of the listen address. It opens no listener itself.
+type Gateway struct {
+	// Fixed at New.
+	log      *slog.Logger
+	registry *prometheus.Registry
+	metrics  *metrics.Metrics
+	store    *store.Store
+	tasks    *task.Group
+	routes   http.Handler
+	// ready is closed once the first lists are in, or startup_wait is over.
+	ready   chan struct{}
+	started time.Time
+	// changed says that some upstream's lists or state have.
+	changed task.Signal
+
+	current atomic.Pointer[snapshot]
+	// swapping orders the replacements of current.
+	swapping sync.Mutex
+	reloads  atomic.Pointer[api.Config]
+
+	// Each of these has a lock of its own.
+	budget    wire.Budget
+	work      work
+	audience  audience
+	running   runningCalls
+	questions questions
+	held      heldCalls
+	sampling  sampler.Rates
+}
+
+// New opens the store and starts the upstreams, without waiting for any.
+// Close must be called.
+func New(cfg *config.Config, options ...Option) (_ *Gateway, err error) {
+	g := &Gateway{tasks: task.NewGroup(), ready: make(chan struct{}), started: time.Now(), changed: task.NewSignal()}
+	for _, option := range options {
+		option(g)
+	}
+	if g.log = cmp.Or(g.log, slog.Default()); g.registry == nil {
+		g.registry = prometheus.NewRegistry()
+		g.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	}
+	if cfg == nil || len(cfg.Files) == 0 {
+		return nil, errors.New("the config must come from config.Load")
+	}
+	if err := datadir.Create(cfg.DataDir); err != nil {
+		return nil, err
+	}
+	if g.store, err = store.Open(cfg.DataDir); err != nil {
+		return nil, err
+	}
+	if err := g.apply(cfg); err != nil {
+		return nil, errors.Join(err, g.store.Close())
+	}
+	if g.metrics, err = metrics.New(g.registry, g.health); err != nil {
+		return nil, errors.Join(fmt.Errorf("registering the metrics: %w", err), g.Close())
+	}
+	g.routes = g.newRouter()
+	g.tasks.Go(func(ctx context.Context) { g.keepCatalog(ctx, cfg.StartupWait) })
+	g.tasks.Go(g.sweep)
+	return g, nil
+}
+
+// ServeHTTP serves /mcp and the API.
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) { g.routes.ServeHTTP(w, r) }
+
+// Drain starts a shutdown: /readyz fails, listening streams end, and Drain
+// waits until the calls now under way have finished or ctx ends. Requests are
+// still served, since a call may be waiting for its client's answer.
+func (g *Gateway) Drain(ctx context.Context) {
+	finished := g.work.drain()
+	g.audience.dismiss()
+	select {
+	case <-finished:
+	case <-ctx.Done():
+	}
+}
+
+// Close fails the calls that are left, stops every upstream, and closes the store.
+func (g *Gateway) Close() error {
+	g.work.drain()
+	g.audience.dismiss()
+	g.swapping.Lock()
+	g.tasks.Cancel(errShutdown)
+	g.swapping.Unlock()
+
+	s := g.current.Load()
+	var stopping sync.WaitGroup
+	for _, u := range s.upstreams {
+		stopping.Go(func() { u.Close(g.tasks.Context()) })
+	}
+	stopping.Wait()
+	g.tasks.Stop(errShutdown)
+	g.held.abandonAll()
+	s.provider.Close()
+	return g.store.Close()
+}
+
+func (g *Gateway) sweep(ctx context.Context) {
+	for task.Sleep(ctx, sweepInterval) {
+		g.audience.forgetAbsent()
+		g.sampling.Sweep()
+		if err := g.store.Sweep(); err != nil {
+			g.log.Warn("cannot drop expired state", "cause", err)
+		}
+	}
+}

@@ -1,0 +1,256 @@
+// Package catalog merges the upstreams' lists into the one that clients see:
+// it checks each item, names it, and keeps the result encoded and ready to send.
+//
+// A Catalog never changes, so calls read it without a lock. The package knows
+// nothing of connections.
+package catalog
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// Entry is one tool, prompt, resource or template.
+type Entry struct {
+	Server string
+	// Own is the upstream's name or URI for it, and Name the clients'.
+	Own, Name    string
+	ReadOnly     bool
+	HeaderParams []mcp.ParamHeaderBinding
+
+	// modern and legacy are its definition for each era; most often they are one slice.
+	modern, legacy []byte
+	// exact is set if Name needed no sanitising or shortening.
+	exact   bool
+	matches *regexp.Regexp // the URIs that a template covers
+}
+
+// Source is one upstream's part in a catalog.
+type Source struct {
+	Name   string
+	Server config.Server
+	// Lists is nil if nothing is known.
+	Lists *relay.Lists
+	// Hidden keeps its items out of the lists. They still hold their names and still route.
+	Hidden bool
+}
+
+// Catalog is every upstream's items at one moment.
+type Catalog struct {
+	entries  [relay.Kinds][]*Entry
+	byName   [relay.Kinds]map[string]*Entry
+	sections map[string]*section
+	ranked   []*section // the more trusted first, then by name
+	byScheme map[string]*section
+	hidden   map[string]bool
+	reports  map[string][]string
+
+	lists [relay.Kinds][2]func() []byte
+}
+
+// Builder makes catalogs for one config, and redoes only the work for lists that changed.
+type Builder struct {
+	naming   config.Naming
+	schemes  map[string]string
+	sections map[string]*section
+}
+
+// NewBuilder returns a Builder for a config.
+func NewBuilder(cfg *config.Config) *Builder {
+	return &Builder{naming: cfg.Naming, schemes: assignSchemes(cfg.Servers), sections: map[string]*section{}}
+}
+
+// Build merges the sources. The result depends on their content alone, never on their order.
+func (b *Builder) Build(sources []Source) *Catalog {
+	c := &Catalog{sections: map[string]*section{}, byScheme: map[string]*section{}, hidden: map[string]bool{}, reports: map[string][]string{}}
+	for _, source := range sources {
+		s := b.section(source)
+		c.sections[s.name], c.hidden[s.name], c.ranked = s, source.Hidden, append(c.ranked, s)
+		if c.reports[s.name] = slices.Concat(s.reports[:]...); s.uris.scheme != "" {
+			c.byScheme[s.uris.scheme] = s
+		}
+	}
+	b.sections = c.sections
+	slices.SortFunc(c.ranked, func(x, y *section) int {
+		return cmp.Or(trustRank(x.server)-trustRank(y.server), strings.Compare(x.name, y.name))
+	})
+	for kind := range relay.Kind(relay.Kinds) {
+		c.merge(kind, b.naming)
+		for era, modern := range []bool{false, true} {
+			c.lists[kind][era] = sync.OnceValue(func() []byte { return encode(c.entries[kind], modern) })
+		}
+	}
+	return c
+}
+
+func trustRank(server config.Server) int {
+	return slices.Index([]string{"full", "read_only", "untrusted", "restricted"}, server.Trust)
+}
+
+// merge gives each item its final name. A contested one goes to the more
+// trusted upstream, then to the item that needed no change, then by name.
+func (c *Catalog) merge(kind relay.Kind, naming config.Naming) {
+	var all []*Entry
+	for _, s := range c.ranked {
+		all = append(all, s.entries[kind]...)
+	}
+	byName := make(map[string]*Entry, len(all))
+	for _, e := range all {
+		if holder := byName[e.Name]; holder == nil || c.outranks(e, holder) {
+			byName[e.Name] = e
+		}
+	}
+	for _, e := range all {
+		switch holder := byName[e.Name]; {
+		case holder == e:
+			if kind >= relay.Resources && c.shadows(e) {
+				delete(byName, e.Name)
+				c.report(e.Server, "%s is withheld: it starts with another server's prefix", e.Own)
+				continue
+			}
+		case kind >= relay.Resources:
+			c.report(e.Server, "%s is withheld: another server lists it too; give one of them a prefix", e.Own)
+			continue
+		default:
+			renamed := e
+			for salt := 0; byName[renamed.Name] != nil; salt++ {
+				renamed = e.named(kind, withHash(e.Name, e, salt, naming.MaxLength))
+			}
+			c.report(e.Server, "%s is listed as %s: it collides with %s of %s over the name %s", e.Own, renamed.Name, holder.Own, holder.Server, e.Name)
+			e, byName[renamed.Name] = renamed, renamed
+		}
+		if !c.hidden[e.Server] {
+			c.entries[kind] = append(c.entries[kind], e)
+		}
+	}
+	c.byName[kind] = byName
+}
+
+func (c *Catalog) outranks(a, b *Entry) bool {
+	inexact := func(e *Entry) int {
+		if e.exact {
+			return 0
+		}
+		return 1
+	}
+	return cmp.Or(trustRank(c.sections[a.Server].server)-trustRank(c.sections[b.Server].server), inexact(a)-inexact(b),
+		strings.Compare(a.Server, b.Server), strings.Compare(a.Own, b.Own)) < 0
+}
+
+func (c *Catalog) report(server, format string, args ...any) {
+	c.reports[server] = append(c.reports[server], fmt.Sprintf(format, args...))
+}
+
+// named returns a copy of the entry under another name.
+func (e *Entry) named(kind relay.Kind, name string) *Entry {
+	rename := func(definition []byte) []byte {
+		v := wire.Trusted(definition)
+		v.Get(kind.Key()).ReplaceText(name)
+		return v.Raw()
+	}
+	out := *e
+	out.Name, out.modern, out.legacy = name, rename(e.modern), rename(e.legacy)
+	return &out
+}
+
+func encode(entries []*Entry, modern bool) []byte {
+	definitions := make([][]byte, len(entries))
+	for i, e := range entries {
+		if definitions[i] = e.legacy; modern {
+			definitions[i] = e.modern
+		}
+	}
+	return bytes.Join(definitions, []byte(","))
+}
+
+// List returns the definitions of a kind, joined by commas, for a client of one era.
+func (c *Catalog) List(kind relay.Kind, modern bool) []byte {
+	if modern {
+		return c.lists[kind][1]()
+	}
+	return c.lists[kind][0]()
+}
+
+// Find returns the item that clients know by this name, or nil.
+func (c *Catalog) Find(kind relay.Kind, name string) *Entry { return c.byName[kind][name] }
+
+// Count returns how many items of a kind an upstream exposes.
+func (c *Catalog) Count(server string, kind relay.Kind) (n int) {
+	for _, e := range c.entries[kind] {
+		if e.Server == server {
+			n++
+		}
+	}
+	return n
+}
+
+// Reports says what was withheld, repaired, renamed or cut from an upstream's lists.
+func (c *Catalog) Reports(server string) []string { return c.reports[server] }
+
+// Changes returns the items of a kind that were added, removed or altered
+// since an earlier catalog, and those of upstreams that announced a change.
+func (c *Catalog) Changes(earlier *Catalog, kind relay.Kind) (changed []*Entry) {
+	for _, pair := range [][2]*Catalog{{c, earlier}, {earlier, c}} {
+		one, other := pair[0], pair[1]
+		for _, e := range one.entries[kind] {
+			twin := other.byName[kind][e.Name]
+			if twin == nil || other.hidden[twin.Server] || twin.Server != e.Server || !bytes.Equal(twin.modern, e.modern) ||
+				one.sections[e.Server].announced(kind) != other.sections[e.Server].announced(kind) {
+				changed = append(changed, e)
+			}
+		}
+	}
+	return changed
+}
+
+// Offers reports whether an upstream declared the capability at this path.
+func (c *Catalog) Offers(server string, path ...string) bool {
+	s := c.sections[server]
+	if s == nil || s.lists == nil {
+		return false
+	}
+	v := wire.Trusted(s.lists.Capabilities)
+	for _, step := range path {
+		v = v.Get(step)
+	}
+	return v.IsObject() || v.IsTrue()
+}
+
+// Extension returns the settings of an extension that some upstream declared, or nil.
+func (c *Catalog) Extension(name string) []byte {
+	for _, s := range c.ranked {
+		if c.Offers(s.name, "extensions", name) {
+			if settings, err := wire.Parse(wire.Trusted(s.lists.Capabilities).Get("extensions").Get(name).Raw(), wire.Strict, wire.MaxDepth); err == nil {
+				return settings.Raw()
+			}
+		}
+	}
+	return nil
+}
+
+// Instructions merges the upstreams' instructions, each under its prefix.
+func (c *Catalog) Instructions(naming config.Naming) string {
+	var parts []string
+	for _, s := range c.ranked {
+		switch {
+		case s.lists == nil || s.lists.Instructions == "" || c.hidden[s.name]:
+		case s.server.Prefix == "":
+			parts = append(parts, s.lists.Instructions)
+		default:
+			parts = append(parts, fmt.Sprintf("## %s (tools and prompts named %s%s*)\n\n%s",
+				s.server.Prefix, sanitise(s.server.Prefix), naming.Separator, s.lists.Instructions))
+		}
+	}
+	return strings.Join(parts, "\n\n")
+}

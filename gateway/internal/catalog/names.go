@@ -1,0 +1,42 @@
+package catalog
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strconv"
+	"strings"
+)
+
+// Clients and their users remember these names, so the rules here must never change.
+
+// sanitise replaces the characters that some client or model provider refuses.
+func sanitise(name string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '-' || (r >= '0' && r <= '9') || (r >= 'a' && r <= 'z') || (r >= 'A' && r <= 'Z') {
+			return r
+		}
+		return '_'
+	}, name)
+}
+
+// christen gives a tool or prompt the name that it would like.
+func (s *section) christen(e *Entry, name string) {
+	if s.server.Prefix != "" {
+		name = s.server.Prefix + s.naming.Separator + name
+	}
+	if e.Name = sanitise(name); len(e.Name) > s.naming.MaxLength {
+		e.Name = withHash(e.Name, e, 0, s.naming.MaxLength)
+	}
+	e.exact = e.Name == name
+}
+
+// withHash ends a name in a hash of the entry's server and own name.
+func withHash(name string, e *Entry, salt, maxLength int) string {
+	suffix := "_" + shortHash(e.Server, e.Own, strconv.Itoa(salt))
+	return name[:min(len(name), maxLength-len(suffix))] + suffix
+}
+
+func shortHash(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:3])
+}

@@ -1,0 +1,175 @@
+package catalog
+
+import (
+	"fmt"
+	"iter"
+	"net/url"
+	"regexp"
+	"regexp/syntax"
+	"strconv"
+	"strings"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// subschemas yields a JSON Schema and every schema within it. It goes by
+// position, so a property named like a keyword is not taken for one.
+func subschemas(schema wire.Value) iter.Seq[wire.Value] {
+	return func(yield func(wire.Value) bool) { walkSchema(schema, yield) }
+}
+
+func walkSchema(schema wire.Value, yield func(wire.Value) bool) bool {
+	if !schema.IsObject() {
+		return true
+	}
+	if !yield(schema) {
+		return false
+	}
+	for keyword := range schema.Children() {
+		many := keyword.IsArray()
+		switch keyword.Key() {
+		case "properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies":
+			many = true
+		case "items", "prefixItems", "additionalItems", "unevaluatedItems", "contains", "additionalProperties", "unevaluatedProperties",
+			"propertyNames", "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contentSchema":
+		default:
+			continue
+		}
+		if !many && !walkSchema(keyword, yield) {
+			return false
+		}
+		if many && !all(keyword, func(sub wire.Value) bool { return walkSchema(sub, yield) }) {
+			return false
+		}
+	}
+	return true
+}
+
+// compiles reports why the TypeScript SDK's validator, Ajv, would refuse a
+// schema. That SDK compiles every outputSchema as it lists, and fails the
+// listing if one does not.
+func compiles(root wire.Value) error {
+	ids := map[string]bool{}
+	for schema := range subschemas(root) {
+		for keyword := range schema.Children() {
+			if !keywordCompiles(keyword, schema, root) || (keyword.Key() == "$id" && ids[keyword.Text()]) {
+				return fmt.Errorf("their validators refuse its %q", keyword.Key())
+			}
+		}
+		ids[schema.Get("$id").Text()] = schema.Get("$id").Exists()
+	}
+	return nil
+}
+
+func keywordCompiles(v, schema, root wire.Value) bool {
+	isSchema := func(v wire.Value) bool { return v.IsObject() || v.IsBool() }
+	isType := oneOf("object", "array", "string", "number", "integer", "boolean", "null")
+	switch v.Key() {
+	case "id", "$async":
+		return false
+	case "type":
+		return isType(v) || arrayOf(isType)(v)
+	case "nullable":
+		return v.IsBool() && schema.Get("type").Exists() && (v.IsTrue() || !strings.Contains(string(schema.Get("type").Raw()), "null"))
+	case "$ref":
+		target := resolve(root, v)
+		return isSchema(target) && target != schema
+	case "$id", "format":
+		return v.IsString()
+	case "pattern":
+		return v.IsString() && patternCompiles(v.Text())
+	case "patternProperties":
+		return v.IsObject() && all(v, func(sub wire.Value) bool { return isSchema(sub) && patternCompiles(sub.Key()) })
+	case "properties":
+		return v.IsObject() && all(v, isSchema)
+	case "dependencies":
+		return v.IsObject()
+	case "required":
+		return arrayOf(wire.Value.IsString)(v)
+	case "enum":
+		return v.IsArray() && v.Len() > 0
+	case "allOf", "anyOf", "oneOf":
+		return arrayOf(isSchema)(v)
+	case "items":
+		return isSchema(v) || arrayOf(isSchema)(v)
+	case "additionalProperties", "additionalItems", "contains", "propertyNames", "not", "if", "then", "else":
+		return isSchema(v)
+	case "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf",
+		"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties":
+		return v.IsNumber()
+	case "uniqueItems":
+		return v.IsBool()
+	}
+	return true
+}
+
+// resolve follows a reference within the schema. No validator may fetch another.
+func resolve(root, ref wire.Value) wire.Value {
+	fragment, local := strings.CutPrefix(strings.TrimPrefix(ref.Text(), root.Get("$id").Text()), "#")
+	pointer, err := url.PathUnescape(fragment)
+	if !local || err != nil {
+		return wire.Value{}
+	}
+	if pointer != "" && pointer[0] != '/' {
+		for schema := range subschemas(root) {
+			if schema.Get("$anchor").Is(pointer) || schema.Get("$id").Is("#"+pointer) {
+				return schema
+			}
+		}
+		return wire.Value{}
+	}
+	at := root
+	for _, step := range strings.Split(pointer, "/")[1:] {
+		next, i := at.Get(strings.ReplaceAll(strings.ReplaceAll(step, "~1", "/"), "~0", "~")), 0
+		for item := range at.Children() {
+			if at.IsArray() && strconv.Itoa(i) == step {
+				next = item
+			}
+			i++
+		}
+		at = next
+	}
+	return at
+}
+
+// patternToken splits a regular expression into what JavaScript's unicode mode
+// and Go's parser disagree about, and single characters.
+var patternToken = regexp.MustCompile(`(?s)\\[pP]\{[\w=]+\}|\\u\{[0-9a-fA-F]+\}|\\u[0-9a-fA-F]{4}|\\x[0-9a-fA-F]{2}|\\c[A-Za-z]|\\k<\w+>|\\.|` +
+	`\(\?(?:<?[=!]|:|<\w+>)|\{\d+(?:,\d*)?\}|.`)
+
+// patternCompiles approximates new RegExp(pattern, "u"), erring towards no.
+func patternCompiles(pattern string) bool {
+	var goPattern strings.Builder
+	inClass, previous := false, ""
+	for _, token := range patternToken.FindAllString(pattern, -1) {
+		out := token
+		switch escape := token[0] == '\\'; {
+		case escape && len(token) > 2 && strings.ContainsAny(token[1:2], "ux"):
+			out = `\x{` + strings.Trim(token[2:], "{}") + `}`
+		case escape && (len(token) > 2 || strings.ContainsAny(token[1:], "0123456789")):
+			out = `\d`
+		case escape && !strings.ContainsAny(token[1:], `^$\.*+?()[]{}|/dDwWsSbBfnrtv`) && (!inClass || token != `\-`):
+			return false
+		case inClass:
+			inClass = token != "]"
+		case token == "[":
+			inClass = true
+		case token == "]", token == "{", token == "}", token == "?" && previous == "(":
+			return false
+		case strings.HasPrefix(token, "(?"):
+			out = "(?:"
+		case token[0] == '{':
+			out = "{1}" // Go allows no more than 1,000
+		}
+		goPattern.WriteString(out)
+		previous = token
+	}
+	// JavaScript refuses a range that starts at a class, as in [\w-.]; Go reads a hyphen.
+	if rangeFromClass.MatchString(pattern) {
+		return false
+	}
+	_, err := syntax.Parse(goPattern.String(), syntax.Perl)
+	return err == nil
+}
+
+var rangeFromClass = regexp.MustCompile(`\[(?:[^\]\\]|\\.)*\\[dDwWsS]-[^\]]`)

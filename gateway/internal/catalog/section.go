@@ -1,0 +1,134 @@
+package catalog
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/yosida95/uritemplate/v3"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/glob"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// section is one upstream's items, checked and encoded under the names that they would like.
+type section struct {
+	name   string
+	server config.Server
+	naming config.Naming
+	uris   URIs
+	lists  *relay.Lists
+
+	entries [relay.Kinds][]*Entry
+	reports [relay.Kinds][]string
+	listed  map[string]bool // resources and templates, by their own URIs
+}
+
+func (s *section) announced(kind relay.Kind) int {
+	if s.lists == nil {
+		return 0
+	}
+	return s.lists.Announced[kind]
+}
+
+func (b *Builder) section(source Source) *section {
+	old := b.sections[source.Name]
+	if old != nil && old.lists == source.Lists {
+		return old
+	}
+	s := &section{name: source.Name, server: source.Server, naming: b.naming, uris: URIs{b.schemes[source.Name]}, lists: source.Lists, listed: map[string]bool{}}
+	if s.lists == nil {
+		return s
+	}
+	for kind := range relay.Kind(relay.Kinds) {
+		if old != nil && old.lists != nil && old.lists.Version == s.lists.Version && old.lists.Notes[kind] == s.lists.Notes[kind] &&
+			slices.EqualFunc(old.lists.Items[kind], s.lists.Items[kind], bytes.Equal) {
+			s.entries[kind], s.reports[kind] = old.entries[kind], old.reports[kind]
+		} else {
+			s.fill(kind)
+		}
+	}
+	for _, e := range slices.Concat(s.entries[relay.Resources], s.entries[relay.Templates]) {
+		s.listed[e.Own] = true
+	}
+	return s
+}
+
+func (s *section) fill(kind relay.Kind) {
+	tools := s.server.Tools
+	if (kind == relay.Prompts && !tools.Prompts) || (kind >= relay.Resources && !tools.Resources) {
+		return
+	}
+	report := func(format string, args ...any) {
+		s.reports[kind] = append(s.reports[kind], fmt.Sprintf(format, args...))
+	}
+	if note := s.lists.Notes[kind]; note != "" {
+		report("%s", note)
+	}
+	include, _ := glob.Compile(tools.Include) // Load has checked the patterns
+	exclude, _ := glob.Compile(tools.Exclude)
+	seen := map[string]bool{}
+	for i, raw := range s.lists.Items[kind] {
+		own := wire.Trusted(raw).Get(kind.Key()).Text()
+		label := cmp.Or(own, fmt.Sprintf("item %d of %s", i+1, kind.Method()))
+		if own != "" && seen[own] {
+			continue
+		}
+		seen[own] = true
+		if kind == relay.Tools && ((tools.Include != nil && !include.Match(own)) || (tools.Include == nil && exclude.Match(own))) {
+			continue
+		}
+		e, err := s.entry(kind, own, raw, func(repair string) { report("%s is repaired: %s", label, repair) })
+		if err != nil {
+			report("%s is withheld: %v", label, err)
+			continue
+		}
+		s.entries[kind] = append(s.entries[kind], e)
+	}
+	for _, name := range slices.Sorted(maps.Keys(tools.Overrides)) {
+		if kind == relay.Tools && !seen[name] {
+			report("tools.overrides names %s, which the server does not list", name)
+		}
+	}
+}
+
+// entry checks one item and encodes it. repaired hears of each change that it needed.
+func (s *section) entry(kind relay.Kind, own string, raw []byte, repaired func(string)) (*Entry, error) {
+	item, err := wire.Parse(raw, wire.Strict, wire.MaxDepth)
+	if err != nil {
+		return nil, err
+	}
+	if own == "" {
+		return nil, errors.New("it has no " + kind.Key())
+	}
+	if name, ambiguous := item.Ambiguous(kind.Key(), "description", "inputSchema", "outputSchema", "annotations", "_meta"); ambiguous {
+		return nil, wire.AmbiguityError(name)
+	}
+	e := &Entry{Server: s.name, Own: own}
+	repairShape(kind, item, repaired)
+	switch kind {
+	case relay.Tools:
+		return e, s.tool(e, item, repaired)
+	case relay.Prompts:
+		s.christen(e, own)
+	case relay.Templates:
+		if template, err := uritemplate.New(own); err == nil {
+			e.matches = template.Regexp()
+		}
+		fallthrough
+	default:
+		if e.Name, e.exact = s.uris.Expose(own), s.uris.scheme != ""; !item.Get("name").IsString() {
+			item.Set("name", wire.String(own))
+			repaired("it had no name")
+		}
+	}
+	item.Get(kind.Key()).ReplaceText(e.Name)
+	e.modern = item.Raw()
+	e.legacy = e.modern
+	return e, nil
+}

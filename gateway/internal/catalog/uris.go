@@ -1,0 +1,137 @@
+package catalog
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// appScheme must stay first in a URI, because hosts know an MCP App by it.
+const appScheme = "ui://"
+
+var notInScheme = regexp.MustCompile(`[^a-z0-9.-]`)
+
+// assignSchemes makes each prefix a legal URI scheme with no "+" in it. It
+// needs only the config, so a URI means the same whichever upstreams are up.
+func assignSchemes(servers map[string]config.Server) map[string]string {
+	wanted := func(name string) string {
+		scheme := notInScheme.ReplaceAllString(strings.ToLower(servers[name].Prefix), "-")
+		if scheme != "" && (scheme[0] < 'a' || scheme[0] > 'z') {
+			return "s" + scheme
+		}
+		return scheme
+	}
+	altered := func(name string) int { return len(strings.TrimPrefix(wanted(name), servers[name].Prefix)) }
+	names := slices.SortedFunc(maps.Keys(servers), func(a, b string) int {
+		return cmp.Or(trustRank(servers[a])-trustRank(servers[b]), altered(a)-altered(b), strings.Compare(a, b))
+	})
+	schemes, taken := map[string]string{}, map[string]bool{}
+	for _, name := range names {
+		scheme := wanted(name)
+		for scheme != "" && taken[scheme] {
+			scheme += "-" + shortHash(name)
+		}
+		schemes[name], taken[scheme] = scheme, true
+	}
+	return schemes
+}
+
+// URIs maps one upstream's URIs to those that clients see.
+type URIs struct{ scheme string }
+
+// URIs returns the mapping of an upstream.
+func (c *Catalog) URIs(server string) URIs {
+	if s := c.sections[server]; s != nil {
+		return s.uris
+	}
+	return URIs{}
+}
+
+// Expose returns the URI, or URI template, by which clients know one of the upstream's.
+func (u URIs) Expose(own string) string {
+	if u.scheme == "" {
+		return own
+	}
+	if rest, isApp := strings.CutPrefix(own, appScheme); isApp {
+		return appScheme + u.scheme + "/" + rest
+	}
+	return u.scheme + "+" + own
+}
+
+// ExposeLink rewrites a URI in a result, unless it is one that clients fetch by themselves.
+func (u URIs) ExposeLink(uri wire.Value) {
+	if u.scheme == "" || !uri.IsString() {
+		return
+	}
+	own := uri.Text()
+	if scheme, _, _ := strings.Cut(own, "://"); !strings.EqualFold(scheme, "http") && !strings.EqualFold(scheme, "https") {
+		uri.ReplaceText(u.Expose(own))
+	}
+}
+
+// ExposeApp rewrites the MCP App that a tool or a result names in its _meta.
+func (u URIs) ExposeApp(owner wire.Value) {
+	meta := owner.Get("_meta")
+	u.ExposeLink(meta.Get("ui").Get("resourceUri"))
+	u.ExposeLink(meta.Get("ui/resourceUri"))
+}
+
+// prefixed returns the upstream whose prefix a URI starts with.
+func (c *Catalog) prefixed(uri string) (*section, string) {
+	if rest, isApp := strings.CutPrefix(uri, appScheme); isApp {
+		scheme, own, found := strings.Cut(rest, "/")
+		if !found {
+			return nil, ""
+		}
+		return c.byScheme[scheme], appScheme + own
+	}
+	scheme, own, found := strings.Cut(uri, "+")
+	if !found {
+		return nil, ""
+	}
+	return c.byScheme[scheme], own
+}
+
+// shadows reports whether an unprefixed upstream lists a URI that would route to another.
+func (c *Catalog) shadows(e *Entry) bool {
+	s, _ := c.prefixed(e.Name)
+	return s != nil && s.name != e.Server
+}
+
+// Resolve returns the upstream that a client's URI, or URI template, belongs to, and its own spelling there.
+func (c *Catalog) Resolve(uri string) (server, own string, ok bool) {
+	if s, own := c.prefixed(uri); s != nil {
+		return s.name, own, s.server.Tools.Resources
+	}
+	for _, kind := range []relay.Kind{relay.Resources, relay.Templates} {
+		if e := c.byName[kind][uri]; e != nil {
+			return e.Server, e.Own, true
+		}
+	}
+	// A bare URI goes to the one upstream that claims it. An upstream with no
+	// prefix also gets what nobody claims, since links need not be listed.
+	var claimants, unprefixed []*section
+	for _, s := range c.ranked {
+		if s.listed[uri] || slices.ContainsFunc(s.entries[relay.Templates], func(e *Entry) bool { return e.matches != nil && e.matches.MatchString(uri) }) {
+			claimants = append(claimants, s)
+		}
+		if s.uris.scheme == "" && s.server.Tools.Resources && c.Offers(s.name, "resources") {
+			unprefixed = append(unprefixed, s)
+		}
+	}
+	if len(claimants) == 0 {
+		claimants = unprefixed
+	} else if len(claimants) > 1 {
+		claimants = slices.DeleteFunc(claimants, func(s *section) bool { return s.uris.scheme != "" })
+	}
+	if len(claimants) != 1 {
+		return "", "", false
+	}
+	return claimants[0].name, uri, true
+}

@@ -1,0 +1,90 @@
+// Package sessions makes and reads the session ids of old-protocol clients. An
+// id is a sealed token that holds the whole session, so it costs no memory,
+// outlives a restart and opens for its own caller alone.
+//
+// Format 1, inside the seal: 16 random bytes, the protocol version (10 bytes),
+// the client's abilities (1 byte), then its other capabilities as JSON.
+package sessions
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
+	"github.com/mcpgateway/mcp-gateway/internal/store"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+const (
+	purpose  = "session/1"
+	lifetime = 30 * 24 * time.Hour
+
+	idSize, versionSize = 16, len("2025-11-25")
+	// maxOther keeps the id well under any limit on a header's size.
+	maxOther = 512
+)
+
+// ErrUnknown is for an id that is not this caller's, has expired, or was ended.
+var ErrUnknown = errors.New("the session is not known; send initialize to start a new one")
+
+// Session is what a client said in initialize.
+type Session struct {
+	// ID names the session inside the gateway. It is not the token, and opens nothing.
+	ID           string
+	Version      string
+	Capabilities relay.Capabilities
+	expiry       time.Time
+}
+
+// Start returns the token of a new session.
+func Start(sealer *seal.Sealer, caller, version string, capabilities wire.Value) string {
+	payload := make([]byte, idSize)
+	_, _ = rand.Read(payload) // documented never to fail
+	payload = append(append(payload, version...), byte(relay.AbilitiesOf(capabilities)))
+	return sealer.Seal(append(payload, other(capabilities)...), time.Now().Add(lifetime), purpose, caller)
+}
+
+// other returns the capabilities that the gateway passes on without acting on them.
+func other(capabilities wire.Value) []byte {
+	rest := wire.Trusted(capabilities.Copy())
+	// Neither kind of tasks is carried for old clients.
+	rest.Delete("elicitation", "sampling", "roots", "tasks")
+	rest.Get("extensions").Delete(relay.ExtensionTasks)
+	if len(rest.Raw()) > maxOther {
+		rest.DeleteFunc(func(member wire.Value) bool { return member.Key() != "extensions" })
+	}
+	if !rest.IsObject() || rest.Len() == 0 || len(rest.Raw()) > maxOther {
+		return nil
+	}
+	return rest.Raw()
+}
+
+// Open returns the caller's session.
+func Open(sealer *seal.Sealer, db *store.Store, caller, token string) (*Session, error) {
+	payload, expiry, err := sealer.Open(token, purpose, caller)
+	if err != nil || len(payload) <= idSize+versionSize {
+		return nil, ErrUnknown
+	}
+	s := &Session{ID: hex.EncodeToString(payload[:idSize]), Version: string(payload[idSize : idSize+versionSize]), expiry: expiry}
+	rest := payload[idSize+versionSize:]
+	if s.Capabilities.Abilities = relay.Abilities(rest[0]); len(rest) > 1 {
+		s.Capabilities.Other = rest[1:]
+	}
+	_, ended, err := db.Get(store.EndedSessions, s.ID)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("looking up the session: %w", err)
+	case ended:
+		return nil, ErrUnknown
+	}
+	return s, nil
+}
+
+// End makes the session unknown for as long as its token would have opened.
+func (s *Session) End(db *store.Store) error {
+	return db.Put(store.EndedSessions, s.ID, nil, s.expiry.Add(time.Second))
+}

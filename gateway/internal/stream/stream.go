@@ -1,0 +1,235 @@
+// Package stream writes one HTTP response to a client: plain JSON if the answer
+// comes quickly, and server-sent events once there is more to say or a long
+// silence. A slow client never blocks those who send to it.
+package stream
+
+import (
+	"bytes"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+const (
+	// silence is the longest that a client goes without a byte.
+	silence = 10 * time.Second
+	// Past backlog, what may be dropped is. Past hardBacklog the client is given up.
+	backlog     = 1 << 20
+	hardBacklog = 32 << 20
+	// A write may take writeTimeout, and as much longer as its size needs at slowestRate.
+	writeTimeout = 30 * time.Second
+	slowestRate  = 64 << 10 // bytes a second
+)
+
+// Accepts is the formats that a client takes.
+type Accepts struct{ JSON, Events bool }
+
+// ParseAccept reads Accept headers. A client that sends none takes anything.
+func ParseAccept(headers []string) (a Accepts) {
+	listed := false
+	for _, header := range headers {
+		for choice := range strings.SplitSeq(strings.ToLower(header), ",") {
+			media, params, _ := strings.Cut(choice, ";")
+			media = strings.TrimSpace(media)
+			listed = listed || media != ""
+			if _, weight, ok := strings.Cut(params, "q="); ok && strings.Trim(weight, "0. ") == "" {
+				continue
+			}
+			a.JSON = a.JSON || media == "application/json" || media == "application/*" || media == "*/*"
+			a.Events = a.Events || media == "text/event-stream" || media == "text/*" || media == "*/*"
+		}
+	}
+	if !listed {
+		return Accepts{true, true}
+	}
+	return a
+}
+
+// Stream is one response. Its handler must call Finish or Close before it returns.
+type Stream struct {
+	w       http.ResponseWriter
+	accepts Accepts
+
+	mu      sync.Mutex
+	timer   *time.Timer
+	pending []byte
+	started bool // the status is decided
+	headed  bool // and written
+	closed  bool
+	// flushed is non-nil while a goroutine is writing, and is closed when it stops.
+	flushed chan struct{}
+	onBreak func()
+}
+
+// New returns a Stream that has written nothing.
+func New(w http.ResponseWriter, accepts Accepts) *Stream { return &Stream{w: w, accepts: accepts} }
+
+// KeepAlive starts the response if it is silent for long, and keeps it from being silent again.
+func (s *Stream) KeepAlive() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.timer == nil && !s.closed {
+		s.timer = time.AfterFunc(silence, s.beat)
+	}
+}
+
+// Open starts the event stream now. broken is called if the client stops reading.
+func (s *Stream) Open(broken func()) {
+	s.KeepAlive()
+	s.mu.Lock()
+	s.onBreak = broken
+	s.mu.Unlock()
+	s.beat()
+}
+
+func (s *Stream) beat() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return
+	}
+	if s.timer.Reset(silence); len(s.pending) > 0 {
+		return
+	}
+	// JSON may start with any amount of space.
+	if s.pending = append(s.pending, '\n'); s.accepts.Events {
+		s.pending = append(s.pending[:0], ": keep-alive\n\n"...)
+	}
+	s.kick()
+}
+
+// Notify queues a message that the client can do without, and reports whether it did.
+func (s *Stream) Notify(message []byte) bool { return s.push(message, backlog) }
+
+// Send queues a message that must arrive, and reports whether it did.
+func (s *Stream) Send(message []byte) bool { return s.push(message, hardBacklog) }
+
+func (s *Stream) push(message []byte, limit int) bool {
+	if s == nil || !s.accepts.Events {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.pending) > limit && limit == hardBacklog {
+		s.giveUp()
+	}
+	if s.closed || len(s.pending) > limit {
+		return false
+	}
+	s.pending = wire.AppendEvent(s.pending, message)
+	s.kick()
+	return true
+}
+
+// giveUp ends a stream whose client does not read. Call it with mu held.
+func (s *Stream) giveUp() {
+	if !s.closed && s.onBreak != nil {
+		s.onBreak()
+	}
+	s.closed, s.pending = true, nil
+}
+
+// kick makes sure that a goroutine is writing. Call it with mu held.
+func (s *Stream) kick() {
+	if s.started = true; s.flushed == nil {
+		s.flushed = make(chan struct{})
+		go s.flush()
+	}
+}
+
+func (s *Stream) flush() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(s.pending) > 0 {
+		chunk := s.pending
+		s.pending = nil
+		s.mu.Unlock()
+		err := s.write(chunk)
+		if s.mu.Lock(); err != nil {
+			s.giveUp()
+		}
+	}
+	close(s.flushed)
+	s.flushed = nil
+}
+
+// write sends part of a response of unknown length.
+func (s *Stream) write(chunk []byte) error {
+	if !s.headed {
+		header := s.w.Header()
+		if header.Set("Content-Type", "application/json"); s.accepts.Events {
+			header.Set("Content-Type", "text/event-stream")
+		}
+		header.Set("Cache-Control", "no-cache, no-transform")
+		header.Set("X-Accel-Buffering", "no")
+		s.headed = true
+	}
+	control := s.limitWrite(len(chunk))
+	if _, err := s.w.Write(chunk); err != nil {
+		return err
+	}
+	if err := control.Flush(); err != nil {
+		return err
+	}
+	_ = control.SetWriteDeadline(time.Time{})
+	return nil
+}
+
+func (s *Stream) limitWrite(size int) *http.ResponseController {
+	control := http.NewResponseController(s.w)
+	// Not every ResponseWriter has deadlines.
+	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout + time.Duration(size/slowestRate)*time.Second))
+	return control
+}
+
+// Close writes what is queued and takes no more. It reports whether the response has started.
+func (s *Stream) Close() (started bool) {
+	s.mu.Lock()
+	if s.closed = true; s.timer != nil {
+		s.timer.Stop()
+	}
+	started, flushed := s.started, s.flushed
+	s.mu.Unlock()
+	if flushed != nil {
+		<-flushed
+	}
+	return started
+}
+
+// Finish ends the response with one message, given in pieces. The status counts
+// only if the response has not started.
+func (s *Stream) Finish(status int, pieces ...[]byte) {
+	if s.Close() || (!s.accepts.JSON && s.accepts.Events && status == http.StatusOK) {
+		message := bytes.Join(pieces, nil)
+		if s.accepts.Events {
+			message = wire.AppendEvent(make([]byte, 0, len(message)+32), message)
+		}
+		_ = s.write(message) // a client that has gone cannot be told
+		return
+	}
+	size := 0
+	for _, piece := range pieces {
+		size += len(piece)
+	}
+	if size > slowestRate {
+		s.limitWrite(size)
+	}
+	header := s.w.Header()
+	header["Content-Type"], header["Content-Length"] = []string{"application/json"}, []string{strconv.Itoa(size)}
+	s.w.WriteHeader(status)
+	for _, piece := range pieces {
+		_, _ = s.w.Write(piece)
+	}
+}
+
+// Abandon ends the response with no message, and reports whether the client's format allows that.
+func (s *Stream) Abandon() bool {
+	if s.accepts.Events && !s.Close() {
+		_ = s.write(nil)
+	}
+	return s.accepts.Events
+}

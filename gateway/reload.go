@@ -1,0 +1,168 @@
+package gateway
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/catalog"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/sampler"
+	"github.com/mcpgateway/mcp-gateway/internal/api"
+	"github.com/mcpgateway/mcp-gateway/internal/datadir"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/upstream"
+)
+
+// Reload switches to the config that load returns. Upstreams whose entries are
+// unchanged keep their connections, and calls under way finish where they
+// began. If load fails or the config cannot be applied, the last good one stays,
+// and the log, the status and a metric say so.
+func (g *Gateway) Reload(load func() (*config.Config, error)) error {
+	cfg, err := load()
+	if err == nil {
+		err = g.apply(cfg)
+	}
+	g.metrics.Reload(err)
+	if err != nil {
+		status := *g.reloads.Load()
+		status.Error, status.ErrorAt = err.Error(), time.Now()
+		g.reloads.Store(&status)
+		g.log.Error("config reload failed; the last good config stays", "cause", err)
+		return err
+	}
+	g.log.Info("config reloaded")
+	return nil
+}
+
+// apply validates, swaps, and then drains what the config no longer has.
+func (g *Gateway) apply(cfg *config.Config) error {
+	g.swapping.Lock()
+	defer g.swapping.Unlock()
+	if g.tasks.Context().Err() != nil {
+		return errShutdown
+	}
+	old := new(generation)
+	if current := g.current.Load(); current != nil {
+		old = current.generation
+		var err error
+		if cfg, err = keepFixed(cfg, old.cfg); err != nil {
+			return err
+		}
+	}
+	gen, err := newGeneration(cfg)
+	if err != nil {
+		return err
+	}
+	for _, warning := range cfg.Warnings {
+		g.log.Warn("config", "warning", warning)
+	}
+	g.budget.SetLimit(int64(cfg.Limits.BufferedBytes))
+	for name := range cfg.Servers {
+		gen.upstreams[name] = g.startServer(cfg, name, old.upstreams[name])
+	}
+	g.publish(gen)
+	g.reloads.Store(&api.Config{LoadedAt: time.Now(), Warnings: cfg.Warnings})
+
+	for name, u := range old.upstreams {
+		if kept := gen.upstreams[name]; kept == nil || kept.Upstream != u.Upstream {
+			g.tasks.Go(func(ctx context.Context) { u.Close(ctx) })
+		}
+	}
+	old.provider.Close()
+	return nil
+}
+
+// keepFixed returns cfg with the settings that only a restart can change as they are now.
+func keepFixed(cfg, running *config.Config) (*config.Config, error) {
+	// Anonymous access may have been implied by a loopback address that is not the one in use.
+	if cfg.Listen != running.Listen && cfg.Auth.Anonymous && !running.Auth.Anonymous {
+		return nil, fmt.Errorf("listen changed from %s together with auth; restart the gateway to apply that", running.Listen)
+	}
+	kept := *cfg
+	kept.Warnings = slices.Clone(cfg.Warnings)
+	for key, changed := range map[string]bool{
+		"listen": cfg.Listen != running.Listen, "ops_listen": cfg.OpsListen != running.OpsListen, "data_dir": cfg.DataDir != running.DataDir,
+		"tls": (cfg.TLS.Cert == "") != (running.TLS.Cert == ""), "log.format": cfg.Log.Format != running.Log.Format,
+	} {
+		if changed {
+			kept.Warnings = append(kept.Warnings, key+" has changed, which takes a restart")
+		}
+	}
+	kept.Listen, kept.OpsListen, kept.DataDir, kept.Log.Format = running.Listen, running.OpsListen, running.DataDir, running.Log.Format
+	if (cfg.TLS.Cert == "") != (running.TLS.Cert == "") {
+		kept.TLS = running.TLS
+	}
+	return &kept, nil
+}
+
+func newGeneration(cfg *config.Config) (gen *generation, err error) {
+	adminToken, keys := cfg.AdminToken, cfg.SecretKeys
+	if adminToken == "" {
+		if adminToken, err = datadir.Secret(cfg.DataDir, datadir.AdminToken); err != nil {
+			return nil, fmt.Errorf("the admin token: %w", err)
+		}
+	}
+	if len(keys) == 0 {
+		key, err := datadir.Secret(cfg.DataDir, datadir.SecretKey)
+		if err != nil {
+			return nil, fmt.Errorf("the secret key: %w", err)
+		}
+		keys = []string{key}
+	}
+	gen = &generation{
+		cfg: cfg, auth: auth.New(cfg.Auth, adminToken), guard: newGuard(cfg), provider: sampler.NewProvider(cfg.SamplingProvider),
+		upstreams: map[string]*server{}, builder: catalog.NewBuilder(cfg),
+	}
+	gen.sealer, err = seal.New(keys)
+	return gen, err
+}
+
+// startServer keeps the running upstream if nothing that it depends on has changed.
+func (g *Gateway) startServer(cfg *config.Config, name string, old *server) *server {
+	setup := relay.Setup{
+		Name: name, Server: cfg.Servers[name], Limits: cfg.Limits,
+		Budget: &g.budget, Log: g.log, Store: g.store, Changed: g.changed.Raise,
+	}
+	if cfg.MalwareCheck.Enabled && setup.Server.IsChild() {
+		setup.MalwareCheck = cfg.MalwareCheck.URL
+	}
+	s := &server{name: name, cfg: setup.Server, fingerprint: fingerprint(setup)}
+	switch {
+	case old == nil:
+	case old.fingerprint == s.fingerprint:
+		if s.Upstream = old.Upstream; s.Health().State == relay.Parked {
+			s.Reconnect()
+		}
+		return s
+	case old.cfg.URL == s.cfg.URL && old.cfg.Command == s.cfg.Command && slices.Equal(old.cfg.Args, s.cfg.Args):
+		// The same server with other settings, such as a rotated secret: its tools stay listed meanwhile.
+		setup.Inherited, _ = old.Lists()
+	}
+	s.Upstream = upstream.New(setup)
+	return s
+}
+
+// fingerprint leaves out the keys that the gateway applies by itself, so that changing those reconnects nothing.
+func fingerprint(setup relay.Setup) string {
+	s, limits := setup.Server, setup.Limits
+	s.Prefix, s.Trust, s.WhenDown, s.MaxResultChars = "", "", "", 0
+	s.Tools = config.Tools{Resources: s.Tools.Resources, Prompts: s.Tools.Prompts}
+	s.Sampling, s.Elicitation = config.Sampling{Enabled: s.Sampling.Enabled}, config.Elicitation{Enabled: s.Elicitation.Enabled}
+
+	hash := sha256.New()
+	hash.Write(wire.Encode([]any{s, setup.MalwareCheck, limits.ResponseBytes, limits.JSONDepth, limits.ListPages, limits.ToolsPerServer}))
+	for _, path := range append([]string{s.SSLVerify, s.ClientKey}, s.ClientCert...) {
+		if path != "" && path != "true" && path != "false" {
+			content, _ := os.ReadFile(path) // connecting will say why not
+			hash.Write(content)
+		}
+	}
+	return string(hash.Sum(nil))
+}

@@ -1,0 +1,137 @@
+package gateway
+
+import (
+	"net/http"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/catalog"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// target is what a request is for.
+type target struct {
+	server *server
+	// shown is the client's name, URI or task id for it, and own the upstream's.
+	shown, own string
+	// tool is the upstream's name of the tool, for a call of one or for its task.
+	tool     string
+	entry    *catalog.Entry // of a tool or a prompt
+	readOnly bool
+}
+
+func (t target) serverName() string {
+	if t.server == nil {
+		return ""
+	}
+	return t.server.name
+}
+
+// subject returns the member of a request that names its target, and the kind of thing that it names.
+func subject(m *wire.Message) (wire.Value, relay.Kind) {
+	switch method := mcp.MCPMethod(m.Method); {
+	case method == mcp.MethodToolsCall:
+		return m.Params.Get("name"), relay.Tools
+	case method == mcp.MethodPromptsGet:
+		return m.Params.Get("name"), relay.Prompts
+	case isTaskMethod(method):
+		return m.Params.Get("taskId"), relay.Tools
+	case method != mcp.MethodCompletionComplete:
+		return m.Params.Get("uri"), relay.Resources
+	case m.Params.Get("ref").Get("type").Is("ref/prompt"):
+		return m.Params.Get("ref").Get("name"), relay.Prompts
+	case m.Params.Get("ref").Get("type").Is("ref/resource"):
+		return m.Params.Get("ref").Get("uri"), relay.Resources
+	}
+	return wire.Value{}, relay.Resources
+}
+
+// route finds the target. Just after start, one that is not known yet is waited for.
+func (x *exchange) route(kind relay.Kind, shown string) (target, error) {
+	if isTaskMethod(mcp.MCPMethod(x.message.Method)) {
+		return x.openTask(shown)
+	}
+	for {
+		ready := x.g.isReady()
+		x.snapshot = x.g.current.Load()
+		if t, found := x.lookUp(kind, shown); found {
+			return t, nil
+		}
+		if ready {
+			return target{}, x.notFound(kind, shown)
+		}
+		select {
+		case <-x.replaced:
+		case <-x.g.ready:
+		case <-x.ctx.Done():
+			return target{}, x.ctx.Err()
+		}
+	}
+}
+
+func (x *exchange) lookUp(kind relay.Kind, shown string) (target, bool) {
+	if kind == relay.Resources {
+		name, own, found := x.catalog.Resolve(shown)
+		return target{server: x.upstreams[name], shown: shown, own: own, readOnly: true}, found
+	}
+	e := x.catalog.Find(kind, shown)
+	if e == nil {
+		return target{}, false
+	}
+	t := target{server: x.upstreams[e.Server], shown: shown, own: e.Own, entry: e, readOnly: true}
+	if kind == relay.Tools {
+		t.tool, t.readOnly = e.Own, e.ReadOnly
+	}
+	return t, true
+}
+
+func (x *exchange) notFound(kind relay.Kind, shown string) error {
+	switch kind {
+	case relay.Tools:
+		return wire.Errorf(mcp.INVALID_PARAMS, "Unknown tool: %.200s", shown)
+	case relay.Prompts:
+		return wire.Errorf(mcp.INVALID_PARAMS, "Unknown prompt: %.200s", shown)
+	default:
+	}
+	err := wire.Errorf(mcp.RESOURCE_NOT_FOUND, "Resource not found: %.200s", shown)
+	if err.Data = wire.Encode(mcp.SubscribeParams{URI: shown}); x.modern || x.message.Method == string(mcp.MethodCompletionComplete) {
+		err.Code = mcp.INVALID_PARAMS
+	}
+	return err
+}
+
+// checkHeaderParams holds a tool's Mcp-Param- headers to its arguments.
+func (x *exchange) checkHeaderParams(bindings []mcp.ParamHeaderBinding) error {
+	for _, binding := range bindings {
+		argument := x.message.Params.Get("arguments")
+		for _, step := range binding.Path {
+			if name, ambiguous := argument.Ambiguous(step); ambiguous {
+				return wire.Errorf(mcp.INVALID_PARAMS, "%v", wire.AmbiguityError(name))
+			}
+			argument = argument.Get(step)
+		}
+	}
+	if !x.modern || len(bindings) == 0 {
+		return nil
+	}
+	var repeated error
+	lookUp := func(name string) (string, bool) {
+		values := x.r.Header[http.CanonicalHeaderKey(name)]
+		if len(values) == 0 {
+			return "", false
+		}
+		if len(values) > 1 {
+			repeated = mcp.HeaderMismatchError{Header: name, Reason: "it appears twice"}
+		}
+		return values[0], true
+	}
+	err := mcp.ValidateParamHeadersWithBindings(lookUp, bindings, x.message.Params.Raw())
+	if err == nil {
+		err = repeated
+	}
+	if err != nil {
+		return wire.Errorf(mcp.HEADER_MISMATCH, "%v", err)
+	}
+	return nil
+}

@@ -1,0 +1,74 @@
+package gateway
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// This file carries the tasks extension, between new clients and new upstreams.
+
+const (
+	taskPurpose  = "task/1"
+	taskLifetime = 30 * 24 * time.Hour
+)
+
+// sealedTask is what a client's task id holds.
+type sealedTask struct {
+	Server string `json:"s"`
+	Tool   string `json:"t"`
+	ID     string `json:"i"`
+}
+
+func isTaskMethod(method mcp.MCPMethod) bool {
+	return method == mcp.MethodTasksGet || method == relay.MethodTasksUpdate || method == mcp.MethodTasksCancel
+}
+
+func (x *exchange) takesTasks() bool {
+	return x.modern && x.message.Params.Get("_meta").Get(mcp.MetaKeyClientCapabilities).Get("extensions").Get(relay.ExtensionTasks).IsObject()
+}
+
+func (x *exchange) sealTask(body wire.Value) error {
+	id := body.Get("taskId").Text()
+	if id == "" {
+		return x.unusable("its task has no taskId")
+	}
+	payload := wire.Encode(sealedTask{x.target.server.name, x.target.tool, id})
+	return x.translateTask(body, x.sealer.Seal(payload, time.Now().Add(taskLifetime), taskPurpose, x.caller.ID()))
+}
+
+func (x *exchange) openTask(shown string) (target, error) {
+	if !x.takesTasks() {
+		return target{}, missingCapability([]byte(`{"extensions":{"` + relay.ExtensionTasks + `":{}}}`))
+	}
+	var task sealedTask
+	payload, _, err := x.sealer.Open(shown, taskPurpose, x.caller.ID())
+	if err == nil {
+		err = json.Unmarshal(payload, &task)
+	}
+	if err != nil {
+		return target{}, wire.Errorf(mcp.INVALID_PARAMS, "Unknown task: %v", err)
+	}
+	u := x.upstreams[task.Server]
+	if u == nil {
+		return target{}, wire.Errorf(mcp.INVALID_PARAMS, "Unknown task: its server is no longer configured")
+	}
+	return target{server: u, shown: shown, own: task.ID, tool: task.Tool, readOnly: x.message.Method == string(mcp.MethodTasksGet)}, nil
+}
+
+// translateTask gives a task the client's id, and holds its result and its questions to the rules of a call's.
+func (x *exchange) translateTask(body wire.Value, shown string) error {
+	body.Get("taskId").ReplaceText(shown)
+	x.translateToolResult(body.Get("result"))
+	for request := range body.Get("inputRequests").Children() {
+		// Every poll shows the same question again, so the rate is not counted.
+		if _, err := x.newPeer().check(request.Get("method").Text(), request.Get("params")); err != nil {
+			return err
+		}
+	}
+	return nil
+}
