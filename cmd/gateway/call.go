@@ -1,0 +1,96 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/spf13/cobra"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+func callCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "call NAME [JSON]",
+		Short:   "Call a tool on a running gateway",
+		Long:    "Call a tool on a running gateway. JSON is its arguments, or - to read them from stdin.\nThe exit status is 1 if the tool reports an error.",
+		Example: `  gateway call notes__add '{"text": "hello"}'`,
+		Args:    cobra.RangeArgs(1, 2),
+	}
+	return remoteCommand(cmd, func(ctx context.Context, r *remote, args []string) error {
+		arguments, err := readArguments(args[1:])
+		if err != nil {
+			return usageError{err}
+		}
+		c, err := r.connect(ctx)
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		// The list tells the client which arguments go into headers too.
+		if _, err := c.tools(ctx); err != nil {
+			return err
+		}
+		_, err = c.CallTool(ctx, mcp.CallToolRequest{Params: mcp.CallToolParams{Name: args[0], Arguments: arguments}})
+		result, err := c.raw(err)
+		switch {
+		case err != nil:
+			return err
+		case r.asJSON:
+			err = printJSON(result.Raw())
+		default:
+			err = printResult(result)
+		}
+		if err == nil && result.Get("isError").IsTrue() {
+			err = errors.New("the call of " + args[0] + " failed")
+		}
+		return err
+	})
+}
+
+func readArguments(args []string) (_ json.RawMessage, err error) {
+	text := []byte("{}")
+	if len(args) > 0 {
+		text = []byte(args[0])
+	}
+	if string(text) == "-" {
+		if text, err = io.ReadAll(os.Stdin); err != nil {
+			return nil, err
+		}
+	}
+	v, err := wire.Parse(text, wire.Strict, wire.MaxDepth)
+	if err == nil && !v.IsObject() {
+		err = errors.New("this is another kind of value")
+	}
+	if err != nil {
+		return nil, fmt.Errorf(`the arguments must be a JSON object, such as '{"text": "hello"}': %w`, err)
+	}
+	return v.Raw(), nil
+}
+
+func printResult(result wire.Value) error {
+	if structured := result.Get("structuredContent"); result.Get("content").Len() == 0 && structured.Exists() {
+		return printJSON(structured.Raw())
+	}
+	for block := range result.Get("content").Children() {
+		text := cmp.Or(block.Get("text").Text(), block.Get("resource").Get("text").Text())
+		if kind := block.Get("type").Text(); text == "" && kind != "text" {
+			about := cmp.Or(block.Get("uri").Text(), block.Get("resource").Get("uri").Text(), block.Get("mimeType").Text())
+			text = fmt.Sprintf("[%s %s; --json shows it]", kind, about)
+		}
+		if isTerminal(os.Stdout) {
+			text = printable(strings.ReplaceAll(text, "\r\n", "\n"))
+		}
+		if _, err := fmt.Println(strings.TrimSuffix(text, "\n")); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,82 @@
+// Command gateway serves many MCP servers behind one URL, and talks to a gateway that is running.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/version"
+)
+
+// The exit statuses besides 0.
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// usageError is a mistake in the command line or the config.
+type usageError struct{ error }
+
+func main() {
+	root := &cobra.Command{
+		Use:   "gateway",
+		Short: "One MCP endpoint in front of many MCP servers",
+		// Errors are printed below, without the usage text that would bury them.
+		SilenceErrors: true, SilenceUsage: true,
+		Version: version.String(),
+	}
+	root.PersistentFlags().StringP("config", "c", "", "the config `FILE` (default: $MCP_GATEWAY_CONFIG, ./config.yaml, then the user's config directory)")
+	root.AddCommand(serveCommand(), checkCommand(), toolsCommand(), callCommand(), statusCommand(), reconnectCommand(), versionCommand())
+
+	// Whatever fails before a command starts to run is a mistake in its use.
+	running := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { running = true }
+	cmd, err := root.ExecuteC()
+	if err == nil {
+		return
+	}
+	fmt.Fprintln(os.Stderr, printable(err.Error()))
+	if !running {
+		fmt.Fprintf(os.Stderr, "Usage: %s\nRun '%s --help' for more.\n", cmd.UseLine(), cmd.CommandPath())
+	}
+	if _, isUsage := errors.AsType[usageError](err); isUsage || !running {
+		os.Exit(exitUsage)
+	}
+	os.Exit(exitFailure)
+}
+
+// configPath returns the file that a command is about.
+func configPath(cmd *cobra.Command) (string, error) {
+	for _, path := range []string{cmd.Flag("config").Value.String(), os.Getenv("MCP_GATEWAY_CONFIG")} {
+		if path != "" {
+			return path, nil
+		}
+	}
+	places := []string{"config.yaml"}
+	if dir, err := os.UserConfigDir(); err == nil {
+		places = append(places, filepath.Join(dir, "mcp-gateway", "config.yaml"))
+	}
+	for _, path := range places {
+		if _, err := os.Stat(path); err == nil {
+			return path, nil
+		}
+	}
+	return "", usageError{fmt.Errorf("there is no config at %q; name one with --config (config.example.yaml is a start)", places)}
+}
+
+func loadConfig(cmd *cobra.Command, options ...config.Option) (*config.Config, error) {
+	path, err := configPath(cmd)
+	if err != nil {
+		return nil, err
+	}
+	cfg, err := config.Load(path, options...)
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return cfg, nil
+}

@@ -1,0 +1,130 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/api"
+	"github.com/mcpgateway/mcp-gateway/internal/datadir"
+)
+
+const apiTimeout = 30 * time.Second
+
+// remote is a running gateway, as the commands that talk to one see it.
+type remote struct {
+	url, token string
+	asJSON     bool
+
+	// base is the address of the API, and endpoint that of MCP.
+	base, endpoint string
+	client         *http.Client
+}
+
+// remoteCommand gives a command the flags that lead to a gateway, and finds that gateway before run.
+func remoteCommand(cmd *cobra.Command, run func(ctx context.Context, r *remote, args []string) error) *cobra.Command {
+	r := new(remote)
+	cmd.Flags().StringVar(&r.url, "url", "", "the gateway's `URL` (default: $MCP_GATEWAY_URL, else found through the config)")
+	cmd.Flags().StringVar(&r.token, "token", "", "a bearer `TOKEN` (default: $MCP_GATEWAY_TOKEN, else the local gateway's admin token)")
+	cmd.Flags().BoolVar(&r.asJSON, "json", false, "print JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := r.find(cmd); err != nil {
+			return err
+		}
+		return run(cmd.Context(), r, args)
+	}
+	return cmd
+}
+
+func (r *remote) find(cmd *cobra.Command) error {
+	r.url, r.token = cmp.Or(r.url, os.Getenv("MCP_GATEWAY_URL")), cmp.Or(r.token, os.Getenv("MCP_GATEWAY_TOKEN"))
+	// A redirect must not take the token elsewhere.
+	r.client = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+
+	cfg, err := loadConfig(cmd, config.BestEffort())
+	if err != nil && r.url == "" {
+		return usageError{fmt.Errorf("%w\nOr give the gateway's address with --url", err)}
+	}
+	var local string
+	if err == nil {
+		if local, _ = datadir.Read(cfg.DataDir, datadir.URL); local == "" {
+			local = localURL(cfg.Listen, cfg.TLS.Cert != "")
+		}
+	}
+	address := strings.TrimRight(cmp.Or(r.url, local), "/")
+	if !strings.HasPrefix(address, "http://") && !strings.HasPrefix(address, "https://") {
+		return usageError{errors.New("--url must start with http:// or https://")}
+	}
+	r.base, r.endpoint = address, address+"/mcp"
+	if host := strings.Index(address, "//") + len("//"); strings.Contains(address[host:]+"/", "/mcp/") {
+		r.base, r.endpoint = address[:strings.LastIndex(address+"/", "/mcp/")], address
+	}
+	// The local secrets go to the local gateway alone.
+	if strings.Replace(r.base, "//localhost:", "//127.0.0.1:", 1) == local {
+		generated, _ := datadir.Read(cfg.DataDir, datadir.AdminToken)
+		r.token = cmp.Or(r.token, cfg.AdminToken, generated)
+		r.trust(cfg)
+	}
+	return nil
+}
+
+// trust accepts the config's own certificate, which need not name the loopback address.
+func (r *remote) trust(cfg *config.Config) {
+	pair, err := tls.LoadX509KeyPair(cfg.TLS.Cert, cfg.TLS.Key)
+	if err != nil {
+		return
+	}
+	settings := &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: x509.NewCertPool()}
+	if settings.RootCAs.AddCert(pair.Leaf); len(pair.Leaf.DNSNames) > 0 {
+		settings.ServerName = strings.Replace(pair.Leaf.DNSNames[0], "*", "gateway", 1)
+	}
+	r.client.Transport = &http.Transport{TLSClientConfig: settings}
+}
+
+func (r *remote) unreachable(err error) error {
+	return fmt.Errorf("cannot reach the gateway at %s: %w\nStart it with 'gateway serve', or name another with --config or --url", r.base, err)
+}
+
+// api calls /api/v1, decodes the answer into out, and returns it as it came.
+func (r *remote) api(ctx context.Context, method, path string, out any) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, r.base+"/api/v1/"+path, nil)
+	if err != nil {
+		return nil, usageError{err}
+	}
+	if r.token != "" {
+		request.Header.Set("Authorization", "Bearer "+r.token)
+	}
+	response, err := r.client.Do(request)
+	if err != nil {
+		return nil, r.unreachable(errors.Unwrap(err))
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		return nil, r.unreachable(err)
+	}
+	var refusal api.Error
+	switch {
+	case response.StatusCode == http.StatusUnauthorized:
+		return nil, errors.New("the gateway wants its admin token; pass --token, or --config on the gateway's own machine")
+	case response.StatusCode != http.StatusOK && json.Unmarshal(body, &refusal) == nil && refusal.Error != "":
+		return nil, errors.New(refusal.Error)
+	case response.StatusCode != http.StatusOK || json.Unmarshal(body, out) != nil:
+		return nil, fmt.Errorf("%s does not answer as a gateway does: %s %s", r.base, response.Status, oneLine(string(body), 200))
+	}
+	return body, nil
+}

@@ -1,0 +1,230 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway"
+	"github.com/mcpgateway/mcp-gateway/internal/datadir"
+)
+
+const (
+	// drainTimeout fits inside Kubernetes' default grace period of 30 s.
+	drainTimeout = 25 * time.Second
+	// lastWords is how long the calls that the shutdown failed have to say so.
+	lastWords = time.Second
+
+	headerTimeout  = 10 * time.Second
+	idleTimeout    = 2 * time.Minute
+	maxHeaderBytes = 64 << 10
+)
+
+func serveCommand() *cobra.Command {
+	var listen string
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the gateway",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := loadConfig(cmd, config.WithListen(listen))
+			if err != nil {
+				return err
+			}
+			p := &process{load: func() (*config.Config, error) { return config.Load(cfg.Files[0], config.WithListen(listen)) }}
+			return p.serve(cfg)
+		},
+	}
+	cmd.Flags().StringVar(&listen, "listen", "", "the `ADDR` to listen on, in place of the config's")
+	return cmd
+}
+
+// process is what serve has besides the gateway: its listeners, its log and its signals.
+type process struct {
+	load        func() (*config.Config, error)
+	log         *slog.Logger
+	level       slog.LevelVar
+	certificate atomic.Pointer[tls.Certificate]
+	gateway     *gateway.Gateway
+}
+
+func (p *process) serve(cfg *config.Config) error {
+	stop, hangUp := make(chan os.Signal, 2), make(chan os.Signal, 1)
+	signal.Notify(stop, os.Interrupt, syscall.SIGTERM)
+	signal.Notify(hangUp, syscall.SIGHUP)
+
+	certificate, err := loadCertificate(cfg)
+	if err != nil {
+		return usageError{err}
+	}
+	p.adopt(cfg, certificate)
+	p.log = newLogger(cfg.Log.Format, &p.level)
+	changes := newWatcher(cfg.Files)
+	if p.gateway, err = gateway.New(cfg, gateway.WithLogger(p.log)); err != nil {
+		return err
+	}
+
+	failed := make(chan error, 2)
+	ops, opsURL, err := p.listen("ops_listen", cfg.OpsListen, p.gateway.OpsHandler(), false, failed)
+	if err != nil {
+		return errors.Join(err, p.gateway.Close())
+	}
+	defer ops.Close()
+	front, url, err := p.listen("listen", cfg.Listen, p.gateway, certificate != nil, failed)
+	if err != nil {
+		return errors.Join(err, p.gateway.Close())
+	}
+	if err := datadir.Write(cfg.DataDir, datadir.URL, url); err != nil {
+		p.log.Warn("commands will need --url to find this gateway", "cause", err)
+	}
+	p.log.Info("listening", "url", url+"/mcp", "ops_url", opsURL, "data_dir", cfg.DataDir)
+	printWelcome(cfg, url, opsURL)
+
+	poll := time.NewTicker(pollInterval)
+	defer poll.Stop()
+	for {
+		select {
+		case <-hangUp:
+			p.reload(changes)
+			continue
+		case <-poll.C:
+			if changes.due(p.load) {
+				p.reload(changes)
+			}
+			continue
+		case <-stop:
+		case err = <-failed:
+		}
+		_ = os.Remove(filepath.Join(cfg.DataDir, datadir.URL))
+		return errors.Join(err, p.shutDown(front, stop))
+	}
+}
+
+func newLogger(format string, level slog.Leveler) *slog.Logger {
+	options := &slog.HandlerOptions{Level: level}
+	if format == "text" || (format == "auto" && isTerminal(os.Stderr)) {
+		return slog.New(slog.NewTextHandler(os.Stderr, options))
+	}
+	return slog.New(slog.NewJSONHandler(os.Stderr, options))
+}
+
+// loadCertificate returns nil if the config has no TLS.
+func loadCertificate(cfg *config.Config) (*tls.Certificate, error) {
+	if cfg.TLS.Cert == "" {
+		return nil, nil
+	}
+	certificate, err := tls.LoadX509KeyPair(cfg.TLS.Cert, cfg.TLS.Key)
+	if err != nil {
+		return nil, fmt.Errorf("%s: tls: %w; cert and key must be PEM files that belong together", cfg.Files[0], err)
+	}
+	return &certificate, nil
+}
+
+func (p *process) adopt(cfg *config.Config, certificate *tls.Certificate) {
+	_ = p.level.UnmarshalText([]byte(cfg.Log.Level)) // Load has checked it
+	if certificate != nil {
+		p.certificate.Store(certificate)
+	}
+}
+
+func (p *process) reload(changes *watcher) {
+	var cfg *config.Config
+	var certificate *tls.Certificate
+	err := p.gateway.Reload(func() (_ *config.Config, err error) {
+		if cfg, err = changes.load(p.load); err == nil {
+			certificate, err = loadCertificate(cfg)
+		}
+		return cfg, err
+	})
+	if err == nil {
+		p.adopt(cfg, certificate)
+	}
+}
+
+// listen serves in the background, and returns the URL by which this machine reaches the listener.
+func (p *process) listen(key, address string, handler http.Handler, secure bool, failed chan<- error) (*http.Server, string, error) {
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
+	if err != nil {
+		return nil, "", fmt.Errorf("%w; stop what is using that address, or set %s to another", err, key)
+	}
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+		ErrorLog: slog.NewLogLogger(p.log.Handler(), slog.LevelWarn),
+	}
+	run := func() error { return server.Serve(listener) }
+	if secure {
+		server.TLSConfig = &tls.Config{
+			MinVersion:     tls.VersionTLS12,
+			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return p.certificate.Load(), nil },
+		}
+		run = func() error { return server.ServeTLS(listener, "", "") }
+	}
+	go func() { failed <- run() }()
+	return server, localURL(listener.Addr().String(), secure), nil
+}
+
+func localURL(address string, secure bool) string {
+	host, port, _ := net.SplitHostPort(address)
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	if secure {
+		return "https://" + net.JoinHostPort(host, port)
+	}
+	return "http://" + net.JoinHostPort(host, port)
+}
+
+func printWelcome(cfg *config.Config, url, opsURL string) {
+	if cfg.PublicURL != "" {
+		url = cfg.PublicURL
+	}
+	var flag, headers string
+	if !cfg.Auth.Anonymous {
+		flag, headers = ` --header "Authorization: Bearer KEY"`, `, "headers": {"Authorization": "Bearer KEY"}`
+	}
+	fmt.Printf(`MCP Gateway is at %[1]s/mcp, with %[2]s.
+
+  Claude Code:    claude mcp add --transport http gateway %[1]s/mcp%[3]s
+  Other clients:  {"mcpServers": {"gateway": {"type": "http", "url": "%[1]s/mcp"%[4]s}}}
+  Metrics:        %[5]s/metrics
+
+`, url, plural(len(cfg.Servers), "server"), flag, headers, opsURL)
+}
+
+// shutDown lets calls finish, until the time is up or a second signal comes.
+func (p *process) shutDown(front *http.Server, stop <-chan os.Signal) error {
+	p.log.Info("shutting down: calls under way may finish", "at_most", drainTimeout.String())
+	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+	defer cancel()
+	go func() {
+		select {
+		case <-stop:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	front.SetKeepAlivesEnabled(false)
+	p.gateway.Drain(ctx)
+	_ = front.Shutdown(ctx) // what is left is failed next
+	err := p.gateway.Close()
+
+	last, cancelLast := context.WithTimeout(context.Background(), lastWords)
+	defer cancelLast()
+	_ = front.Shutdown(last)
+	_ = front.Close()
+	p.log.Info("stopped")
+	return err
+}

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpgateway/mcp-gateway/internal/api"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+)
+
+// The status shows this many of an upstream's reports and stderr lines; --json has them all.
+const shownLines = 10
+
+func statusCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "status", Short: "Show each server's condition, and what is wrong with any", Args: cobra.NoArgs}
+	return remoteCommand(cmd, func(ctx context.Context, r *remote, _ []string) error {
+		var status api.Status
+		body, err := r.api(ctx, http.MethodGet, "servers", &status)
+		switch {
+		case err != nil:
+			return err
+		case r.asJSON:
+			return printJSON(body)
+		}
+		printStatus(status)
+		return nil
+	})
+}
+
+func printStatus(status api.Status) {
+	if c := status.Config; c.Error != "" {
+		fmt.Printf("The config was refused %s ago, and the one loaded %s ago is still running:\n  %s\n\n",
+			span(time.Since(c.ErrorAt)), span(time.Since(c.LoadedAt)), strings.ReplaceAll(printable(c.Error), "\n", "\n  "))
+	}
+	rows := [][]string{{"SERVER", "STATE", "TRANSPORT", "ERA", "TOOLS", "BREAKER", "CALLS", "SESSIONS"}}
+	for _, s := range status.Servers {
+		era, calls := "-", fmt.Sprintf("%d/%d", s.Pool.InFlight, s.Pool.MaxInFlight)
+		if s.Era != "" {
+			era = s.Era + " (" + s.ProtocolVersion + ")"
+		}
+		if s.Pool.Queued > 0 {
+			calls += fmt.Sprintf(" +%d queued", s.Pool.Queued)
+		}
+		rows = append(rows, []string{
+			oneLine(s.Name, 60), string(s.State), cmp.Or(s.Transport, "-"), era, strconv.Itoa(s.Tools), s.Breaker, calls,
+			fmt.Sprintf("%d/%d", s.Pool.Sessions, s.Pool.MaxSessions),
+		})
+	}
+	printTable(rows)
+	for _, s := range status.Servers {
+		printDetails(s)
+	}
+	for _, warning := range status.Config.Warnings {
+		fmt.Printf("\nwarning: %s\n", printable(warning))
+	}
+}
+
+func printDetails(s api.Server) {
+	var lines []string
+	add := func(format string, args ...any) { lines = append(lines, printable(fmt.Sprintf(format, args...))) }
+	if s.LastError != "" {
+		add("last error, %s ago: %s", span(time.Since(s.LastErrorAt)), s.LastError)
+	}
+	if trying := s.State == relay.Connecting || s.State == relay.Degraded || s.State == relay.Parked; trying && time.Until(s.NextRetry) > 0 {
+		add("next retry in %s; 'gateway reconnect %s' tries now", span(time.Until(s.NextRetry)), s.Name)
+	} else if trying {
+		add("waiting for its handshake, for %s so far", span(min(time.Since(s.Since), time.Since(s.NextRetry))))
+	}
+	if !s.BreakerUntil.IsZero() {
+		add("its breaker refuses calls for %s more", span(time.Until(s.BreakerUntil)))
+	}
+	for _, report := range s.Reports[:min(len(s.Reports), shownLines)] {
+		add("catalog: %s", report)
+	}
+	if more := len(s.Reports) - shownLines; more > 0 {
+		add("catalog: %d more; --json shows them", more)
+	}
+	for _, line := range s.Stderr[max(0, len(s.Stderr)-shownLines):] {
+		add("stderr: %s", line)
+	}
+	if len(lines) > 0 {
+		fmt.Printf("\n%s (%s)\n  %s\n", printable(s.Name), printable(s.Target), strings.Join(lines, "\n  "))
+	}
+}
+
+func span(d time.Duration) string { return max(d, 0).Round(time.Second).String() }

@@ -1,0 +1,43 @@
+# Run this file from a clone, with only Go installed:
+#
+#   go run ./cmd/gateway serve --config config.example.yaml
+#
+# Then copy it to config.yaml and put your own servers in. The gateway reloads
+# the file when you save it. Every key is described in docs/config.md.
+
+listen: 127.0.0.1:8080      # clients connect to /mcp here
+ops_listen: 127.0.0.1:8081  # /healthz, /readyz and /metrics
+
+# The first list waits this many seconds for servers that have never started.
+# The default is 5; the two below have to be compiled first.
+startup_wait: 30
+
+mcp_servers:
+  # Tools are listed as SERVER__TOOL: notes__add, clock__now.
+  notes:
+    command: go
+    args: [run, ./examples/notes]
+    # A child gets only a safe few of the gateway's variables, and those named here.
+    inherit_env: &go [GOROOT, GOPATH, GOCACHE, GOMODCACHE, GOFLAGS, GOPROXY, GOTOOLCHAIN]
+
+  clock:
+    command: go
+    args: [run, ./examples/clock]
+    inherit_env: *go
+
+  # files:
+  #   command: npx
+  #   args: [-y, "@modelcontextprotocol/server-filesystem", ./docs]
+  #   tools:
+  #     exclude: [move_file]
+
+  # tickets:
+  #   url: https://mcp.example.com/mcp
+  #   headers:
+  #     Authorization: Bearer ${TICKETS_TOKEN}
+
+# On loopback, no credential is needed. Anywhere else, give each caller a key:
+#
+# auth:
+#   api_keys:
+#     - {subject: alice, key: "${ALICE_KEY}"}
