@@ -36,10 +36,12 @@ type life struct {
 	// primary is the discovery session, while the state is connected.
 	primary *member
 
-	connects, failures int
-	lastError          string
-	lastErrorAt        time.Time
-	nextRetry          time.Time
+	// attempts numbers the connects that were begun; lastFailed is the latest that did not succeed.
+	attempts, lastFailed int
+	connects             int
+	lastError            string
+	lastErrorAt          time.Time
+	nextRetry            time.Time
 
 	nudgeAt       time.Time
 	nudgeCooldown time.Duration
@@ -118,6 +120,9 @@ func (u *Upstream) supervise(ctx context.Context) {
 // run connects, and tends the connection until it ends.
 func (u *Upstream) run(ctx context.Context, parked bool) (connected bool, _ error) {
 	u.proven.Store(false)
+	u.mu.Lock()
+	u.life.attempts++
+	u.mu.Unlock()
 	// An operator's reconnect does not wait for a handshake that hangs.
 	attempt, abandon := context.WithCancelCause(ctx)
 	watched := make(chan struct{})
@@ -188,7 +193,7 @@ func (u *Upstream) startAfresh(budget *retryBudget) {
 func (u *Upstream) enterAfter(connected bool, state relay.State, err error, due time.Time) {
 	if !connected && err != nil {
 		u.mu.Lock()
-		u.life.failures++
+		u.life.lastFailed = u.life.attempts
 		u.mu.Unlock()
 	}
 	u.enter(state, err, due)
@@ -258,7 +263,8 @@ func (u *Upstream) awaitPrimary(ctx context.Context, urgent bool) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	l := &u.life
-	failures, patience := l.failures, u.server.ConnectTimeout
+	// An attempt that began before the call came says nothing of the upstream as it is now.
+	earlier, patience := l.attempts, u.server.ConnectTimeout
 	// A child's restart is worth several attempts; a URL that fails one is down.
 	restarting := l.connects > 0 && u.server.IsChild()
 	if l.connects > 0 {
@@ -270,7 +276,7 @@ func (u *Upstream) awaitPrimary(ctx context.Context, urgent bool) error {
 		if err := u.refuseIfDown(); err != nil {
 			return err
 		}
-		switch failed := l.failures > failures; {
+		switch failed := l.lastFailed > earlier; {
 		case l.state == relay.Connected && l.primary.usable():
 			return nil
 		case failed && !restarting:

@@ -40,6 +40,9 @@ func (r *LineReader) Next() (*Buffer, error) {
 	return line, refused
 }
 
+// Ended reports whether the source has ended, and so whether the last line may be cut short.
+func (r *LineReader) Ended() bool { return r.err != nil && len(r.unread) == 0 }
+
 // appendLine appends one line to dst. If dst would pass a limit, only its two
 // ends are kept, and refused says why.
 func (r *LineReader) appendLine(dst *Buffer) (refused, err error) {

@@ -3,6 +3,7 @@ package transport
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"io"
 	"sync/atomic"
 
@@ -64,7 +65,7 @@ func (s *Stdio) read(context.Context) {
 		case line == nil:
 			s.tasks.Cancel(s.process.Ending())
 			return
-		case len(bytes.TrimSpace(line.B)) == 0:
+		case len(bytes.TrimSpace(line.B)) == 0, lines.Ended() && !json.Valid(line.B):
 			line.Release()
 		default:
 			s.receive(line, err)

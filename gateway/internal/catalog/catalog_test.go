@@ -1,0 +1,61 @@
+package catalog
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+func source(name, prefix, trust string, tools ...string) Source {
+	s := Source{Name: name, Server: config.Server{Prefix: prefix, Trust: trust}, Lists: new(relay.Lists)}
+	for _, tool := range tools {
+		s.Lists.Items[relay.Tools] = append(s.Lists.Items[relay.Tools], []byte(`{"name":"`+tool+`","inputSchema":{"type":"object"}}`))
+	}
+	return s
+}
+
+func TestCollisionsResolveTheSameWayInAnyOrder(t *testing.T) {
+	sources := []Source{source("a", "", "untrusted", "z__t", "x_y"), source("b", "", "full", "x.y"), source("z", "z", "full", "t")}
+	for range len(sources) {
+		sources = append(sources[1:], sources[0])
+		c := NewBuilder(&config.Config{Naming: config.Naming{Separator: "__", MaxLength: 48}}).Build(sources)
+		var got []string
+		for _, e := range c.entries[relay.Tools] {
+			got = append(got, e.Server+":"+e.Name)
+		}
+		// Users' allow-lists hold these names, hashes included.
+		if want := []string{"b:x_y", "z:z__t", "a:z__t_13e9ee", "a:x_y_7cd0d1"}; !slices.Equal(got, want) {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+	}
+}
+
+func TestPrefixesBecomeDistinctLegalSchemes(t *testing.T) {
+	servers := map[string]config.Server{}
+	for _, name := range []string{"my_db", "my-db", "1p", "c++"} {
+		servers[name] = config.Server{Prefix: name}
+	}
+	got := assignSchemes(servers)
+	if got["my-db"] != "my-db" || got["my_db"] != "my-db-"+shortHash("my_db") || got["1p"] != "s1p" || got["c++"] != "c--" {
+		t.Errorf("%v", got)
+	}
+}
+
+// The verdicts are those of Ajv 8 as the TypeScript SDK sets it up.
+func TestOutputSchemasThatOldValidatorsRefuseAreKnown(t *testing.T) {
+	for property, ok := range map[string]bool{
+		`{"$ref":"#/$defs/a~1b"}`: true, `{"$ref":"#"}`: true, `{"$ref":"#/$defs/none"}`: false, `{"$ref":"https://example.com/s"}`: false,
+		`{"type":["string","null"]}`: true, `{"type":"text"}`: false, `{"nullable":true}`: false, `{"required":true}`: false,
+		`{"exclusiveMinimum":true}`: false, `{"enum":[]}`: false, `{"id":"x"}`: false, `{"properties":{"id":{},"type":{}}}`: true,
+		`{"default":{"type":7}}`: true, `{"format":"unheard-of"}`: true,
+		`{"pattern":"^(?!\\.)[\\w\\-.\\u00e9]{2,5000}\\/(?<n>a)$"}`: true,
+		`{"pattern":"(?i)a"}`: false, `{"pattern":"\\_"}`: false, `{"pattern":"[\\w-.]"}`: false, `{"pattern":"a{"}`: false, `{"pattern":"("}`: false,
+	} {
+		if err := compiles(wire.Trusted([]byte(`{"$defs":{"a/b":{}},"properties":{"p":` + property + `}}`))); (err == nil) != ok {
+			t.Errorf("%s: %v", property, err)
+		}
+	}
+}
