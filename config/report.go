@@ -92,8 +92,8 @@ func (r *reader) fail(path keyPath, format string, args ...any) {
 	}
 }
 
-func (r *reader) warn(path keyPath, format string, args ...any) {
-	r.warnings = append(r.warnings, r.remark(path, format, args...))
+func (r *reader) warn(path keyPath, text string) {
+	r.warnings = append(r.warnings, r.remark(path, "%s", text))
 }
 
 // failServer keeps one upstream from running; outside any it is a mistake like another.

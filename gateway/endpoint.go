@@ -22,8 +22,8 @@ const (
 )
 
 // refuse answers a request whose id is not known.
-func refuse(w http.ResponseWriter, status, code int, format string, args ...any) {
-	stream.New(w, stream.Accepts{JSON: true}).Finish(status, wire.AppendError(nil, nil, wire.Errorf(code, format, args...)))
+func refuse(w http.ResponseWriter, status int, format string, args ...any) {
+	stream.New(w, stream.Accepts{JSON: true}).Finish(status, wire.AppendError(nil, nil, wire.Errorf(mcp.INVALID_REQUEST, format, args...)))
 }
 
 func challenge(w http.ResponseWriter, err error) {
@@ -40,7 +40,7 @@ func (g *Gateway) serveMCP(w http.ResponseWriter, r *http.Request) {
 	caller, err := s.auth.Authenticate(r.Header)
 	if err != nil {
 		challenge(w, err)
-		refuse(w, http.StatusUnauthorized, mcp.INVALID_REQUEST, "%v", err)
+		refuse(w, http.StatusUnauthorized, "%v", err)
 		return
 	}
 	accepts := stream.ParseAccept(r.Header["Accept"])
@@ -53,14 +53,14 @@ func (g *Gateway) serveMCP(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodPost && (accepts.JSON || accepts.Events):
 		x.post()
 	case r.Method == http.MethodPost:
-		refuse(w, http.StatusNotAcceptable, mcp.INVALID_REQUEST, "Accept must allow application/json or text/event-stream")
+		refuse(w, http.StatusNotAcceptable, "Accept must allow application/json or text/event-stream")
 	case r.Method == http.MethodGet && old:
 		x.respond(x.inSession(x.listenOld))
 	case r.Method == http.MethodDelete && old:
 		x.respond(x.inSession(x.endSession))
 	default:
 		w.Header().Set("Allow", "POST, GET, DELETE")
-		refuse(w, http.StatusMethodNotAllowed, mcp.INVALID_REQUEST, "this is an MCP endpoint: it takes POST, and GET or DELETE with the %s of a session", mcp.HeaderSessionID)
+		refuse(w, http.StatusMethodNotAllowed, "this is an MCP endpoint: it takes POST, and GET or DELETE with the %s of a session", mcp.HeaderSessionID)
 	}
 }
 

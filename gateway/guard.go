@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mark3labs/mcp-go/mcp"
-
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/glob"
 )
@@ -82,7 +80,7 @@ func (g *Gateway) checkHostAndOrigin(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		gd := g.current.Load().guard
 		if !gd.knowsHost(r.Host) {
-			refuse(w, http.StatusForbidden, mcp.INVALID_REQUEST, "the Host %q is not this gateway's; add it to allowed_hosts, or set public_url", r.Host)
+			refuse(w, http.StatusForbidden, "the Host %q is not this gateway's; add it to allowed_hosts, or set public_url", r.Host)
 			return
 		}
 		origin := strings.ToLower(r.Header.Get("Origin"))
@@ -93,7 +91,7 @@ func (g *Gateway) checkHostAndOrigin(next http.Handler) http.Handler {
 				return
 			}
 		case !gd.ownOrigin(origin, r.Host):
-			refuse(w, http.StatusForbidden, mcp.INVALID_REQUEST, "the Origin %q is not allowed; add it to allowed_origins", origin)
+			refuse(w, http.StatusForbidden, "the Origin %q is not allowed; add it to allowed_origins", origin)
 			return
 		}
 		next.ServeHTTP(w, r)

@@ -61,7 +61,9 @@ func (x *exchange) inputRequired(body wire.Value, state requestState, patience t
 
 func (q question) asInputRequest() []byte {
 	request := wire.Trusted([]byte("{}"))
-	if request.Set("method", wire.String(q.method)); q.params != nil {
+	request.Set("method", wire.String(q.method))
+	// roots/list need not have params, but go-sdk cannot read it without.
+	if request.Object("params"); q.params != nil {
 		request.Set("params", q.params)
 	}
 	return request.Raw()

@@ -14,5 +14,5 @@ func (b *backoff) reset() { b.last = 0 }
 
 func (b *backoff) next() time.Duration {
 	b.last = min(max(2*b.last, time.Second), b.limit)
-	return time.Duration(float64(b.last) * (0.8 + 0.4*rand.Float64())) //nolint:gosec // jitter
+	return time.Duration(float64(b.last) * (0.8 + 0.4*rand.Float64()))
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -182,7 +183,7 @@ func (c *Client) send(ctx context.Context, method, body string, headers []string
 	for name := range c.Header {
 		standard = append(standard, name, c.Header.Get(name))
 	}
-	for pairs := append(standard, headers...); len(pairs) > 0; pairs = pairs[2:] {
+	for pairs := slices.Concat(standard, headers); len(pairs) > 0; pairs = pairs[2:] {
 		if request.Header.Set(pairs[0], pairs[1]); pairs[1] == "" {
 			request.Header.Del(pairs[0])
 		}

@@ -110,7 +110,7 @@ func ReadAll(r io.Reader, length int64, limits Limits) (*Buffer, error) {
 		switch {
 		case len(b.B) > limits.Bytes:
 			err = ErrTooLarge
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			return b, nil
 		case err == nil:
 			err = b.reserve(len(b.B)+1, limits)

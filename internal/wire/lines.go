@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"errors"
 	"io"
 )
 
@@ -33,7 +34,7 @@ func (r *LineReader) Release() { r.window.Release() }
 func (r *LineReader) Next() (*Buffer, error) {
 	line := NewBuffer(0)
 	refused, err := r.appendLine(line)
-	if err != nil && (err != io.EOF || len(line.B) == 0) {
+	if err != nil && (!errors.Is(err, io.EOF) || len(line.B) == 0) {
 		line.Release()
 		return nil, err
 	}

@@ -89,7 +89,7 @@ func NewEndpoint(server config.Server, limits wire.Limits) (*Endpoint, error) {
 }
 
 func clientTLS(server config.Server) (*tls.Config, error) {
-	c := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: server.SSLVerify == "false"} //nolint:gosec // the operator's explicit choice
+	c := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: server.SSLVerify == "false"}
 	if path := server.SSLVerify; path != "true" && path != "false" {
 		bundle, err := os.ReadFile(path)
 		if err != nil {

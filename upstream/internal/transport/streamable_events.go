@@ -45,7 +45,7 @@ func (s *Streamable) readEvents(ctx context.Context, end context.CancelCauseFunc
 		}
 		_ = response.Body.Close()
 		if failure := Details(err); !modern && at.lastID != "" && failure.Reason == fault.Unavailable {
-			if response, err = s.resume(ctx, &at); err == nil { //nolint:bodyclose // closed on the next turn
+			if response, err = s.resume(ctx, &at); err == nil {
 				continue
 			}
 		}

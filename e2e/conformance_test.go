@@ -1,0 +1,58 @@
+//go:build e2e && linux
+
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/mcpgateway/mcp-gateway/internal/mcptest"
+)
+
+// scored returns the scenarios that the suite requires of a revision.
+func scored(t *testing.T, revision string) (required struct{ Server, Client []string }) {
+	must(0, yaml.Unmarshal(must(os.ReadFile(tools+"/node_modules/@modelcontextprotocol/conformance/requirements/"+revision+".yaml"))(t), &required))(t)
+	return required
+}
+
+func conformance(t *testing.T, args ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "conformance", args...)
+	cmd.Dir = t.TempDir()
+	return output(t, cmd)
+}
+
+func TestConformanceOfTheServerSide(t *testing.T) {
+	for revision, want := range map[string]int{mcptest.Legacy: 30, mcptest.Modern: 37} {
+		t.Run(revision, func(t *testing.T) {
+			stateless := map[bool]string{true: "-stateless", false: "-stateless=false"}[revision == mcptest.Modern]
+			g := serve(t, "mcp_servers: {reference: {url: %s, prefix: ''}}", listening(t, "everything-server", "-http=127.0.0.1:PORT", stateless))
+			summary, passed := conformance(t, "server", "--url", g.URL, "--requirements", revision), 0
+			for _, scenario := range scored(t, revision).Server {
+				if regexp.MustCompile(`✓ ` + scenario + `: \d+ passed, 0 failed`).MatchString(summary) {
+					passed++
+				}
+			}
+			if passed != want {
+				t.Errorf("%d of %d scenarios passed:\n%s", passed, want, summary[strings.LastIndex(summary, "SUMMARY")+1:])
+			}
+		})
+	}
+}
+
+func TestConformanceOfTheClientSide(t *testing.T) {
+	for _, revision := range []string{mcptest.Legacy, mcptest.Modern} {
+		for _, scenario := range scored(t, revision).Client {
+			if !strings.HasPrefix(scenario, "auth/") {
+				t.Run(revision+"/"+scenario, func(t *testing.T) {
+					conformance(t, "client", "--command", built+"/driver", "--scenario", scenario, "--spec-version", revision)
+				})
+			}
+		}
+	}
+}
