@@ -1,72 +1,123 @@
-// Package auth establishes who is calling. It knows credentials, and nothing of
-// MCP. Its API is made of internal types, because it serves the gateway package.
+// Package auth establishes who is calling, what they may use, and which
+// credentials go upstream for them. It knows nothing of MCP's messages. Its API
+// is made of internal types, because it serves the gateway package.
 package auth
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"net/http"
+	"reflect"
 	"strings"
 
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
 )
 
-// Why a request has no caller.
+// Why a request has no caller. Any other error says what is wrong with its credential.
 var (
-	ErrNoCredential  = errors.New("this gateway needs a credential; send it as Authorization: Bearer")
-	ErrBadCredential = errors.New("the credential is not valid")
+	ErrNoCredential = errors.New("this gateway needs a credential; send it as Authorization: Bearer")
+	// ErrIssuerDown is no fault of the credential, and the client should keep it.
+	ErrIssuerDown = errors.New("the token cannot be checked, because its issuer is not reachable; retry later")
+
+	errBadCredential = errors.New("the credential is not valid")
 )
 
 // Authenticator holds the credentials of one config.
 type Authenticator struct {
+	settings config.Auth
 	// byDigest is looked up by a hash, so the time that takes tells nothing of any key.
 	byDigest  map[[sha256.Size]byte]*identity.Caller
+	issuers   map[string]*issuer
 	anonymous *identity.Caller
-	enabled   bool
 }
 
-// New returns an Authenticator that also knows the admin token.
-func New(settings config.Auth, adminToken string) *Authenticator {
-	a := &Authenticator{byDigest: map[[sha256.Size]byte]*identity.Caller{}, enabled: settings.Enabled()}
+// New returns an Authenticator that also knows the admin token. Issuers that
+// the previous one had, if there is one, keep their keys and verified tokens.
+func New(settings config.Auth, adminToken string, previous *Authenticator) *Authenticator {
+	a := &Authenticator{settings: settings, byDigest: map[[sha256.Size]byte]*identity.Caller{}, issuers: map[string]*issuer{}}
 	if settings.Anonymous {
-		a.anonymous = identity.New(identity.Anonymous, identity.Anonymous, nil)
+		a.anonymous = identity.New(identity.Anonymous, identity.Anonymous)
 	}
 	for _, key := range settings.APIKeys {
 		if digest, err := hex.DecodeString(key.KeySHA256); err == nil && len(digest) == sha256.Size {
-			a.byDigest[[sha256.Size]byte(digest)] = identity.New(identity.APIKey, key.Subject, key.Groups)
+			caller := identity.New(identity.APIKey, key.Subject)
+			caller.Groups, caller.Email, caller.Digest = key.Groups, key.Email, [sha256.Size]byte(digest)
+			a.byDigest[caller.Digest] = caller
 		}
 	}
-	a.byDigest[sha256.Sum256([]byte(adminToken))] = identity.New(identity.Admin, identity.Admin, nil)
+	admin := identity.New(identity.Admin, identity.Gateway)
+	admin.Digest = sha256.Sum256([]byte(adminToken))
+	a.byDigest[admin.Digest] = admin
+
+	for _, entry := range settings.OIDC {
+		if a.issuers[entry.Issuer] = newIssuer(entry); previous != nil {
+			if old := previous.issuers[entry.Issuer]; old != nil && reflect.DeepEqual(old.settings, entry) {
+				a.issuers[entry.Issuer] = old
+			}
+		}
+	}
 	return a
 }
 
-// Identify returns the caller whose credential a request carries. It never returns the anonymous one.
-func (a *Authenticator) Identify(header http.Header) (*identity.Caller, error) {
+// Identify returns the caller whose credential a request carries, and never the
+// anonymous one. A token may be meant for the whole gateway or for the view in use.
+func (a *Authenticator) Identify(ctx context.Context, header http.Header, view string) (*identity.Caller, error) {
 	values := header["Authorization"]
 	if len(values) == 0 {
 		return nil, ErrNoCredential
 	}
 	scheme, token, _ := strings.Cut(values[0], " ")
 	if token = strings.TrimSpace(token); len(values) > 1 || token == "" || !strings.EqualFold(scheme, "Bearer") {
-		return nil, ErrBadCredential
+		return nil, errBadCredential
 	}
-	if caller := a.byDigest[sha256.Sum256([]byte(token))]; caller != nil {
+	digest := sha256.Sum256([]byte(token))
+	if caller := a.byDigest[digest]; caller != nil {
 		return caller, nil
 	}
-	return nil, ErrBadCredential
+	key := tokenKey{digest, view}
+	for _, is := range a.issuers {
+		if caller := is.remembered(key); caller != nil {
+			return caller, nil
+		}
+	}
+	claims := unverifiedClaims(token)
+	if is := a.issuers[claims.Issuer]; is != nil {
+		return is.accept(ctx, token, claims, key)
+	}
+	return nil, errBadCredential
 }
 
 // Authenticate returns the caller of an MCP request. A wrong credential is
 // refused even where none is needed, unless the gateway takes none at all.
-func (a *Authenticator) Authenticate(header http.Header) (*identity.Caller, error) {
-	if !a.enabled {
+func (a *Authenticator) Authenticate(ctx context.Context, header http.Header, view string) (*identity.Caller, error) {
+	if !a.settings.Enabled() {
 		return a.anonymous, nil
 	}
-	caller, err := a.Identify(header)
+	caller, err := a.Identify(ctx, header, view)
 	if errors.Is(err, ErrNoCredential) && a.anonymous != nil {
 		return a.anonymous, nil
 	}
 	return caller, err
+}
+
+// Again returns a caller from earlier as this config knows them, or nil if it no longer does. It asks no issuer.
+func (a *Authenticator) Again(caller *identity.Caller, view string) *identity.Caller {
+	now := a.byDigest[caller.Digest]
+	if is := a.issuers[caller.Source]; is != nil && is.meantFor(unverifiedClaims(caller.Token).Audience, view) {
+		now, _ = is.callerOf(caller.Claims, caller.Token, caller.Expiry)
+	} else if caller.Source == identity.Anonymous {
+		now = a.anonymous
+	}
+	if now == nil || now.ID() != caller.ID() {
+		return nil
+	}
+	return now
+}
+
+// IsAdmin reports whether the caller may use the API.
+func (a *Authenticator) IsAdmin(caller *identity.Caller) bool {
+	return caller.Source == identity.Admin || caller.Among(a.settings.Admins)
 }

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/mcpgateway/mcp-gateway/internal/identity"
 )
 
 const minSecretKey = 32
@@ -27,6 +29,8 @@ func (r *reader) finish(cfg *Config) {
 	}
 	r.checkReach(cfg)
 	r.checkAuth(cfg)
+	r.checkIssuers(cfg)
+	r.checkPolicy(cfg)
 	for i, key := range cfg.SecretKeys {
 		if len(key) < minSecretKey {
 			r.fail(keyPath{"secret_keys", strconv.Itoa(i)}, "needs at least %d characters; try: openssl rand -hex 32", minSecretKey)
@@ -97,10 +101,10 @@ func (r *reader) checkReach(cfg *Config) {
 func (r *reader) checkAuth(cfg *Config) {
 	at := keyPath{"auth"}
 	r.checkAPIKeys(cfg.Auth.APIKeys, at.with("api_keys"))
-	if cfg.Auth.Anonymous || len(cfg.Auth.APIKeys) > 0 {
+	if cfg.Auth.Anonymous || len(cfg.Auth.APIKeys)+len(cfg.Auth.OIDC) > 0 {
 		return
 	}
-	const remedy = "add auth.api_keys, or set auth.anonymous: true to let anyone who can reach it call every tool"
+	const remedy = "add auth.api_keys or auth.oidc, or set auth.anonymous: true to let anyone who can reach it call every tool"
 	switch {
 	case cfg.PublicURL != "":
 		r.fail(keyPath{"public_url"}, "a public gateway needs authentication; %s", remedy)
@@ -120,8 +124,8 @@ func (r *reader) checkAPIKeys(keys []APIKey, list keyPath) {
 		switch {
 		case key.Subject == "" || strings.ContainsFunc(key.Subject, unicode.IsControl):
 			r.fail(at.with("subject"), "must name the key's user")
-		case key.Subject == "mcp-gateway":
-			r.fail(at.with("subject"), "mcp-gateway is reserved for the gateway's own requests; choose another")
+		case key.Subject == identity.Gateway, key.Subject == identity.Anonymous:
+			r.fail(at.with("subject"), "%s is reserved; choose another", key.Subject)
 		}
 		digest := strings.ToLower(key.KeySHA256)
 		if (key.Key == "") == (digest == "") {

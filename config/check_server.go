@@ -41,6 +41,8 @@ func (r *reader) finishServer(cfg *Config, name string, s *Server) {
 	if !r.written(at.with("prefix")) {
 		s.Prefix = name
 	}
+	r.finishOAuth(s, at)
+	r.checkIdentity(s, at)
 	s.KeepaliveInterval = max(s.KeepaliveInterval, minKeepalive)
 	s.IdleTimeout = cmp.Or(s.IdleTimeout, s.Lifecycle.IdleTimeout)
 	s.MaxLifetime = cmp.Or(s.MaxLifetime, s.Lifecycle.MaxLifetime)

@@ -41,6 +41,11 @@ type Config struct {
 	MalwareCheck     MalwareCheck     `koanf:"malware_check"`
 	SamplingProvider SamplingProvider `koanf:"sampling_provider"`
 
+	// Rules, unless nil, deny whatever they do not allow.
+	Rules      []Rule          `koanf:"rules"`
+	RateLimits []RateLimit     `koanf:"rate_limits"`
+	Views      map[string]View `koanf:"views"`
+
 	// Servers are the upstreams, by name.
 	Servers map[string]Server `koanf:"mcp_servers"`
 
@@ -88,25 +93,6 @@ type Limits struct {
 	HeldCalls int `koanf:"held_calls" default:"1000" min:"1"`
 	// Subscriptions bounds the resources and tasks that one session or stream follows.
 	Subscriptions int `koanf:"subscriptions" default:"1000" min:"1"`
-}
-
-// Auth says who may call.
-type Auth struct {
-	// Anonymous admits requests with no credential. It is implied on loopback
-	// when there is no other way to sign in and no PublicURL.
-	Anonymous bool     `koanf:"anonymous"`
-	APIKeys   []APIKey `koanf:"api_keys"`
-}
-
-// Enabled reports whether callers can be told apart.
-func (a Auth) Enabled() bool { return !a.Anonymous || len(a.APIKeys) > 0 }
-
-// APIKey is one caller's bearer token, given as Key or as its digest.
-type APIKey struct {
-	Subject   string   `koanf:"subject"`
-	Key       string   `koanf:"key" secret:"true"`
-	KeySHA256 string   `koanf:"key_sha256"`
-	Groups    []string `koanf:"groups"`
 }
 
 // MalwareCheck looks up the package behind npx, uvx or pipx run before it is started.

@@ -20,9 +20,9 @@ const maxValues = 1 << 20
 // unsupported are keys of features that this version lacks. They are refused by
 // name, since ignoring one would leave a guard silently off.
 var unsupported = map[reflect.Type][]string{
-	reflect.TypeFor[Config]():   {"store", "audit", "rules", "rate_limits", "views", "approval_webhook"},
-	reflect.TypeFor[Auth]():     {"oidc", "admins", "console_login"},
-	reflect.TypeFor[Server]():   {"identity_header", "auth", "oauth", "catalog", "forward_headers", "approval", "pin"},
+	reflect.TypeFor[Config]():   {"store", "audit", "approval_webhook"},
+	reflect.TypeFor[View]():     {"search", "utility_tools", "schemas"},
+	reflect.TypeFor[Server]():   {"approval", "pin"},
 	reflect.TypeFor[Override](): {"approval"},
 }
 
@@ -111,7 +111,9 @@ func (r *reader) section(n *yaml.Node, section reflect.Type, at keyPath) tree {
 			value, ok = r.value(n, field.Type, field.Tag, path)
 		}
 		if text, has := field.Tag.Lookup("default"); has && !ok {
-			value, ok = r.convert(text, field.Type, field.Tag, path)
+			if value, ok = []string{text}, true; field.Type.Kind() != reflect.Slice {
+				value, ok = r.convert(text, field.Type, field.Tag, path)
+			}
 		}
 		if ok {
 			out[name] = value

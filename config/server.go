@@ -27,6 +27,15 @@ type Server struct {
 	// StrictRedirectHeaders is accepted and changes nothing: the gateway is always strict.
 	StrictRedirectHeaders bool `koanf:"strict_redirect_headers"`
 
+	// IdentityHeader and ForwardHeaders are set for each request. A same-named entry of Headers wins.
+	IdentityHeader []IdentityHeader `koanf:"identity_header"`
+	ForwardHeaders []string         `koanf:"forward_headers"`
+	// Auth is "oauth" if the gateway gets tokens for the upstream.
+	Auth  string `koanf:"auth" enum:"oauth,none"`
+	OAuth OAuth  `koanf:"oauth"`
+	// Catalog says whether lists are fetched once, or for each user.
+	Catalog string `koanf:"catalog" enum:"shared,user"`
+
 	Protocol          string        `koanf:"protocol" default:"auto" enum:"auto,modern,legacy,stateless=modern,handshake=legacy"`
 	Enabled           bool          `koanf:"enabled" default:"true"`
 	Lazy              bool          `koanf:"lazy"`

@@ -62,10 +62,11 @@ type failureData struct {
 	Reason       fault.Reason `json:"reason"`
 	Server       string       `json:"server,omitempty"`
 	RetryAfterMs int64        `json:"retryAfterMs,omitempty"`
+	URL          string       `json:"url,omitempty"`
 }
 
 func dataOf(failure *fault.Error, server string) []byte {
-	return wire.Encode(failureData{failure.Reason, server, failure.RetryAfter.Milliseconds()})
+	return wire.Encode(failureData{failure.Reason, server, failure.RetryAfter.Milliseconds(), failure.URL})
 }
 
 // refused is a failure that comes before the message is understood.
@@ -87,6 +88,8 @@ func (x *exchange) fail(err error) answer {
 	}
 	failure, ok := errors.AsType[*fault.Error](err)
 	switch {
+	case ok && failure.Reason == fault.LoginRequired && failure.URL == "" && x.target.server.cfg.OAuth.PerUser:
+		return x.askToConnect(failure)
 	case ok:
 	case errors.Is(err, relay.ErrReplaced):
 		failure = fault.New(fault.Unavailable, "The gateway is restarting. Nothing was sent. Retry in a few seconds.").After(time.Second)
@@ -194,7 +197,7 @@ func (x *exchange) record(a answer, took time.Duration) {
 		}
 	}
 	if ctx := context.Background(); x.g.log.Enabled(ctx, level) {
-		x.g.log.Log(ctx, level, "request", "method", method, "server", server, "tool", tool, "caller", x.caller.Subject,
+		x.g.log.Log(ctx, level, "request", "method", method, "server", server, "tool", tool, "caller", x.caller.Name,
 			"outcome", outcome, "took", took.Round(time.Microsecond).String(), "cause", cause)
 	}
 }

@@ -24,38 +24,65 @@ func writeJSON(w http.ResponseWriter, status int, body any) {
 }
 
 func (g *Gateway) apiRoutes(router chi.Router) {
-	router.Use(g.requireAdmin)
-	router.Get("/servers", g.listServers)
-	router.Post("/servers/{name}/reconnect", g.reconnectServer)
+	router.Get("/servers", g.forAdmins(g.listServers))
+	router.Post("/servers/{name}/reconnect", g.forAdmins(g.reconnectServer))
+	router.Get("/servers/{name}/login", g.forAccount(g.showLogin))
+	router.Post("/servers/{name}/login", g.forAccount(g.logIn))
+	router.Post("/servers/{name}/logout", g.forAccount(g.logOut))
 }
 
-func (g *Gateway) requireAdmin(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		caller, err := g.current.Load().auth.Identify(r.Header)
-		switch {
-		case err != nil:
-			challenge(w, err)
-			writeJSON(w, http.StatusUnauthorized, api.Error{Error: err.Error()})
-		case caller.Source != identity.Admin:
-			writeJSON(w, http.StatusForbidden, api.Error{Error: "this takes the admin token"})
+// apiCaller returns nil if it has refused the request. The API is never anonymous.
+func (g *Gateway) apiCaller(w http.ResponseWriter, r *http.Request) *identity.Caller {
+	caller, err := g.current.Load().auth.Identify(r.Context(), r.Header, "")
+	if err != nil {
+		status, message := g.challenge(w, r, err)
+		writeJSON(w, status, api.Error{Error: message})
+	}
+	return caller
+}
+
+const adminsOnly = "this takes the admin token, or a caller in auth.admins"
+
+func (g *Gateway) forAdmins(next http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		switch caller := g.apiCaller(w, r); {
+		case caller == nil:
+		case !g.current.Load().auth.IsAdmin(caller):
+			writeJSON(w, http.StatusForbidden, api.Error{Error: adminsOnly})
 		default:
-			next.ServeHTTP(w, r)
+			next(w, r)
 		}
-	})
+	}
 }
 
 func (g *Gateway) listServers(w http.ResponseWriter, _ *http.Request) {
 	s := g.current.Load()
 	status := api.Status{Version: version.String(), Ready: g.isReady(), Config: *g.reloads.Load(), Servers: []api.Server{}}
 	for _, name := range slices.Sorted(maps.Keys(s.upstreams)) {
-		status.Servers = append(status.Servers, s.describe(name))
+		status.Servers = append(status.Servers, g.describe(s, name))
 	}
 	writeJSON(w, http.StatusOK, status)
 }
 
-func (s *snapshot) describe(name string) api.Server {
+func (g *Gateway) describe(s *snapshot, name string) api.Server {
+	var users map[relay.State]int
+	if slices.Contains(s.perUser, name) {
+		users = map[relay.State]int{}
+	}
+	health := s.upstreams[name].Health()
+	for _, instance := range g.users.instances(name) {
+		h := instance.Health()
+		if users != nil {
+			users[h.State]++
+		}
+		health.Pool.InFlight += h.Pool.InFlight
+		if h.State != relay.LoginRequired && h.LastErrorAt.After(health.LastErrorAt) {
+			health.LastError, health.LastErrorAt = h.LastError, h.LastErrorAt
+		}
+	}
 	return api.Server{
-		Name: name, Health: s.upstreams[name].Health(), Reports: s.catalog.Reports(name),
+		Users: users,
+		Name:  name, Health: health, Reports: s.catalog.Reports(name),
 		Tools: s.catalog.Count(name, relay.Tools), Prompts: s.catalog.Count(name, relay.Prompts),
 		Resources: s.catalog.Count(name, relay.Resources) + s.catalog.Count(name, relay.Templates),
 	}
@@ -81,8 +108,10 @@ func (g *Gateway) reconnectServer(w http.ResponseWriter, r *http.Request) {
 	case u.cfg.Problem != "":
 		writeJSON(w, http.StatusConflict, api.Error{Error: name + " cannot run until its config is fixed: " + u.cfg.Problem})
 	default:
-		before := s.describe(name)
-		u.Reconnect()
+		before := g.describe(s, name)
+		for _, instance := range append(g.users.instances(name), u) {
+			instance.Reconnect()
+		}
 		writeJSON(w, http.StatusOK, before)
 	}
 }

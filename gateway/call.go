@@ -3,6 +3,8 @@ package gateway
 import (
 	"errors"
 
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
@@ -35,7 +37,13 @@ func (x *exchange) call() answer {
 	if x.target, err = x.route(kind, named.Text()); err != nil {
 		return x.fail(err)
 	}
+	if err := x.authorize(); err != nil {
+		return x.fail(err)
+	}
 	if x.target.entry != nil {
+		if x.target.entry.Connect {
+			return x.connect()
+		}
 		if err := x.checkHeaderParams(x.target.entry.HeaderParams); err != nil {
 			return x.fail(err)
 		}
@@ -47,6 +55,9 @@ func (x *exchange) call() answer {
 	params.Delete("task") // the experimental tasks are not declared, so the call runs as a plain one
 
 	held, err := x.resume()
+	if err == nil && held == nil && x.runsSomething() {
+		err = x.g.limiter.Take(x.caller, x.target.server.name, x.target.kind, x.target.own)
+	}
 	for round := 1; err == nil; round++ {
 		var reply relay.Reply
 		var asked *answer
@@ -70,6 +81,23 @@ func (x *exchange) call() answer {
 	return x.fail(err)
 }
 
+// runsSomething tells a call, a prompt or a read from a request that only refers to one.
+func (x *exchange) runsSomething() bool {
+	return mcp.MethodRequiresNameHeader(mcp.MCPMethod(x.message.Method))
+}
+
+// authorize holds the arguments to the rules. Routing has seen to it that the target is visible.
+func (x *exchange) authorize() error {
+	t := x.target
+	if !x.runsSomething() || (t.entry != nil && t.entry.Connect) {
+		return nil
+	}
+	if t.kind == relay.Resources {
+		return x.access.Allows(t.server.name, t.kind, t.own, wire.Value{}) // a read has no arguments, whatever the client adds
+	}
+	return x.access.Allows(t.server.name, t.kind, t.own, x.message.Params.Get("arguments"))
+}
+
 // send makes one round trip to the upstream, or goes on with one that is held.
 // It returns an answer if the upstream has a question for a new client first.
 func (x *exchange) send(held *heldCall) (relay.Reply, *answer, error) {
@@ -82,8 +110,8 @@ func (x *exchange) send(held *heldCall) (relay.Reply, *answer, error) {
 			return reply, asked, err
 		}
 		// A reload came between the routing and the sending.
-		x.snapshot = x.g.current.Load()
-		successor := x.upstreams[x.target.server.name]
+		x.refresh()
+		successor := x.upstream(x.target.server.name)
 		if successor == nil || successor.Upstream == x.target.server.Upstream {
 			return reply, nil, err
 		}

@@ -1,15 +1,17 @@
 package gateway
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/go-chi/chi/v5"
+
 	"github.com/mark3labs/mcp-go/mcp"
 
-	"github.com/mcpgateway/mcp-gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/stream"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -19,6 +21,8 @@ const (
 	// bodyTimeout is how long a client may take to send its body.
 	bodyTimeout = time.Minute
 	maxBatch    = 100
+	// defaultView shapes /mcp.
+	defaultView = "default"
 )
 
 // refuse answers a request whose id is not known.
@@ -26,25 +30,25 @@ func refuse(w http.ResponseWriter, status int, format string, args ...any) {
 	stream.New(w, stream.Accepts{JSON: true}).Finish(status, wire.AppendError(nil, nil, wire.Errorf(mcp.INVALID_REQUEST, format, args...)))
 }
 
-func challenge(w http.ResponseWriter, err error) {
-	value := `Bearer realm="mcp-gateway"`
-	if !errors.Is(err, auth.ErrNoCredential) {
-		value += `, error="invalid_token"`
-	}
-	w.Header().Set("WWW-Authenticate", value)
-}
-
 // serveMCP is the Streamable HTTP endpoint, for both eras.
 func (g *Gateway) serveMCP(w http.ResponseWriter, r *http.Request) {
-	s := g.current.Load()
-	caller, err := s.auth.Authenticate(r.Header)
+	s, view := g.current.Load(), chi.URLParam(r, "view")
+	caller, err := s.auth.Authenticate(r.Context(), r.Header, view)
 	if err != nil {
-		challenge(w, err)
-		refuse(w, http.StatusUnauthorized, "%v", err)
+		status, message := g.challenge(w, r, err)
+		refuse(w, status, "%s", message)
 		return
 	}
 	accepts := stream.ParseAccept(r.Header["Accept"])
-	x := &exchange{g: g, snapshot: s, caller: caller, w: w, r: r, ctx: r.Context(), out: stream.New(w, accepts)}
+	x := &exchange{g: g, snapshot: s, caller: caller, view: view, w: w, r: r, header: r.Header, ctx: r.Context(), out: stream.New(w, accepts)}
+	if x.access = s.policy.For(caller, cmp.Or(view, defaultView)); x.access == nil {
+		if s.policy.HasView(cmp.Or(view, defaultView)) {
+			refuse(w, http.StatusForbidden, "the view at this URL is not for this caller")
+		} else {
+			refuse(w, http.StatusNotFound, "there is no view named %.100q", view)
+		}
+		return
+	}
 	defer x.out.Close()
 
 	// The new protocol has only POST, and a client without a session has nothing to listen to.

@@ -1,11 +1,14 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
 	"slices"
 	"time"
+
+	"github.com/mcpgateway/mcp-gateway/auth"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -22,8 +25,12 @@ type exchange struct {
 	g *Gateway
 	*snapshot
 	caller *identity.Caller
+	// view is the name in the URL, if any. access is nil if a reload has shut the caller out.
+	view   string
+	access *auth.Access
 	w      http.ResponseWriter
 	r      *http.Request
+	header http.Header // the request's; it outlives r in a subscription
 	out    *stream.Stream
 	// ctx ends when the client no longer wants an answer.
 	ctx context.Context
@@ -40,6 +47,8 @@ type exchange struct {
 
 	// target is where the request was routed, if anywhere.
 	target target
+	// sentToConnect is set if the user has already been shown the link to connect.
+	sentToConnect bool
 	// counted is set if a drain waits for this exchange.
 	counted bool
 }
@@ -200,9 +209,29 @@ func (x *exchange) inSession(next func() answer) answer {
 	return next()
 }
 
+// refresh moves the exchange to the newest snapshot, with the caller's own upstreams in it.
+func (x *exchange) refresh() {
+	s := x.g.current.Load()
+	if x.snapshot == nil || s.generation != x.generation {
+		x.access = nil
+		if caller := s.auth.Again(x.caller, x.view); caller != nil {
+			x.caller, x.access = caller, s.policy.For(caller, cmp.Or(x.view, defaultView))
+		}
+	}
+	x.snapshot = x.g.personalise(s, x.caller, x.access)
+}
+
+// detached returns a copy that holds the client and nothing of its request, for what outlives that.
+func (x *exchange) detached() exchange {
+	return exchange{
+		g: x.g, snapshot: &snapshot{generation: x.generation}, caller: x.caller, view: x.view, access: x.access, header: x.header,
+		session: x.session, modern: x.modern, capabilities: x.capabilities,
+	}
+}
+
 // client describes the caller to upstreams.
 func (x *exchange) client() relay.Client {
-	client := relay.Client{User: x.caller.ID(), Sole: !x.cfg.Auth.Enabled(), Capabilities: x.capabilities}
+	client := relay.Client{Caller: x.caller, View: x.view, Sole: !x.cfg.Auth.Enabled(), Capabilities: x.capabilities}
 	if x.session != nil {
 		client.Session = x.session.ID
 	}
@@ -216,5 +245,13 @@ func (x *exchange) clientOf(u *server) relay.Client {
 		client.Capabilities.Abilities |= relay.Sample | relay.SampleTools
 	}
 	client.Capabilities.Abilities &= relay.Permitted(u.cfg)
+	if len(u.cfg.ForwardHeaders) > 0 {
+		client.Header = http.Header{}
+	}
+	for _, name := range u.cfg.ForwardHeaders {
+		if values := x.header.Values(name); values != nil {
+			client.Header[http.CanonicalHeaderKey(name)] = values
+		}
+	}
 	return client
 }

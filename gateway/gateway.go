@@ -12,13 +12,18 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/auth"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
+	"golang.org/x/time/rate"
 
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/sampler"
@@ -61,6 +66,8 @@ type Gateway struct {
 	started time.Time
 	// changed says that some upstream's lists or state have.
 	changed task.Signal
+	// usersChanged says that of some user's own upstream.
+	usersChanged task.Signal
 
 	current atomic.Pointer[snapshot]
 	// swapping orders the replacements of current.
@@ -75,12 +82,17 @@ type Gateway struct {
 	questions questions
 	held      heldCalls
 	sampling  sampler.Rates
+	limiter   auth.Limiter
+	keyring   *auth.Keyring
+	users     users
+	// issuerTrouble keeps an issuer that is down from flooding the log.
+	issuerTrouble rate.Sometimes
 }
 
 // New opens the store and starts the upstreams, without waiting for any.
 // Close must be called.
 func New(cfg *config.Config, options ...Option) (_ *Gateway, err error) {
-	g := &Gateway{tasks: task.NewGroup(), ready: make(chan struct{}), started: time.Now(), changed: task.NewSignal()}
+	g := &Gateway{tasks: task.NewGroup(), ready: make(chan struct{}), started: time.Now(), changed: task.NewSignal(), usersChanged: task.NewSignal()}
 	for _, option := range options {
 		option(g)
 	}
@@ -97,6 +109,7 @@ func New(cfg *config.Config, options ...Option) (_ *Gateway, err error) {
 	if g.store, err = store.Open(cfg.DataDir); err != nil {
 		return nil, err
 	}
+	g.keyring, g.issuerTrouble.Interval = auth.NewKeyring(g.store), time.Minute
 	if err := g.apply(cfg); err != nil {
 		return nil, errors.Join(err, g.store.Close())
 	}
@@ -134,7 +147,7 @@ func (g *Gateway) Close() error {
 
 	s := g.current.Load()
 	var stopping sync.WaitGroup
-	for _, u := range s.upstreams {
+	for _, u := range append(g.users.take(func(*user, *server) bool { return true }), slices.Collect(maps.Values(s.upstreams))...) {
 		stopping.Go(func() { u.Close(g.tasks.Context()) })
 	}
 	stopping.Wait()
@@ -148,6 +161,9 @@ func (g *Gateway) sweep(ctx context.Context) {
 	for task.Sleep(ctx, sweepInterval) {
 		g.audience.forgetAbsent()
 		g.sampling.Sweep()
+		g.limiter.Sweep()
+		g.keyring.Sweep()
+		g.releaseAbsentUsers()
 		if err := g.store.Sweep(); err != nil {
 			g.log.Warn("cannot drop expired state", "cause", err)
 		}

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/stream"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
-	"github.com/mcpgateway/mcp-gateway/internal/identity"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -18,12 +18,12 @@ import (
 // listener is a stream that a client holds open for change notifications: an
 // old client's GET, or a new client's subscriptions/listen.
 type listener struct {
-	out    *stream.Stream
-	end    context.CancelFunc
-	caller *identity.Caller
-	// authorization is kept to check the caller again when the config changes.
-	authorization []string
-	session       string
+	out *stream.Stream
+	end context.CancelFunc
+	// viewer is the client, and seen the digests of its lists. Whoever announces owns them.
+	viewer  exchange
+	seen    [relay.Kinds]uint64
+	session string
 	// id is a subscriptions/listen's, which tags all that is sent on it.
 	id    []byte
 	lists [relay.Kinds]bool
@@ -42,7 +42,27 @@ func (x *exchange) newListener() (*listener, context.Context, error) {
 		return nil, nil, errors.New("a listening stream needs Accept: text/event-stream")
 	}
 	ctx, end := context.WithCancel(x.ctx)
-	return &listener{out: x.out, end: end, caller: x.caller, authorization: x.r.Header["Authorization"]}, ctx, nil
+	if expiry := x.caller.Expiry; !expiry.IsZero() {
+		// The client comes back with its next token.
+		timer := time.AfterFunc(time.Until(expiry), end)
+		context.AfterFunc(ctx, func() { timer.Stop() })
+	}
+	l := &listener{out: x.out, end: end, viewer: x.detached()}
+	l.look()
+	return l, ctx, nil
+}
+
+// look reports which of the client's lists have changed since the last look.
+func (l *listener) look() (changed [relay.Kinds]bool) {
+	v := &l.viewer
+	v.refresh()
+	for kind := range relay.Kind(relay.Kinds) {
+		digest := v.catalog.Listing(kind, v.access.Role(), v.access).Digest
+		changed[kind], l.seen[kind] = digest != l.seen[kind], digest
+	}
+	// One notification stands for resources and templates alike.
+	changed[relay.Resources] = changed[relay.Resources] || changed[relay.Templates]
+	return changed
 }
 
 // send takes over a notification.
@@ -73,7 +93,7 @@ func (x *exchange) listenOld() answer {
 	}
 	defer l.end()
 	l.session, l.lists, l.acknowledged = x.session.ID, [relay.Kinds]bool{true, true, true, true}, true
-	if failure, full := errors.AsType[*fault.Error](x.g.audience.join(l, x.cfg.Limits)); full {
+	if failure, full := errors.AsType[*fault.Error](x.admitListener(l)); full {
 		return refused(http.StatusServiceUnavailable, failure)
 	}
 	defer x.g.audience.leave(l)
@@ -84,24 +104,13 @@ func (x *exchange) listenOld() answer {
 }
 
 // announce tells each listener which lists have changed, and ends the streams of callers who are no longer let in.
-func (g *Gateway) announce(previous, next *snapshot) {
-	var changed [relay.Kinds]bool
-	anyChanged := previous.generation != next.generation
-	for kind := range relay.Kind(relay.Kinds) {
-		changed[kind] = len(next.catalog.Changes(previous.catalog, kind)) > 0
-		anyChanged = anyChanged || changed[kind]
-	}
-	if !anyChanged {
-		return
-	}
-	// One notification stands for resources and templates alike.
-	changed[relay.Resources] = changed[relay.Resources] || changed[relay.Templates]
+// Call it with swapping held.
+func (g *Gateway) announce() {
 	for l, preferred := range g.audience.all() {
-		if previous.generation != next.generation {
-			if caller, err := next.auth.Authenticate(http.Header{"Authorization": l.authorization}); err != nil || caller.ID() != l.caller.ID() {
-				l.end()
-				continue
-			}
+		changed := l.look()
+		if l.viewer.access == nil {
+			l.end()
+			continue
 		}
 		for kind := range relay.Templates {
 			if preferred && changed[kind] && l.lists[kind] {
@@ -109,4 +118,14 @@ func (g *Gateway) announce(previous, next *snapshot) {
 			}
 		}
 	}
+}
+
+// admitListener joins the audience, and makes sure that no change fell between the first look and now.
+func (x *exchange) admitListener(l *listener) error {
+	looked := l.viewer.replaced
+	err := x.g.audience.join(l, x.cfg.Limits)
+	if x.g.current.Load().replaced != looked || len(x.perUser) > 0 {
+		x.g.usersChanged.Raise()
+	}
+	return err
 }

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -96,8 +97,9 @@ func (x *exchange) notified(method mcp.MCPMethod) {
 }
 
 func (x *exchange) tellUpstreams(news relay.News) {
-	for _, u := range x.upstreams {
-		u.Tell(x.ctx, x.client(), news)
+	x.refresh()
+	for name := range x.upstreams {
+		x.upstream(name).Tell(x.ctx, x.client(), news)
 	}
 }
 
@@ -131,8 +133,8 @@ func (x *exchange) discover() answer {
 func (x *exchange) greet(greeting any) wire.Value {
 	if !x.g.isReady() {
 		task.Await(x.ctx, x.g.ready, greetingWait-time.Since(x.g.started))
-		x.snapshot = x.g.current.Load()
 	}
+	x.refresh()
 	body := x.complete(greeting)
 	capabilities := body.Set("capabilities", []byte(
 		`{"tools":{"listChanged":true},"prompts":{"listChanged":true},"resources":{"subscribe":true,"listChanged":true},"logging":{},"completions":{}}`))
@@ -141,7 +143,7 @@ func (x *exchange) greet(greeting any) wire.Value {
 			capabilities.Object("extensions").Set(name, settings)
 		}
 	}
-	if instructions := x.catalog.Instructions(x.cfg.Naming); instructions != "" {
+	if instructions := x.catalog.Instructions(x.cfg.Naming, x.access); instructions != "" {
 		body.Set("instructions", wire.String(instructions))
 	}
 	return body
@@ -163,17 +165,11 @@ func (x *exchange) list(kind relay.Kind) answer {
 	if x.message.Params.Get("cursor").Text() != "" {
 		return badParams("the cursor is not one of this gateway's; its lists have one page")
 	}
-	if !x.g.isReady() {
-		x.out.KeepAlive()
-		select {
-		case <-x.g.ready:
-			x.snapshot = x.g.current.Load()
-		case <-x.ctx.Done():
-			return answer{outcome: outcomeCancelled}
-		}
+	if err := x.awaitLists(func() bool { return false }); err != nil {
+		return x.fail(err)
 	}
-	for _, u := range x.upstreams {
-		u.Refresh()
+	for name := range x.upstreams {
+		x.upstream(name).Refresh()
 	}
 	end := []byte("]}")
 	if x.modern {
@@ -181,7 +177,8 @@ func (x *exchange) list(kind relay.Kind) answer {
 		x.hintCaching(rest)
 		end = append([]byte("],"), rest.Raw()[1:]...)
 	}
-	return result([]byte(`{"`+kind.Member()+`":[`), x.catalog.List(kind, x.modern), end)
+	start := []byte(`{"` + kind.Member() + `":[`)
+	return result(slices.Concat([][]byte{start}, x.catalog.Listing(kind, x.access.Role(), x.access).Encoded(x.modern), [][]byte{end})...)
 }
 
 func (x *exchange) endSession() answer {

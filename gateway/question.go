@@ -86,7 +86,7 @@ func (p *peer) admit(method string, params wire.Value) (question, error) {
 	var level slog.Level
 	_ = level.UnmarshalText([]byte(limits.LogLevel)) // Load has checked it
 	maxTokens, _ := params.Get("maxTokens").Whole()
-	p.g.log.Log(context.Background(), level, "sampling request", "server", name, "caller", p.caller.Subject, "max_tokens", maxTokens, "by_provider", q.provider != nil)
+	p.g.log.Log(context.Background(), level, "sampling request", "server", name, "caller", p.caller.Name, "max_tokens", maxTokens, "by_provider", q.provider != nil)
 	return q, nil
 }
 

@@ -56,7 +56,7 @@ func (g *Gateway) apply(cfg *config.Config) error {
 			return err
 		}
 	}
-	gen, err := newGeneration(cfg)
+	gen, err := g.newGeneration(cfg, old)
 	if err != nil {
 		return err
 	}
@@ -64,19 +64,43 @@ func (g *Gateway) apply(cfg *config.Config) error {
 		g.log.Warn("config", "warning", warning)
 	}
 	g.budget.SetLimit(int64(cfg.Limits.BufferedBytes))
-	for name := range cfg.Servers {
-		gen.upstreams[name] = g.startServer(cfg, name, old.upstreams[name])
+	g.limiter.Configure(cfg.RateLimits)
+	for name, entry := range cfg.Servers {
+		if gen.upstreams[name] = g.startServer(cfg, name, old.upstreams[name]); entry.Catalog == "user" && entry.Enabled && entry.Problem == "" {
+			gen.perUser = append(gen.perUser, name)
+		}
 	}
 	g.publish(gen)
 	g.reloads.Store(&api.Config{LoadedAt: time.Now(), Warnings: cfg.Warnings})
 
 	for name, u := range old.upstreams {
 		if kept := gen.upstreams[name]; kept == nil || kept.Upstream != u.Upstream {
-			g.tasks.Go(func(ctx context.Context) { u.Close(ctx) })
+			g.retire(u)
 		}
 	}
+	g.retire(g.users.take(func(_ *user, u *server) bool {
+		return gen.upstreams[u.name] == nil || gen.upstreams[u.name].fingerprint != u.fingerprint
+	})...)
 	old.provider.Close()
 	return nil
+}
+
+// retire closes upstreams once their calls have finished.
+func (g *Gateway) retire(servers ...*server) {
+	for _, u := range servers {
+		finish := func(ctx context.Context) {
+			u.Close(ctx)
+			// A child may have held a port or a lock that its successor was failing for.
+			if next := g.current.Load().upstreams[u.name]; next != nil && u.cfg.IsChild() && u.cfg.Catalog != "user" {
+				if h := next.Health(); h.State != relay.Connected && h.LastError != "" {
+					next.Reconnect()
+				}
+			}
+		}
+		if !g.tasks.Go(finish) {
+			u.Close(g.tasks.Context())
+		}
+	}
 }
 
 // keepFixed returns cfg with the settings that only a restart can change as they are now.
@@ -102,7 +126,7 @@ func keepFixed(cfg, running *config.Config) (*config.Config, error) {
 	return &kept, nil
 }
 
-func newGeneration(cfg *config.Config) (gen *generation, err error) {
+func (g *Gateway) newGeneration(cfg *config.Config, old *generation) (gen *generation, err error) {
 	adminToken, keys := cfg.AdminToken, cfg.SecretKeys
 	if adminToken == "" {
 		if adminToken, err = datadir.Secret(cfg.DataDir, datadir.AdminToken); err != nil {
@@ -117,31 +141,43 @@ func newGeneration(cfg *config.Config) (gen *generation, err error) {
 		keys = []string{key}
 	}
 	gen = &generation{
-		cfg: cfg, auth: auth.New(cfg.Auth, adminToken), guard: newGuard(cfg), provider: sampler.NewProvider(cfg.SamplingProvider),
+		cfg: cfg, auth: auth.New(cfg.Auth, adminToken, old.auth), guard: newGuard(cfg), provider: sampler.NewProvider(cfg.SamplingProvider),
 		upstreams: map[string]*server{}, builder: catalog.NewBuilder(cfg),
 	}
-	gen.sealer, err = seal.New(keys)
-	return gen, err
+	if gen.policy, err = auth.NewPolicy(cfg); err != nil {
+		return nil, err
+	}
+	if gen.sealer, err = seal.New(keys); err != nil {
+		return nil, err
+	}
+	// Last, because it is the one step that a failure after it could not take back.
+	return gen, g.keyring.Rekey(keys, gen.sealer, baseURL(cfg, cfg.Listen))
+}
+
+func (g *Gateway) setupOf(cfg *config.Config, s *server) relay.Setup {
+	setup := relay.Setup{Name: s.name, Server: s.cfg, Limits: cfg.Limits, Budget: &g.budget, Log: g.log, Store: g.store, Changed: g.changed.Raise}
+	if cfg.MalwareCheck.Enabled && s.cfg.IsChild() {
+		setup.MalwareCheck = cfg.MalwareCheck.URL
+	}
+	if s.credentials != nil {
+		setup.Credentials = s.credentials
+	}
+	return setup
 }
 
 // startServer keeps the running upstream if nothing that it depends on has changed.
 func (g *Gateway) startServer(cfg *config.Config, name string, old *server) *server {
-	setup := relay.Setup{
-		Name: name, Server: cfg.Servers[name], Limits: cfg.Limits,
-		Budget: &g.budget, Log: g.log, Store: g.store, Changed: g.changed.Raise,
-	}
-	if cfg.MalwareCheck.Enabled && setup.Server.IsChild() {
-		setup.MalwareCheck = cfg.MalwareCheck.URL
-	}
-	s := &server{name: name, cfg: setup.Server, fingerprint: fingerprint(setup)}
+	s := &server{name: name, cfg: cfg.Servers[name], credentials: g.keyring.Credentials(name, cfg.Servers[name])}
+	setup := g.setupOf(cfg, s)
+	s.fingerprint, setup.Idle = fingerprint(setup), s.cfg.Catalog == "user"
 	switch {
 	case old == nil:
 	case old.fingerprint == s.fingerprint:
-		if s.Upstream = old.Upstream; s.Health().State == relay.Parked {
+		if s.Upstream, s.credentials = old.Upstream, old.credentials; s.Health().State == relay.Parked {
 			s.Reconnect()
 		}
 		return s
-	case old.cfg.URL == s.cfg.URL && old.cfg.Command == s.cfg.Command && slices.Equal(old.cfg.Args, s.cfg.Args):
+	case !setup.Idle && old.cfg.URL == s.cfg.URL && old.cfg.Command == s.cfg.Command && slices.Equal(old.cfg.Args, s.cfg.Args):
 		// The same server with other settings, such as a rotated secret: its tools stay listed meanwhile.
 		setup.Inherited, _ = old.Lists()
 	}

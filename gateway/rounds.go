@@ -36,6 +36,8 @@ type requestState struct {
 	Held string `json:"h,omitempty"`
 	// Visits are the keys of the URLs that an old upstream wants opened before it is called again.
 	Visits []string `json:"v,omitempty"`
+	// Connect is when the user was sent to connect their account.
+	Connect time.Time `json:"c,omitzero"`
 }
 
 // stateBinding ties a requestState to its caller, its target and its arguments.
@@ -93,6 +95,10 @@ func (x *exchange) resume() (*heldCall, error) {
 	}
 	if state.Held != "" {
 		return x.reclaim(state.Held)
+	}
+	if !state.Connect.IsZero() {
+		x.awaitConnection(state.Connect, responses.Get(connectKey))
+		params.Delete("inputResponses")
 	}
 	for _, key := range state.Visits {
 		if !responses.Get(key).Get("action").Is("accept") {

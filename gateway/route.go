@@ -1,7 +1,11 @@
 package gateway
 
 import (
+	"context"
 	"net/http"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/task"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -17,6 +21,7 @@ type target struct {
 	shown, own string
 	// tool is the upstream's name of the tool, for a call of one or for its task.
 	tool     string
+	kind     relay.Kind
 	entry    *catalog.Entry // of a tool or a prompt
 	readOnly bool
 }
@@ -50,36 +55,61 @@ func subject(m *wire.Message) (wire.Value, relay.Kind) {
 // route finds the target. Just after start, one that is not known yet is waited for.
 func (x *exchange) route(kind relay.Kind, shown string) (target, error) {
 	if isTaskMethod(mcp.MCPMethod(x.message.Method)) {
+		x.refresh()
 		return x.openTask(shown)
 	}
+	var t target
+	var found bool
+	err := x.awaitLists(func() bool {
+		t, found = x.lookUp(kind, shown)
+		return found && (x.g.isReady() || !x.contested(t))
+	})
+	if err == nil && !found {
+		err = x.notFound(kind, shown)
+	}
+	return t, err
+}
+
+// awaitLists refreshes the snapshot until enough says so, or until the lists that are worth waiting for are in.
+func (x *exchange) awaitLists(enough func() bool) error {
+	const recheck = 10 * time.Millisecond
 	for {
-		ready := x.g.isReady()
-		x.snapshot = x.g.current.Load()
-		if t, found := x.lookUp(kind, shown); found {
-			return t, nil
+		// Asked first, so that the snapshot is at least as new as the answer.
+		complete := x.g.isReady()
+		if x.refresh(); enough() || (complete && !x.awaitsOwnLists()) {
+			return nil
 		}
-		if ready {
-			return target{}, x.notFound(kind, shown)
-		}
-		select {
-		case <-x.replaced:
-		case <-x.g.ready:
-		case <-x.ctx.Done():
-			return target{}, x.ctx.Err()
+		if x.out.KeepAlive(); !task.Await(x.ctx, x.replaced, recheck) && x.ctx.Err() != nil {
+			return context.Cause(x.ctx)
 		}
 	}
 }
 
+// contested reports whether an upstream that has not been heard from could still win a target's name.
+func (x *exchange) contested(t target) bool {
+	for _, source := range x.sources {
+		if _, settled := x.upstreams[source.Name].Lists(); (!settled || source.Lists == nil) && source.Server.Enabled &&
+			source.Name != t.server.name && catalog.CouldName(source.Server, x.cfg.Naming, t.shown) {
+			return true
+		}
+	}
+	return false
+}
+
+// lookUp finds only what the caller sees: what is hidden is not there.
 func (x *exchange) lookUp(kind relay.Kind, shown string) (target, bool) {
 	if kind == relay.Resources {
-		name, own, found := x.catalog.Resolve(shown)
-		return target{server: x.upstreams[name], shown: shown, own: own, readOnly: true}, found
+		name, own, found := x.catalog.Resolve(shown, x.access)
+		if !found {
+			return target{}, false
+		}
+		return target{server: x.upstream(name), kind: kind, shown: shown, own: own, readOnly: true}, true
 	}
 	e := x.catalog.Find(kind, shown)
-	if e == nil {
+	if e == nil || !e.VisibleTo(x.access, kind) {
 		return target{}, false
 	}
-	t := target{server: x.upstreams[e.Server], shown: shown, own: e.Own, entry: e, readOnly: true}
+	t := target{server: x.upstream(e.Server), kind: kind, shown: shown, own: e.Own, entry: e, readOnly: true}
 	if kind == relay.Tools {
 		t.tool, t.readOnly = e.Own, e.ReadOnly
 	}

@@ -16,6 +16,10 @@ func (g *Gateway) newRouter() http.Handler {
 	// With the slash too, since a redirect would turn many clients' POST into a GET.
 	router.HandleFunc("/mcp", g.serveMCP)
 	router.HandleFunc("/mcp/", g.serveMCP)
+	router.HandleFunc("/mcp/{view}", g.serveMCP)
+	router.HandleFunc("/mcp/{view}/", g.serveMCP)
+	router.Group(g.wellKnownRoutes)
+	router.Route("/oauth", g.oauthRoutes)
 	router.Route("/api/v1", g.apiRoutes)
 	router.NotFound(func(w http.ResponseWriter, _ *http.Request) {
 		writeJSON(w, http.StatusNotFound, api.Error{Error: "there is nothing here; the MCP endpoint is /mcp"})

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -22,11 +23,14 @@ const rebuildPause = 10 * time.Millisecond
 type generation struct {
 	cfg       *config.Config
 	auth      *auth.Authenticator
+	policy    *auth.Policy
 	guard     *guard
 	sealer    *seal.Sealer
 	provider  *sampler.Provider // nil if there is none
 	upstreams map[string]*server
-	builder   *catalog.Builder // guarded by Gateway.swapping
+	// perUser names the upstreams that each user has an instance of. Here they are placeholders.
+	perUser []string
+	builder *catalog.Builder
 }
 
 // server is an upstream under one config. A reload that leaves it untouched
@@ -37,12 +41,20 @@ type server struct {
 	cfg  config.Server
 	// fingerprint covers whatever the Upstream was started with.
 	fingerprint string
+	credentials *auth.Credentials // may be nil
+	started     time.Time
 }
 
 // snapshot is what a request sees. It never changes, so reading it takes no lock.
 type snapshot struct {
 	*generation
 	catalog *catalog.Catalog
+	// own holds one user's instances of the upstreams in perUser.
+	own map[string]*server
+	// unsettledSince is when one of those was started that has not been heard from; zero if none.
+	unsettledSince time.Time
+	// sources are what the catalog was built from.
+	sources []catalog.Source
 	// replaced is closed when there is a newer one.
 	replaced chan struct{}
 }
@@ -50,23 +62,33 @@ type snapshot struct {
 // publish makes a new snapshot current, and tells clients what changed. It
 // reports whether every upstream has settled. Call it with swapping held.
 func (g *Gateway) publish(gen *generation) (settled bool) {
+	next := &snapshot{generation: gen, replaced: make(chan struct{})}
 	settled = true
-	var sources []catalog.Source
-	for name, u := range gen.upstreams {
-		lists, done := u.Lists()
-		hidden := u.cfg.WhenDown == "hide" && u.Health().State == relay.Parked
-		sources, settled = append(sources, catalog.Source{Name: name, Server: u.cfg, Lists: lists, Hidden: hidden}), settled && done
+	for _, u := range gen.upstreams {
+		source, done := u.source()
+		next.sources, settled = append(next.sources, source), settled && done
 	}
-	next := &snapshot{generation: gen, catalog: gen.builder.Build(sources), replaced: make(chan struct{})}
-	previous := g.current.Swap(next)
-	if previous == nil {
-		return settled
+	previous := g.current.Load()
+	var earlier *catalog.Catalog
+	if previous != nil && previous.generation == gen {
+		earlier = previous.catalog
 	}
-	close(previous.replaced)
-	g.logReports(previous, next)
-	g.announce(previous, next)
+	next.catalog = gen.builder.Build(next.sources, earlier, nil)
+	if g.current.Store(next); previous != nil {
+		close(previous.replaced)
+		g.logReports(previous, next)
+		g.announce()
+	}
 	return settled
 }
+
+func (u *server) source() (_ catalog.Source, settled bool) {
+	lists, settled := u.Lists()
+	return catalog.Source{Name: u.name, Server: u.cfg, Lists: lists, Hidden: u.cfg.WhenDown == "hide" && u.Health().State == relay.Parked}, settled
+}
+
+// upstream returns the upstream that serves this snapshot's callers under a name, or nil.
+func (s *snapshot) upstream(name string) *server { return cmp.Or(s.own[name], s.upstreams[name]) }
 
 func (g *Gateway) logReports(previous, next *snapshot) {
 	const mostLogged = 20
@@ -89,15 +111,20 @@ func (g *Gateway) keepCatalog(ctx context.Context, startupWait time.Duration) {
 	becomeReady := sync.OnceFunc(func() { close(g.ready) })
 	defer becomeReady()
 	waited := time.After(startupWait)
-	for overdue := false; ; {
+	for overdue, shared := false, true; ; {
 		g.swapping.Lock()
-		if settled := g.publish(g.current.Load().generation); settled || overdue {
+		if !shared {
+			g.announce()
+		} else if settled := g.publish(g.current.Load().generation); settled || overdue {
 			becomeReady()
 		}
 		g.swapping.Unlock()
 		task.Sleep(ctx, rebuildPause)
+		shared = true
 		select {
 		case <-g.changed:
+		case <-g.usersChanged:
+			shared = false
 		case <-waited:
 			overdue = true
 		case <-ctx.Done():

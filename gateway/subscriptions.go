@@ -40,15 +40,16 @@ type following struct {
 
 func (x *exchange) newFollowing(u *server, deliver func(*wire.Message)) *following {
 	f := &following{uris: map[string]string{}, tasks: map[string]string{}, deliver: deliver, settled: make(chan struct{})}
-	f.x = exchange{g: x.g, caller: x.caller, session: x.session, modern: x.modern, capabilities: x.capabilities, target: target{server: u}}
+	f.x = x.detached()
+	f.x.target.server = u
 	return f
 }
 
-// current returns the exchange under the config as it is now, or nil if the upstream is gone.
+// current returns the exchange under the config as it is now, or nil if the upstream or the caller is gone.
 func (f *following) current() *exchange {
 	x := f.x
-	x.snapshot = x.g.current.Load()
-	if x.target.server = x.upstreams[x.target.server.name]; x.target.server == nil {
+	x.refresh()
+	if x.target.server = x.upstream(x.target.server.name); x.target.server == nil || x.access == nil {
 		return nil
 	}
 	return &x
@@ -112,11 +113,13 @@ func (f *following) notify(m *wire.Message) {
 		if !asked {
 			shown = x.catalog.URIs(x.target.server.name).Expose(uri.Text())
 		}
-		if uri.ReplaceText(shown); len(f.uris) > 0 && x.target.server.cfg.Tools.Resources {
+		if len(f.uris) > 0 && x.target.server.cfg.Tools.Resources && x.access.Sees(x.target.server.name, relay.Resources, uri.Text()) {
+			uri.ReplaceText(shown)
 			f.deliver(m)
 		}
 	case relay.MethodNotificationTask:
-		if shown, asked := f.tasks[m.Params.Get("taskId").Text()]; asked && x.translateTask(m.Params, shown) == nil {
+		shown := f.tasks[m.Params.Get("taskId").Text()]
+		if _, err := x.unsealTask(shown); err == nil && x.translateTask(m.Params, shown) == nil {
 			f.deliver(m)
 		}
 	default:
@@ -177,7 +180,7 @@ func (x *exchange) listenNew() answer {
 	l.id, l.lists = x.message.ID.Copy(), [relay.Kinds]bool{filter.ToolsListChanged, filter.PromptsListChanged, filter.ResourcesListChanged}
 	followings, err := x.planFollowings(filter, l)
 	if err == nil {
-		err = x.g.audience.join(l, x.cfg.Limits)
+		err = x.admitListener(l)
 	}
 	if err != nil {
 		return x.fail(err)
@@ -198,6 +201,7 @@ func (x *exchange) listenNew() answer {
 
 // planFollowings sorts what a filter names by upstream. A URI that is nobody's is left out of the acknowledgement.
 func (x *exchange) planFollowings(filter relay.Filter, l *listener) (map[string]*following, error) {
+	x.refresh()
 	followings := map[string]*following{}
 	of := func(t target) *following {
 		if followings[t.server.name] == nil {

@@ -45,6 +45,10 @@ func (x *exchange) openTask(shown string) (target, error) {
 	if !x.takesTasks() {
 		return target{}, missingCapability([]byte(`{"extensions":{"` + relay.ExtensionTasks + `":{}}}`))
 	}
+	return x.unsealTask(shown)
+}
+
+func (x *exchange) unsealTask(shown string) (target, error) {
 	var task sealedTask
 	payload, _, err := x.sealer.Open(shown, taskPurpose, x.caller.ID())
 	if err == nil {
@@ -53,11 +57,11 @@ func (x *exchange) openTask(shown string) (target, error) {
 	if err != nil {
 		return target{}, wire.Errorf(mcp.INVALID_PARAMS, "Unknown task: %v", err)
 	}
-	u := x.upstreams[task.Server]
-	if u == nil {
-		return target{}, wire.Errorf(mcp.INVALID_PARAMS, "Unknown task: its server is no longer configured")
+	u := x.upstream(task.Server)
+	if u == nil || !x.access.Sees(task.Server, relay.Tools, task.Tool) {
+		return target{}, wire.Errorf(mcp.INVALID_PARAMS, "Unknown task: its tool is no longer available")
 	}
-	return target{server: u, shown: shown, own: task.ID, tool: task.Tool, readOnly: x.message.Method == string(mcp.MethodTasksGet)}, nil
+	return target{server: u, shown: shown, own: task.ID, tool: task.Tool, readOnly: x.message != nil && x.message.Method == string(mcp.MethodTasksGet)}, nil
 }
 
 // translateTask gives a task the client's id, and holds its result and its questions to the rules of a call's.

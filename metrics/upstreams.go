@@ -46,7 +46,7 @@ func (u *upstreams) Collect(out chan<- prometheus.Metric) {
 				gauge(desc, 0, state)
 			}
 		}
-		for _, state := range []relay.State{relay.Disabled, relay.Connecting, relay.Connected, relay.Degraded, relay.Parked, relay.Dormant, relay.Failed} {
+		for _, state := range []relay.State{relay.Disabled, relay.Connecting, relay.Connected, relay.Degraded, relay.Parked, relay.Dormant, relay.Failed, relay.LoginRequired} {
 			oneOf(u.state, string(h.State), string(state))
 		}
 		for _, state := range []string{"closed", "half-open", "open"} {

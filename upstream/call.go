@@ -68,8 +68,9 @@ func (u *Upstream) Do(ctx context.Context, request *relay.Request) (relay.Reply,
 		done(nil)
 		u.proven.Store(true)
 		if reply.Error.Exists() || reply.Result.Get("isError").IsTrue() {
-			u.redactor.JSON(reply.Error)
-			u.redactor.JSON(reply.Result)
+			redactor := u.redactorFor(request.Client)
+			redactor.JSON(reply.Error)
+			redactor.JSON(reply.Result)
 		}
 		return reply, nil
 	}
@@ -134,6 +135,9 @@ func (c *call) sendOn(s *session) (relay.Reply, error) {
 		}
 	}
 	private := c.u.server.Isolation != "shared" && !s.stateless
+	if s.user.Load() != nil {
+		s.user.Store(new(c.request.Client)) // its token may be newer
+	}
 	if !s.offer.Modern() {
 		s.welcome(c, private)
 	}

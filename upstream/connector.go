@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/child"
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/osv"
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
@@ -20,7 +22,7 @@ const (
 
 // dialer makes connections. Tests on fake time supply one that needs no network.
 type dialer interface {
-	dial(kind string) (transport.Conn, error)
+	dial(kind string, owner func() relay.Client) (transport.Conn, error)
 	// diagnose returns a better explanation for a failed handshake, if it finds one.
 	diagnose(ctx context.Context) error
 	// reset drops idle TCP connections, and makes the next dial read the certificates again.
@@ -44,7 +46,7 @@ func newConnector(u *Upstream) *connector {
 	return c
 }
 
-func (c *connector) dial(kind string) (transport.Conn, error) {
+func (c *connector) dial(kind string, owner func() relay.Client) (transport.Conn, error) {
 	if kind == overStdio {
 		return transport.NewStdio(c.spawn, c.u.limits, c.u.output.skipped), nil
 	}
@@ -53,9 +55,9 @@ func (c *connector) dial(kind string) (transport.Conn, error) {
 	case err != nil:
 		return nil, err
 	case kind == overSSE:
-		return transport.NewSSE(endpoint, c.u.output.skipped), nil
+		return transport.NewSSE(endpoint, owner, c.u.output.skipped), nil
 	}
-	return transport.NewStreamable(endpoint), nil
+	return transport.NewStreamable(endpoint, owner), nil
 }
 
 func (c *connector) spawn(ctx context.Context) (transport.Process, error) {
@@ -83,7 +85,7 @@ func (c *connector) currentEndpoint() (_ *transport.Endpoint, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.endpoint == nil {
-		c.endpoint, err = transport.NewEndpoint(c.u.server, c.u.limits)
+		c.endpoint, err = transport.NewEndpoint(c.u.server, c.u.limits, c.u.setup.Credentials)
 	}
 	return c.endpoint, err
 }

@@ -40,7 +40,7 @@ func eraOf(offer relay.Offer) string {
 var errSilent = errors.New("no answer to server/discover")
 
 // connect opens a session, in the transport and era that worked last if that is known.
-func (u *Upstream) connect(ctx context.Context, offered relay.Capabilities) (*session, error) {
+func (u *Upstream) connect(ctx context.Context, offered relay.Client) (*session, error) {
 	limit := u.server.ConnectTimeout
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("it did not answer the handshake within connect_timeout (%v)", limit))
 	defer cancel()
@@ -84,7 +84,7 @@ func wrongDoor(err error) bool {
 // connectWithPreflight is connect, except that a slow URL is also fetched as a
 // page, so that a web site is named as one and not as a timeout. The handshake
 // goes first because a GET disturbs some SSE servers.
-func (u *Upstream) connectWithPreflight(ctx context.Context, offered relay.Capabilities) (*session, error) {
+func (u *Upstream) connectWithPreflight(ctx context.Context, offered relay.Client) (*session, error) {
 	if u.server.IsChild() || u.server.SkipPreflight || u.lister.current.Load() != nil {
 		return u.connect(ctx, offered)
 	}
@@ -105,7 +105,7 @@ func (u *Upstream) connectWithPreflight(ctx context.Context, offered relay.Capab
 }
 
 // connectOver finds the era that the upstream speaks on one transport.
-func (u *Upstream) connectOver(ctx context.Context, kind string, wasLegacy bool, offered relay.Capabilities) (s *session, err error) {
+func (u *Upstream) connectOver(ctx context.Context, kind string, wasLegacy bool, offered relay.Client) (s *session, err error) {
 	// A slow starter that speaks only the new protocol misses the first probe, so there is a second.
 	eras := []string{modern, legacy, modern}
 	if u.server.Protocol != "auto" {
@@ -218,7 +218,7 @@ func (s *session) initialize(ctx context.Context) error {
 		return wire.Errorf(mcp.UNSUPPORTED_PROTOCOL_VERSION, "it answered initialize with the protocol version %q, which the gateway does not speak", agreed)
 	}
 	s.agree(agreed, reply.Result)
-	return s.conn.Send(ctx, wire.Request(nil, string(mcp.MethodNotificationInitialized), nil))
+	return s.conn.Send(ctx, s.owner(), wire.Request(nil, string(mcp.MethodNotificationInitialized), nil))
 }
 
 // agree records the outcome of a handshake.

@@ -49,7 +49,7 @@ func (s *session) receive(m *wire.Message, on *exchange) {
 	case mcp.MethodNotificationResourceUpdated:
 		s.updated(m)
 	case mcp.MethodNotificationMessage:
-		s.u.redactor.JSON(m.Params)
+		s.u.redactorFor(s.clientOf(on)).JSON(m.Params)
 		s.u.output.message(m.Params)
 		fallthrough
 	default:
@@ -57,6 +57,14 @@ func (s *session) receive(m *wire.Message, on *exchange) {
 			owners[0].peer.Notify(m)
 		}
 	}
+}
+
+// clientOf returns whose request a message came in answer to.
+func (s *session) clientOf(on *exchange) relay.Client {
+	if on != nil && on.call != nil {
+		return on.call.request.Client
+	}
+	return s.owner()
 }
 
 func (s *session) find(id wire.Value) *exchange {
@@ -152,7 +160,7 @@ func (s *session) serve(m *wire.Message, on *exchange) {
 		s.mu.Unlock()
 		if wanted {
 			sending, stop := context.WithTimeout(life, s.u.server.Timeout)
-			_ = s.conn.Send(sending, response) // if this fails, so will the call that it was for
+			_ = s.conn.Send(sending, s.clientOf(on), response) // if this fails, so will the call that it was for
 			stop()
 		}
 		s.mu.Lock()

@@ -20,23 +20,26 @@ func (u *Upstream) keyFor(client relay.Client) poolKey {
 	case u.server.Isolation == "shared":
 		return discoveryKey
 	case u.server.Isolation == "session" && client.Session != "":
-		return poolKey{client.User, client.Session}
-	case client.Sole && u.server.IsChild():
+		return poolKey{client.User(), client.Session}
+	case client.Sole && u.server.IsChild(), u.setup.Owner != nil:
 		return discoveryKey
 	}
-	return poolKey{user: client.User}
+	return poolKey{user: client.User()}
 }
 
 // appsSupport is offered for clients unknown, since a server may list its MCP Apps only to those who can show them.
 const appsSupport = `{"extensions":{"` + relay.ExtensionApps + `":{"mimeTypes":["text/html;profile=mcp-app"]}}}`
 
-// offerTo returns the capabilities that a new session declares: one client's
-// own if the session is that client's, and otherwise all that the config allows.
-func (u *Upstream) offerTo(client relay.Client, key poolKey) relay.Capabilities {
-	if key.session != "" {
-		return client.Capabilities
+// offerTo returns whose a new session is, and the capabilities that it declares:
+// one client's own if the session is that client's, and otherwise all that the config allows.
+func (u *Upstream) offerTo(client relay.Client, key poolKey) relay.Client {
+	if key == discoveryKey {
+		client = relay.Client{}
 	}
-	return relay.Capabilities{Abilities: relay.Permitted(u.server), Other: []byte(appsSupport)}
+	if key.session == "" {
+		client.Capabilities = relay.Capabilities{Abilities: relay.Permitted(u.server), Other: []byte(appsSupport)}
+	}
+	return client
 }
 
 // sessionsOf returns the open sessions that serve this client and no other user.
@@ -69,7 +72,7 @@ func (u *Upstream) Tell(ctx context.Context, client relay.Client, news relay.New
 		switch {
 		case s.offer.Modern() || !resident:
 		case news.RootsChanged && s.offered.Abilities.Has(relay.Roots):
-			s.tell(wire.Request(nil, mcp.MethodNotificationRootsListChanged, nil))
+			s.tell(s.owner(), wire.Request(nil, mcp.MethodNotificationRootsListChanged, nil))
 		case news.LogLevel != "":
 			s.raiseVerbosity(ctx, news.LogLevel)
 		}
@@ -92,7 +95,7 @@ func (s *session) welcome(c *call, private bool) {
 		s.mu.Unlock()
 	}
 	if rootsChanged {
-		_ = s.conn.Send(c.ctx, wire.Request(nil, mcp.MethodNotificationRootsListChanged, nil)) // the call will meet the same fault
+		_ = s.conn.Send(c.ctx, request.Client, wire.Request(nil, mcp.MethodNotificationRootsListChanged, nil)) // the call will meet the same fault
 	}
 	if request.LogLevel != "" {
 		s.raiseVerbosity(c.ctx, request.LogLevel)

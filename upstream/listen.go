@@ -49,7 +49,7 @@ func (s *session) followLists(ctx context.Context) {
 		return
 	}
 	s.keepOpen(ctx, func(ctx context.Context, opened func()) (bool, time.Duration) {
-		err := s.listen(ctx, filter, s.offered, func(relay.Filter) { opened() }, func(m *wire.Message) { s.listChanged(m) })
+		err := s.listen(ctx, filter, s.owner(), func(relay.Filter) { opened() }, func(m *wire.Message) { s.listChanged(m) })
 		rpc := rpcError(err)
 		return rpc == nil || rpc.Code != mcp.METHOD_NOT_FOUND, 0
 	})
@@ -93,7 +93,7 @@ func (s *session) keepOpen(ctx context.Context, stream func(ctx context.Context,
 }
 
 // listen holds a subscriptions/listen until it ends.
-func (s *session) listen(ctx context.Context, filter relay.Filter, capabilities relay.Capabilities, granted func(relay.Filter), notify func(*wire.Message)) error {
+func (s *session) listen(ctx context.Context, filter relay.Filter, client relay.Client, granted func(relay.Filter), notify func(*wire.Message)) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	e := &exchange{stop: stop, listener: func(m *wire.Message) {
@@ -103,7 +103,7 @@ func (s *session) listen(ctx context.Context, filter relay.Filter, capabilities 
 			notify(m)
 		}
 	}}
-	reply, err := s.askFor(ctx, mcp.MethodSubscriptionsListen, wire.Encode(relay.Listen{Notifications: filter}), e, capabilities)
+	reply, err := s.askFor(ctx, mcp.MethodSubscriptionsListen, wire.Encode(relay.Listen{Notifications: filter}), e, client)
 	reply.Release()
 	return err
 }

@@ -24,8 +24,10 @@ type session struct {
 	u       *Upstream
 	conn    transport.Conn
 	offered relay.Capabilities
-	tasks   *task.Group
-	nextID  atomic.Int64
+	// user is the one whose session it is, as last seen; nil if it is the discovery session.
+	user   atomic.Pointer[relay.Client]
+	tasks  *task.Group
+	nextID atomic.Int64
 	// turn is held by a tool call that may not overlap with its like.
 	turn chan struct{}
 	// suspect asks for a keepalive now.
@@ -67,25 +69,39 @@ type exchange struct {
 	stop context.CancelFunc
 }
 
-func (u *Upstream) open(ctx context.Context, kind string, offered relay.Capabilities) (*session, error) {
-	conn, err := u.dialer.dial(kind)
-	if err != nil {
-		return nil, err
-	}
+func (u *Upstream) open(ctx context.Context, kind string, client relay.Client) (_ *session, err error) {
+	offered := client.Capabilities
 	// Where every caller shares one stream, a question could not be traced to its call.
 	if u.server.Isolation == "shared" && kind != overHTTP {
 		offered.Abilities = 0
 	}
 	s := &session{
-		u: u, conn: conn, offered: offered, offer: relay.Offer{Transport: kind}, tasks: task.NewGroup(),
+		u: u, offered: offered, offer: relay.Offer{Transport: kind}, tasks: task.NewGroup(),
 		turn: make(chan struct{}, 1), subscribing: make(chan struct{}, 1), suspect: task.NewSignal(),
 		inFlight: map[int64]*exchange{}, asks: map[string]context.CancelFunc{}, watchers: map[string]map[*relay.Watch]struct{}{},
 	}
-	if err := conn.Open(ctx, func(m *wire.Message) { s.receive(m, nil) }); err != nil {
+	if client.Caller != nil {
+		s.user.Store(&client)
+	}
+	if s.conn, err = u.dialer.dial(kind, s.owner); err != nil {
+		return nil, err
+	}
+	if err := s.conn.Open(ctx, func(m *wire.Message) { s.receive(m, nil) }); err != nil {
 		s.close()
 		return nil, err
 	}
 	return s, nil
+}
+
+// owner is whom the session's own requests are from: its user, or else the gateway.
+func (s *session) owner() (client relay.Client) {
+	if user := s.user.Load(); user != nil {
+		client = *user
+	} else if s.u.setup.Owner != nil {
+		client = s.u.setup.Owner()
+	}
+	client.Capabilities = s.offered
+	return client
 }
 
 func (s *session) close() {
@@ -95,13 +111,13 @@ func (s *session) close() {
 
 // ask sends a request of the gateway's own. A JSON-RPC error comes back as a *wire.Error.
 func (s *session) ask(ctx context.Context, method mcp.MCPMethod, params []byte) (*wire.Message, error) {
-	return s.askFor(ctx, method, params, &exchange{}, s.offered)
+	return s.askFor(ctx, method, params, &exchange{}, s.owner())
 }
 
-func (s *session) askFor(ctx context.Context, method mcp.MCPMethod, params []byte, e *exchange, capabilities relay.Capabilities) (*wire.Message, error) {
+func (s *session) askFor(ctx context.Context, method mcp.MCPMethod, params []byte, e *exchange, client relay.Client) (*wire.Message, error) {
 	request := &relay.Request{
 		Message: wire.NewMessage(wire.Request([]byte("0"), string(method), params)),
-		Client:  relay.Client{Capabilities: capabilities}, ReadOnly: true,
+		Client:  client, ReadOnly: true,
 	}
 	reply, err := s.roundTrip(ctx, request, e)
 	if err == nil && reply.Error.Exists() {
@@ -120,7 +136,7 @@ func (s *session) roundTrip(ctx context.Context, request *relay.Request, e *exch
 	// Two clients may choose one token; the id is unique here.
 	m.Params.Get("_meta").Get("progressToken").Replace(id)
 
-	out := &transport.Request{ID: e.id, Harmless: request.ReadOnly, Interim: func(m *wire.Message) { s.receive(m, e) }}
+	out := &transport.Request{ID: e.id, From: request.Client, Harmless: request.ReadOnly, Interim: func(m *wire.Message) { s.receive(m, e) }}
 	if s.offer.Modern() {
 		s.modernise(request)
 		if s.offer.Transport == overHTTP {
@@ -141,7 +157,7 @@ func (s *session) roundTrip(ctx context.Context, request *relay.Request, e *exch
 	s.mu.Unlock()
 
 	if err != nil && ctx.Err() != nil && !transport.Details(err).NotRun {
-		s.cancel(m.Method, id, context.Cause(ctx))
+		s.cancel(request.Client, m.Method, id, context.Cause(ctx))
 	}
 	return reply, err
 }
@@ -194,7 +210,7 @@ func (s *session) modernHeaders(request *relay.Request) http.Header {
 }
 
 // cancel tells the upstream that a request is no longer wanted.
-func (s *session) cancel(method string, id []byte, cause error) {
+func (s *session) cancel(from relay.Client, method string, id []byte, cause error) {
 	// Over HTTP, the new protocol's signal is the closed stream. A handshake is never cancelled.
 	if (s.offer.Modern() && s.offer.Transport == overHTTP) || method == string(mcp.MethodInitialize) || method == string(mcp.MethodServerDiscover) {
 		return
@@ -204,17 +220,17 @@ func (s *session) cancel(method string, id []byte, cause error) {
 	if !errors.Is(cause, context.Canceled) {
 		params.Set("reason", wire.String(cause.Error()))
 	}
-	s.tell(wire.Request(nil, string(mcp.MethodNotificationCancelled), params.Raw()))
+	s.tell(from, wire.Request(nil, string(mcp.MethodNotificationCancelled), params.Raw()))
 }
 
 // tell sends a message in the background. Closing the session waits for it.
-func (s *session) tell(body []byte) {
+func (s *session) tell(from relay.Client, body []byte) {
 	s.tasks.Go(func(life context.Context) {
 		ctx, cancel := context.WithTimeout(context.Background(), courtesyTimeout)
 		defer cancel()
 		const closingGrace = 250 * time.Millisecond
 		defer context.AfterFunc(life, func() { time.AfterFunc(closingGrace, cancel) })()
-		_ = s.conn.Send(ctx, body) // whoever sends next will find out why
+		_ = s.conn.Send(ctx, from, body) // whoever sends next will find out why
 	})
 }
 

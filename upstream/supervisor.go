@@ -19,6 +19,8 @@ import (
 //	    │           degraded
 //	    ▼               │
 //	  parked ◀──────────┘        parked ──(a probe that works)──▶ connected
+//
+// login_required is like parked, and is left by the reconnect that follows a login.
 
 const (
 	// restartWait is how long a call waits for a child that died or was recycled.
@@ -42,6 +44,9 @@ type life struct {
 	lastError            string
 	lastErrorAt          time.Time
 	nextRetry            time.Time
+
+	// refusal is what calls are told while a login is required.
+	refusal error
 
 	nudgeAt       time.Time
 	nudgeCooldown time.Duration
@@ -102,6 +107,8 @@ func (u *Upstream) supervise(ctx context.Context) {
 		case errors.Is(err, errReconnect):
 			u.startAfresh(&budget)
 			state, due, err = relay.Connecting, time.Now(), nil
+		case needsLogin(err):
+			state, due = relay.LoginRequired, time.Now().Add(u.server.Reconnect.ParkedInterval)
 		case proven && transport.Details(err).Stale:
 			state, due = relay.Degraded, time.Now()
 		case early && !connected && state != relay.Parked && time.Now().Before(due) && !transport.Details(err).Permanent:
@@ -115,6 +122,11 @@ func (u *Upstream) supervise(ctx context.Context) {
 		u.lister.settle()
 		early = u.rest(ctx, state, due, &budget)
 	}
+}
+
+func needsLogin(err error) bool {
+	refusal, ok := errors.AsType[*fault.Error](err)
+	return ok && refusal.Reason == fault.LoginRequired
 }
 
 // run connects, and tends the connection until it ends.
@@ -208,7 +220,7 @@ func (u *Upstream) enter(state relay.State, err error, due time.Time) {
 		l.state, l.since = state, time.Now()
 	}
 	if l.nextRetry = due; err != nil {
-		l.lastError, l.lastErrorAt = u.cause(err), time.Now()
+		l.lastError, l.lastErrorAt, l.refusal = u.cause(err), time.Now(), err
 	}
 	if state == relay.Connected {
 		l.connects++
@@ -242,6 +254,9 @@ func (u *Upstream) refuseIfDown() error {
 	case relay.Disabled, relay.Failed:
 		return fault.New(fault.Unavailable, "The server %s is not running because of its configuration. Nothing was sent. Do not retry; tell the user.", u.setup.Name).
 			Because(l.lastError)
+	case relay.LoginRequired:
+		refusal, _ := errors.AsType[*fault.Error](l.refusal)
+		return refusal
 	case relay.Parked:
 		now := time.Now()
 		retry := min(time.Until(l.nextRetry), time.Until(l.nudgeAt))

@@ -43,7 +43,7 @@ func (w *world) set(change func()) {
 	change()
 }
 
-func (w *world) dial(string) (transport.Conn, error) {
+func (w *world) dial(string, func() relay.Client) (transport.Conn, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.dials = append(w.dials, time.Since(w.began)); w.refuse != nil {
@@ -66,11 +66,11 @@ type fakeConn struct {
 	end  context.CancelCauseFunc
 }
 
-func (c *fakeConn) Open(context.Context, transport.Handler) error { return nil }
-func (c *fakeConn) Send(context.Context, []byte) error            { return nil }
-func (c *fakeConn) Life() context.Context                         { return c.life }
-func (c *fakeConn) Close()                                        { c.end(transport.ErrClosed) }
-func (c *fakeConn) drop()                                         { c.end(errors.New("dropped")) }
+func (c *fakeConn) Open(context.Context, transport.Handler) error    { return nil }
+func (c *fakeConn) Send(context.Context, relay.Client, []byte) error { return nil }
+func (c *fakeConn) Life() context.Context                            { return c.life }
+func (c *fakeConn) Close()                                           { c.end(transport.ErrClosed) }
+func (c *fakeConn) drop()                                            { c.end(errors.New("dropped")) }
 
 func (c *fakeConn) RoundTrip(ctx context.Context, request *transport.Request) (*wire.Message, error) {
 	m := wire.NewMessage(request.Body)

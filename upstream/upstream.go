@@ -10,11 +10,15 @@ package upstream
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"net/url"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/store"
 
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/redact"
@@ -87,6 +91,8 @@ func (u *Upstream) start() {
 	case u.server.Problem != "":
 		u.life.state, u.life.lastError, u.life.lastErrorAt = relay.Failed, u.server.Problem, time.Now()
 		u.log.Error("upstream cannot run", "cause", u.server.Problem)
+	case u.setup.Idle:
+		u.life.state = relay.Dormant
 	default:
 		if u.lister.restore() && u.server.Lazy {
 			u.life.state = relay.Dormant
@@ -152,7 +158,21 @@ func (u *Upstream) Close(ctx context.Context) {
 	u.dialer.reset()
 }
 
+// redactorFor also knows the tokens that a client's requests were given.
+func (u *Upstream) redactorFor(client relay.Client) *redact.Redactor {
+	if u.setup.Credentials == nil {
+		return u.redactor
+	}
+	return redact.New(append(u.setup.Credentials.Secrets(client), u.server.Secrets...))
+}
+
+// Forget drops the stored catalog of an upstream that has been closed.
+func (u *Upstream) Forget() error { return u.setup.Store.Delete(store.Catalogs, u.lister.storeKey()) }
+
 // cause words an error for the log and the status.
 func (u *Upstream) cause(err error) string {
+	if refusal, ok := errors.AsType[*fault.Error](err); ok && refusal.Cause != "" {
+		return clip(u.redactor.Text(refusal.Cause))
+	}
 	return clip(u.redactor.Text(cmp.Or(err.Error(), "no cause given")))
 }

@@ -32,13 +32,13 @@ func (u *Upstream) Watch(ctx context.Context, w *relay.Watch) error {
 		filter.ResourceSubscriptions, filter.TaskIDs = w.URIs, w.Tasks
 		var once sync.Once
 		granted := func(f relay.Filter) { once.Do(func() { w.Opened(f.ResourceSubscriptions, f.TaskIDs) }) }
-		err = s.listen(ctx, filter, w.Client.Capabilities, granted, w.Notify)
+		err = s.listen(ctx, filter, w.Client, granted, w.Notify)
 	} else {
 		err = s.subscribe(ctx, w)
 	}
 	if rpc, refused := errors.AsType[*wire.Error](err); refused {
 		scrubbed := wire.Trusted(wire.Encode(rpc))
-		u.redactor.JSON(scrubbed)
+		u.redactorFor(w.Client).JSON(scrubbed)
 		return wire.ErrorOf(scrubbed)
 	}
 	err = cmp.Or(err, errors.New("it ended the subscription"))
@@ -90,7 +90,7 @@ func (s *session) join(ctx context.Context, uri string, w *relay.Watch) error {
 	}
 	// Recorded first: an update may come before the answer does.
 	s.setWatching(uri, w, true)
-	reply, err := s.ask(ctx, mcp.MethodResourcesSubscribe, wire.Encode(mcp.SubscribeParams{URI: uri}))
+	reply, err := s.askFor(ctx, mcp.MethodResourcesSubscribe, wire.Encode(mcp.SubscribeParams{URI: uri}), &exchange{}, w.Client)
 	reply.Release()
 	if err != nil {
 		s.setWatching(uri, w, false)
@@ -110,7 +110,7 @@ func (s *session) leave(uri string, w *relay.Watch) {
 			return
 		}
 		if s.setWatching(uri, w, false) == 0 {
-			reply, _ := s.ask(ctx, mcp.MethodResourcesUnsubscribe, wire.Encode(mcp.UnsubscribeParams{URI: uri}))
+			reply, _ := s.askFor(ctx, mcp.MethodResourcesUnsubscribe, wire.Encode(mcp.UnsubscribeParams{URI: uri}), &exchange{}, w.Client)
 			reply.Release()
 		}
 	})

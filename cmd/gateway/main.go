@@ -31,7 +31,8 @@ func main() {
 		Version: version.String(),
 	}
 	root.PersistentFlags().StringP("config", "c", "", "the config `FILE` (default: $MCP_GATEWAY_CONFIG, ./config.yaml, then the user's config directory)")
-	root.AddCommand(serveCommand(), checkCommand(), toolsCommand(), callCommand(), statusCommand(), reconnectCommand(), versionCommand())
+	root.AddCommand(serveCommand(), checkCommand(), toolsCommand(), callCommand(), statusCommand(), reconnectCommand(),
+		loginCommand(), logoutCommand(), keyCommand(), versionCommand())
 
 	// Whatever fails before a command starts to run is a mistake in its use.
 	running := false

@@ -24,8 +24,12 @@ func reconnectCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "reconnect SERVER", Short: "Connect to a server afresh, now, and close its breaker", Args: cobra.ExactArgs(1)}
 	return remoteCommand(cmd, func(ctx context.Context, r *remote, args []string) error {
 		var before api.Server
-		if _, err := r.api(ctx, http.MethodPost, "servers/"+url.PathEscape(args[0])+"/reconnect", &before); err != nil {
+		if _, err := r.api(ctx, http.MethodPost, "servers/"+url.PathEscape(args[0])+"/reconnect", nil, &before); err != nil {
 			return err
+		}
+		if before.Users != nil && !r.asJSON {
+			fmt.Printf("Each user's connection to %s is being made afresh\n", printable(before.Name))
+			return nil
 		}
 		now, err := r.awaitAttempt(ctx, before)
 		switch {
@@ -45,7 +49,7 @@ func reconnectCommand() *cobra.Command {
 func (r *remote) awaitAttempt(ctx context.Context, before api.Server) (now api.Server, _ error) {
 	for deadline := time.Now().Add(reconnectWait); time.Now().Before(deadline) && task.Sleep(ctx, 100*time.Millisecond); {
 		var status api.Status
-		if _, err := r.api(ctx, http.MethodGet, "servers", &status); err != nil {
+		if _, err := r.api(ctx, http.MethodGet, "servers", nil, &status); err != nil {
 			return api.Server{}, err
 		}
 		at := slices.IndexFunc(status.Servers, func(s api.Server) bool { return s.Name == before.Name })
@@ -53,7 +57,7 @@ func (r *remote) awaitAttempt(ctx context.Context, before api.Server) (now api.S
 			return api.Server{}, errors.New(before.Name + " is no longer configured")
 		}
 		switch now = status.Servers[at]; {
-		case now.State == relay.Connected && now.Since.After(before.Since):
+		case now.Users != nil, now.State == relay.Connected && now.Since.After(before.Since):
 			return now, nil
 		case now.State != relay.Connected && now.LastErrorAt.After(before.LastErrorAt):
 			return now, errors.New(now.Name + " did not connect")

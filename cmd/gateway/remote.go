@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -13,6 +14,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
 
 	"github.com/spf13/cobra"
 
@@ -98,10 +101,14 @@ func (r *remote) unreachable(err error) error {
 }
 
 // api calls /api/v1, decodes the answer into out, and returns it as it came.
-func (r *remote) api(ctx context.Context, method, path string, out any) ([]byte, error) {
+func (r *remote) api(ctx context.Context, method, path string, in, out any) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, r.base+"/api/v1/"+path, nil)
+	var sent []byte
+	if in != nil {
+		sent = wire.Encode(in)
+	}
+	request, err := http.NewRequestWithContext(ctx, method, r.base+"/api/v1/"+path, bytes.NewReader(sent))
 	if err != nil {
 		return nil, usageError{err}
 	}
@@ -120,7 +127,7 @@ func (r *remote) api(ctx context.Context, method, path string, out any) ([]byte,
 	var refusal api.Error
 	switch {
 	case response.StatusCode == http.StatusUnauthorized:
-		return nil, errors.New("the gateway wants its admin token; pass --token, or --config on the gateway's own machine")
+		return nil, errors.New("the gateway wants a credential that it knows, such as its admin token; pass --token, or --config on the gateway's own machine")
 	case response.StatusCode != http.StatusOK && json.Unmarshal(body, &refusal) == nil && refusal.Error != "":
 		return nil, errors.New(refusal.Error)
 	case response.StatusCode != http.StatusOK || json.Unmarshal(body, out) != nil:

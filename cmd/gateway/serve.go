@@ -192,7 +192,8 @@ func printWelcome(cfg *config.Config, url, opsURL string) {
 		url = cfg.PublicURL
 	}
 	var flag, headers string
-	if !cfg.Auth.Anonymous {
+	// With an issuer, a client signs in by itself.
+	if !cfg.Auth.Anonymous && len(cfg.Auth.OIDC) == 0 {
 		flag, headers = ` --header "Authorization: Bearer KEY"`, `, "headers": {"Authorization": "Bearer KEY"}`
 	}
 	fmt.Printf(`MCP Gateway is at %[1]s/mcp, with %[2]s.

@@ -22,7 +22,7 @@ func statusCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "status", Short: "Show each server's condition, and what is wrong with any", Args: cobra.NoArgs}
 	return remoteCommand(cmd, func(ctx context.Context, r *remote, _ []string) error {
 		var status api.Status
-		body, err := r.api(ctx, http.MethodGet, "servers", &status)
+		body, err := r.api(ctx, http.MethodGet, "servers", nil, &status)
 		switch {
 		case err != nil:
 			return err
@@ -65,6 +65,9 @@ func printStatus(status api.Status) {
 func printDetails(s api.Server) {
 	var lines []string
 	add := func(format string, args ...any) { lines = append(lines, printable(fmt.Sprintf(format, args...))) }
+	if s.Users != nil {
+		add("each user has a connection and a catalog of their own; users by state: %s", strings.TrimPrefix(fmt.Sprint(s.Users), "map"))
+	}
 	if s.LastError != "" {
 		add("last error, %s ago: %s", span(time.Since(s.LastErrorAt)), s.LastError)
 	}

@@ -36,6 +36,19 @@ type Server struct {
 	Tools     int `json:"tools"`
 	Prompts   int `json:"prompts"`
 	Resources int `json:"resources"`
+	// Users counts the users of an upstream with catalog: user, by the state of their own connections.
+	Users map[relay.State]int `json:"users,omitzero"`
 	// Reports say what was withheld, repaired, renamed or cut from its lists.
 	Reports []string `json:"reports,omitempty"`
+}
+
+// Login is the body of a server's login route, in both directions.
+type Login struct {
+	// URL is where a person approves the login, which ends at RedirectURI.
+	URL         string `json:"url,omitempty"`
+	RedirectURI string `json:"redirect_uri,omitempty"`
+	// Redirect, in a request, is the address that the browser ended at. It finishes the login.
+	Redirect string `json:"redirect,omitempty"`
+	// LoggedInAt is absent if there is no login.
+	LoggedInAt time.Time `json:"logged_in_at,omitzero"`
 }

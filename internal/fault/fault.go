@@ -21,6 +21,7 @@ const (
 	TooLarge       Reason = "too_large"
 	RateLimited    Reason = "rate_limited"
 	Denied         Reason = "denied"
+	LoginRequired  Reason = "login_required"
 )
 
 // Error keeps what the client is told apart from what is logged.
@@ -29,6 +30,8 @@ type Error struct {
 	// Message tells a model what happened and whether to retry.
 	Message    string
 	RetryAfter time.Duration
+	// URL is where the user can put it right.
+	URL string
 	// Cause is for the operator, and is never sent to a client.
 	Cause string
 }

@@ -50,3 +50,15 @@ func translate(token string) string {
 
 // Match reports whether any pattern matches the whole of name.
 func (s Set) Match(name string) bool { return s.any != nil && s.any.MatchString(name) }
+
+// Stars prepares patterns in which only * is special, as befits URIs.
+func Stars(patterns []string) Set {
+	if len(patterns) == 0 {
+		return Set{}
+	}
+	choices := make([]string, len(patterns))
+	for i, pattern := range patterns {
+		choices[i] = strings.ReplaceAll(regexp.QuoteMeta(strings.ToValidUTF8(pattern, "\uFFFD")), `\*`, ".*")
+	}
+	return Set{regexp.MustCompile(`(?s)^(?:` + strings.Join(choices, "|") + `)$`)}
+}

@@ -1,28 +1,61 @@
 // Package identity says who a caller is. How that was established is the auth package's business.
 package identity
 
-import "strconv"
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
 
-// The sources that are not an issuer.
+// The sources that are not an issuer's URL.
 const (
 	Anonymous = "anonymous"
 	APIKey    = "key"
 	Admin     = "admin"
 )
 
-// Caller is a source and a subject: one source's "bob" is not another's.
+// Gateway is the subject of the gateway's own requests, and of the admin token. Nobody else may have it.
+const Gateway = "mcp-gateway"
+
+// Caller is a source and a subject: one source's "bob" is not another's. It is never changed once shared.
 type Caller struct {
 	Source  string
 	Subject string
-	Groups  []string
+	// Name and Groups are as rules and upstreams know them: qualified by the issuer's name, if it has one.
+	Name   string
+	Groups []string
+	Email  string
+
+	// Claims, Token and Expiry are those of an access token. An API key is never kept.
+	Claims []byte
+	Token  string
+	Expiry time.Time
+	// Digest is the SHA-256 of the credential.
+	Digest [32]byte
 
 	id string
 }
 
-// New returns a Caller.
-func New(source, subject string, groups []string) *Caller {
-	return &Caller{Source: source, Subject: subject, Groups: groups, id: strconv.Itoa(len(source)) + ":" + source + ":" + subject}
+// New returns a Caller whose Name is its subject.
+func New(source, subject string) *Caller {
+	return &Caller{Source: source, Subject: subject, Name: subject, id: strconv.Itoa(len(source)) + ":" + source + ":" + subject}
 }
 
 // ID tells callers apart. Sealed tokens and stored values are bound to it, so its form is fixed.
 func (c *Caller) ID() string { return c.id }
+
+// Among reports whether a list of user:NAME, group:NAME and * takes in the caller.
+func (c *Caller) Among(who []string) bool {
+	return slices.ContainsFunc(who, func(principal string) bool {
+		kind, name, _ := strings.Cut(principal, ":")
+		return principal == "*" || (kind == "user" && name == c.Name) || (kind == "group" && slices.Contains(c.Groups, name))
+	})
+}
+
+// SourceOf returns the source in an ID.
+func SourceOf(id string) string {
+	length, rest, _ := strings.Cut(id, ":")
+	n, _ := strconv.Atoi(length)
+	return rest[:min(max(n, 0), len(rest))]
+}

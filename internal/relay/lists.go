@@ -73,13 +73,14 @@ type State string
 
 // The states.
 const (
-	Disabled   State = "disabled"
-	Connecting State = "connecting"
-	Connected  State = "connected"
-	Degraded   State = "degraded"
-	Parked     State = "parked"
-	Dormant    State = "dormant"
-	Failed     State = "failed"
+	Disabled      State = "disabled"
+	Connecting    State = "connecting"
+	Connected     State = "connected"
+	Degraded      State = "degraded"
+	Parked        State = "parked"
+	Dormant       State = "dormant"
+	Failed        State = "failed"
+	LoginRequired State = "login_required"
 )
 
 // Health is an upstream's condition at one moment, with secrets removed.

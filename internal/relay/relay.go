@@ -7,6 +7,9 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/http"
+
+	"github.com/mcpgateway/mcp-gateway/internal/identity"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -17,13 +20,36 @@ import (
 
 // Client is whom a request is for.
 type Client struct {
-	// User tells callers apart.
-	User string
+	// Caller is nil for the gateway's own requests.
+	Caller *identity.Caller
+	// View is the endpoint that the client used.
+	View string
+	// Header holds those of the client's headers that the upstream's forward_headers names.
+	Header http.Header
 	// Sole is set when every caller is this one anonymous user.
 	Sole bool
 	// Session is an old client's session; new clients have none.
 	Session      string
 	Capabilities Capabilities
+}
+
+// User tells callers apart, and is "" for the gateway.
+func (c Client) User() string {
+	if c.Caller == nil {
+		return ""
+	}
+	return c.Caller.ID()
+}
+
+// Credentials says who each HTTP request to an upstream is from. Its errors are *fault.Error.
+type Credentials interface {
+	// Authorize adds the client's identity headers and token.
+	Authorize(ctx context.Context, client Client, header http.Header) error
+	// Refused hears of a 401 or 403, and reports whether Authorize would now
+	// do better. last is set when the request will not be sent again either way.
+	Refused(ctx context.Context, client Client, response *http.Response, last bool) (bool, error)
+	// Secrets returns what Authorize has lately given the client's requests.
+	Secrets(client Client) []string
 }
 
 // Request is one request on its way to an upstream.
@@ -130,6 +156,13 @@ type Setup struct {
 	Limits config.Limits
 	// MalwareCheck is the address of OSV's API, or "" for no check.
 	MalwareCheck string
+
+	// Credentials is nil if the configured headers are all.
+	Credentials Credentials
+	// Owner is set for an upstream that serves one user alone. It returns that user as last seen.
+	Owner func() Client
+	// Idle makes a placeholder that never connects.
+	Idle bool
 
 	Budget *wire.Budget
 	Log    *slog.Logger

@@ -88,6 +88,15 @@ func (s *Sealer) Open(token string, binding ...string) ([]byte, time.Time, error
 	return nil, time.Time{}, ErrInvalid
 }
 
+// Reseal returns a token sealed with the first key, if it opens only with another.
+func (s *Sealer) Reseal(token string, binding ...string) (string, bool) {
+	payload, expiry, err := s.Open(token, binding...)
+	if _, _, firstErr := (&Sealer{s.keys[:1]}).Open(token, binding...); err != nil || firstErr == nil {
+		return "", false
+	}
+	return s.Seal(payload, expiry, binding...), true
+}
+
 func associated(binding []string) []byte {
 	out := append(make([]byte, 0, 64), format)
 	for _, part := range binding {

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -24,6 +25,7 @@ type Bucket string
 const (
 	Catalogs      Bucket = "catalogs"
 	EndedSessions Bucket = "ended_sessions"
+	OAuth         Bucket = "oauth"
 )
 
 const (
@@ -91,6 +93,35 @@ func (s *Store) Put(bucket Bucket, key string, value []byte, expiry time.Time) e
 			return err
 		}
 		return b.Put([]byte(key), stored)
+	})
+}
+
+// Delete removes a value, if there is one.
+func (s *Store) Delete(bucket Bucket, key string) error {
+	return s.Put(bucket, key, nil, time.Unix(0, 0))
+}
+
+// Rewrite replaces each live value in a bucket with what change returns for it, unless that is nil. It is one transaction.
+func (s *Store) Rewrite(bucket Bucket, change func(key string, value []byte) []byte) error {
+	return s.db.Update(func(tx *bolt.Tx) error {
+		b, err := tx.CreateBucketIfNotExists([]byte(bucket))
+		if err != nil {
+			return err
+		}
+		changed := map[string][]byte{}
+		err = b.ForEach(func(key, stored []byte) error {
+			if !live(stored) {
+				return nil
+			}
+			if value := change(string(key), stored[expirySize:]); value != nil {
+				changed[string(key)] = slices.Concat(stored[:expirySize], value)
+			}
+			return nil
+		})
+		for key, stored := range changed {
+			err = errors.Join(err, b.Put([]byte(key), stored))
+		}
+		return err
 	})
 }
 

@@ -6,7 +6,6 @@
 package catalog
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"regexp"
@@ -28,6 +27,8 @@ type Entry struct {
 	Own, Name    string
 	ReadOnly     bool
 	HeaderParams []mcp.ParamHeaderBinding
+	// Connect marks the tool that stands for an upstream until its user has logged in.
+	Connect bool
 
 	// modern and legacy are its definition for each era; most often they are one slice.
 	modern, legacy []byte
@@ -44,6 +45,8 @@ type Source struct {
 	Lists *relay.Lists
 	// Hidden keeps its items out of the lists. They still hold their names and still route.
 	Hidden bool
+	// Connect adds the tool by which a user logs in.
+	Connect bool
 }
 
 // Catalog is every upstream's items at one moment.
@@ -56,40 +59,51 @@ type Catalog struct {
 	hidden   map[string]bool
 	reports  map[string][]string
 
-	lists [relay.Kinds][2]func() []byte
+	// personal is set for one user's catalog, of which there may be hundreds.
+	personal bool
+
+	mu       sync.Mutex
+	listings map[listingKey]*Listing
 }
 
-// Builder makes catalogs for one config, and redoes only the work for lists that changed.
+// Builder makes catalogs for one config.
 type Builder struct {
-	naming   config.Naming
-	schemes  map[string]string
-	sections map[string]*section
+	naming  config.Naming
+	schemes map[string]string
 }
 
 // NewBuilder returns a Builder for a config.
 func NewBuilder(cfg *config.Config) *Builder {
-	return &Builder{naming: cfg.Naming, schemes: assignSchemes(cfg.Servers), sections: map[string]*section{}}
+	return &Builder{naming: cfg.Naming, schemes: assignSchemes(cfg.Servers)}
 }
 
-// Build merges the sources. The result depends on their content alone, never on their order.
-func (b *Builder) Build(sources []Source) *Catalog {
-	c := &Catalog{sections: map[string]*section{}, byScheme: map[string]*section{}, hidden: map[string]bool{}, reports: map[string][]string{}}
+// Build merges the sources. The result depends on their content alone, never on
+// their order. It redoes only the work that earlier, the Builder's last catalog
+// for the same callers, has not done. For one user's catalog, shared is
+// everyone's. Either may be nil.
+func (b *Builder) Build(sources []Source, earlier, shared *Catalog) *Catalog {
+	c := &Catalog{
+		sections: map[string]*section{}, byScheme: map[string]*section{}, hidden: map[string]bool{}, reports: map[string][]string{},
+		personal: shared != nil, listings: map[listingKey]*Listing{},
+	}
 	for _, source := range sources {
-		s := b.section(source)
+		var old *section
+		if shared != nil && shared.sections[source.Name].isFor(source) {
+			old = shared.sections[source.Name]
+		} else if earlier != nil {
+			old = earlier.sections[source.Name]
+		}
+		s := b.section(source, old)
 		c.sections[s.name], c.hidden[s.name], c.ranked = s, source.Hidden, append(c.ranked, s)
 		if c.reports[s.name] = slices.Concat(s.reports[:]...); s.uris.scheme != "" {
 			c.byScheme[s.uris.scheme] = s
 		}
 	}
-	b.sections = c.sections
 	slices.SortFunc(c.ranked, func(x, y *section) int {
 		return cmp.Or(trustRank(x.server)-trustRank(y.server), strings.Compare(x.name, y.name))
 	})
 	for kind := range relay.Kind(relay.Kinds) {
 		c.merge(kind, b.naming)
-		for era, modern := range []bool{false, true} {
-			c.lists[kind][era] = sync.OnceValue(func() []byte { return encode(c.entries[kind], modern) })
-		}
 	}
 	return c
 }
@@ -103,7 +117,9 @@ func trustRank(server config.Server) int {
 func (c *Catalog) merge(kind relay.Kind, naming config.Naming) {
 	var all []*Entry
 	for _, s := range c.ranked {
-		all = append(all, s.entries[kind]...)
+		if all = append(all, s.entries[kind]...); kind == relay.Tools && s.connect != nil {
+			all = append(all, s.connect)
+		}
 	}
 	byName := make(map[string]*Entry, len(all))
 	for _, e := range all {
@@ -164,24 +180,6 @@ func (e *Entry) named(kind relay.Kind, name string) *Entry {
 	return &out
 }
 
-func encode(entries []*Entry, modern bool) []byte {
-	definitions := make([][]byte, len(entries))
-	for i, e := range entries {
-		if definitions[i] = e.legacy; modern {
-			definitions[i] = e.modern
-		}
-	}
-	return bytes.Join(definitions, []byte(","))
-}
-
-// List returns the definitions of a kind, joined by commas, for a client of one era.
-func (c *Catalog) List(kind relay.Kind, modern bool) []byte {
-	if modern {
-		return c.lists[kind][1]()
-	}
-	return c.lists[kind][0]()
-}
-
 // Find returns the item that clients know by this name, or nil.
 func (c *Catalog) Find(kind relay.Kind, name string) *Entry { return c.byName[kind][name] }
 
@@ -197,22 +195,6 @@ func (c *Catalog) Count(server string, kind relay.Kind) (n int) {
 
 // Reports says what was withheld, repaired, renamed or cut from an upstream's lists.
 func (c *Catalog) Reports(server string) []string { return c.reports[server] }
-
-// Changes returns the items of a kind that were added, removed or altered
-// since an earlier catalog, and those of upstreams that announced a change.
-func (c *Catalog) Changes(earlier *Catalog, kind relay.Kind) (changed []*Entry) {
-	for _, pair := range [][2]*Catalog{{c, earlier}, {earlier, c}} {
-		one, other := pair[0], pair[1]
-		for _, e := range one.entries[kind] {
-			twin := other.byName[kind][e.Name]
-			if twin == nil || other.hidden[twin.Server] || twin.Server != e.Server || !bytes.Equal(twin.modern, e.modern) ||
-				one.sections[e.Server].announced(kind) != other.sections[e.Server].announced(kind) {
-				changed = append(changed, e)
-			}
-		}
-	}
-	return changed
-}
 
 // Offers reports whether an upstream declared the capability at this path.
 func (c *Catalog) Offers(server string, path ...string) bool {
@@ -239,12 +221,12 @@ func (c *Catalog) Extension(name string) []byte {
 	return nil
 }
 
-// Instructions merges the upstreams' instructions, each under its prefix.
-func (c *Catalog) Instructions(naming config.Naming) string {
+// Instructions merges the upstreams' instructions, each under its prefix, for those that the viewer sees something of.
+func (c *Catalog) Instructions(naming config.Naming, viewer Viewer) string {
 	var parts []string
 	for _, s := range c.ranked {
 		switch {
-		case s.lists == nil || s.lists.Instructions == "" || c.hidden[s.name]:
+		case s.lists == nil || s.lists.Instructions == "" || c.hidden[s.name] || !s.showsAnything(viewer):
 		case s.server.Prefix == "":
 			parts = append(parts, s.lists.Instructions)
 		default:

@@ -21,7 +21,7 @@ func TestCollisionsResolveTheSameWayInAnyOrder(t *testing.T) {
 	sources := []Source{source("a", "", "untrusted", "z__t", "x_y"), source("b", "", "full", "x.y"), source("z", "z", "full", "t")}
 	for range len(sources) {
 		sources = append(sources[1:], sources[0])
-		c := NewBuilder(&config.Config{Naming: config.Naming{Separator: "__", MaxLength: 48}}).Build(sources)
+		c := NewBuilder(&config.Config{Naming: config.Naming{Separator: "__", MaxLength: 48}}).Build(sources, nil, nil)
 		var got []string
 		for _, e := range c.entries[relay.Tools] {
 			got = append(got, e.Server+":"+e.Name)

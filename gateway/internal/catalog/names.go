@@ -5,6 +5,8 @@ import (
 	"encoding/hex"
 	"strconv"
 	"strings"
+
+	"github.com/mcpgateway/mcp-gateway/config"
 )
 
 // Clients and their users remember these names, so the rules here must never change.
@@ -39,4 +41,9 @@ func withHash(name string, e *Entry, salt, maxLength int) string {
 func shortHash(parts ...string) string {
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
 	return hex.EncodeToString(sum[:3])
+}
+
+// CouldName reports whether an upstream's prefix lets one of its items have this name.
+func CouldName(server config.Server, naming config.Naming, name string) bool {
+	return server.Prefix == "" || strings.HasPrefix(name, sanitise(server.Prefix+naming.Separator))
 }

@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/mark3labs/mcp-go/mcp"
+
 	"github.com/yosida95/uritemplate/v3"
 
 	"github.com/mcpgateway/mcp-gateway/config"
@@ -26,6 +28,7 @@ type section struct {
 
 	entries [relay.Kinds][]*Entry
 	reports [relay.Kinds][]string
+	connect *Entry
 	listed  map[string]bool // resources and templates, by their own URIs
 }
 
@@ -36,12 +39,27 @@ func (s *section) announced(kind relay.Kind) int {
 	return s.lists.Announced[kind]
 }
 
-func (b *Builder) section(source Source) *section {
-	old := b.sections[source.Name]
-	if old != nil && old.lists == source.Lists {
+func (s *section) isFor(source Source) bool {
+	return s != nil && s.lists == source.Lists && (s.connect != nil) == source.Connect
+}
+
+func (s *section) connectTool() *Entry {
+	e := &Entry{Server: s.name, Own: "connect", Connect: true}
+	s.christen(e, e.Own)
+	e.modern = wire.Encode(mcp.NewTool(e.Name, mcp.WithDestructiveHintAnnotation(false), mcp.WithDescription(
+		"Connect the user's account at "+s.name+". It returns a link for the user to open; the tools of "+s.name+" can be used after that.")))
+	e.legacy = e.modern
+	return e
+}
+
+func (b *Builder) section(source Source, old *section) *section {
+	if old.isFor(source) {
 		return old
 	}
 	s := &section{name: source.Name, server: source.Server, naming: b.naming, uris: URIs{b.schemes[source.Name]}, lists: source.Lists, listed: map[string]bool{}}
+	if source.Connect {
+		s.connect = s.connectTool()
+	}
 	if s.lists == nil {
 		return s
 	}

@@ -105,19 +105,22 @@ func (c *Catalog) shadows(e *Entry) bool {
 }
 
 // Resolve returns the upstream that a client's URI, or URI template, belongs to, and its own spelling there.
-func (c *Catalog) Resolve(uri string) (server, own string, ok bool) {
+func (c *Catalog) Resolve(uri string, viewer Viewer) (server, own string, ok bool) {
 	if s, own := c.prefixed(uri); s != nil {
-		return s.name, own, s.server.Tools.Resources
+		return s.name, own, s.server.Tools.Resources && viewer.Sees(s.name, relay.Resources, own)
 	}
 	for _, kind := range []relay.Kind{relay.Resources, relay.Templates} {
-		if e := c.byName[kind][uri]; e != nil {
+		if e := c.byName[kind][uri]; e != nil && e.VisibleTo(viewer, kind) {
 			return e.Server, e.Own, true
 		}
 	}
-	// A bare URI goes to the one upstream that claims it. An upstream with no
+	// A bare URI goes to the one visible upstream that claims it. An upstream with no
 	// prefix also gets what nobody claims, since links need not be listed.
 	var claimants, unprefixed []*section
 	for _, s := range c.ranked {
+		if !viewer.Sees(s.name, relay.Resources, uri) {
+			continue
+		}
 		if s.listed[uri] || slices.ContainsFunc(s.entries[relay.Templates], func(e *Entry) bool { return e.matches != nil && e.matches.MatchString(uri) }) {
 			claimants = append(claimants, s)
 		}

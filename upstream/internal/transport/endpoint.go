@@ -3,7 +3,6 @@ package transport
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -12,10 +11,13 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
-	"os"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/clienttls"
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
 
 	"golang.org/x/net/http/httpproxy"
 
@@ -29,25 +31,26 @@ const maxRedirects = 5
 // Endpoint is a URL upstream: its address, its headers and its TCP connections,
 // which all of its sessions share.
 type Endpoint struct {
-	url       *url.URL
-	header    http.Header
-	host      string
-	userAgent []string
-	limits    wire.Limits
-	transport *http.Transport
+	url         *url.URL
+	header      http.Header
+	host        string
+	userAgent   []string
+	limits      wire.Limits
+	transport   *http.Transport
+	credentials relay.Credentials // may be nil
 }
 
 // NewEndpoint reads the server's certificates. It connects to nothing.
-func NewEndpoint(server config.Server, limits wire.Limits) (*Endpoint, error) {
+func NewEndpoint(server config.Server, limits wire.Limits, credentials relay.Credentials) (*Endpoint, error) {
 	u, err := url.Parse(server.URL)
 	if err != nil {
 		return nil, Permanent(errors.New("the url is not valid"))
 	}
-	tlsConfig, err := clientTLS(server)
+	tlsConfig, err := clienttls.For(server, x509.NewCertPool())
 	if err != nil {
 		return nil, Permanent(err)
 	}
-	e := &Endpoint{url: u, header: http.Header{}, limits: limits, userAgent: []string{version.Name + "/" + version.String()}}
+	e := &Endpoint{url: u, header: http.Header{}, limits: limits, credentials: credentials, userAgent: []string{version.Name + "/" + version.String()}}
 	if password, ok := u.User.Password(); ok || u.User.Username() != "" {
 		(&http.Request{Header: e.header}).SetBasicAuth(u.User.Username(), password)
 		u.User = nil
@@ -88,33 +91,13 @@ func NewEndpoint(server config.Server, limits wire.Limits) (*Endpoint, error) {
 	return e, nil
 }
 
-func clientTLS(server config.Server) (*tls.Config, error) {
-	c := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: server.SSLVerify == "false"}
-	if path := server.SSLVerify; path != "true" && path != "false" {
-		bundle, err := os.ReadFile(path)
-		if err != nil {
-			return nil, fmt.Errorf("cannot read the CA bundle in ssl_verify: %w", err)
-		}
-		if c.RootCAs = x509.NewCertPool(); !c.RootCAs.AppendCertsFromPEM(bundle) {
-			return nil, fmt.Errorf("the CA bundle %s holds no PEM certificate", path)
-		}
-	}
-	if len(server.ClientCert) > 0 {
-		certificate, err := tls.LoadX509KeyPair(server.ClientCert[0], server.ClientKey)
-		if err != nil {
-			return nil, fmt.Errorf("cannot load client_cert %s: %w", server.ClientCert[0], err)
-		}
-		c.Certificates = []tls.Certificate{certificate}
-	}
-	return c, nil
-}
-
 // Close drops the idle TCP connections.
 func (e *Endpoint) Close() { e.transport.CloseIdleConnections() }
 
 // outbound is one HTTP request, before redirects.
 type outbound struct {
 	method string
+	from   relay.Client
 	url    *url.URL
 	// header holds the protocol's headers, and is taken over.
 	header   http.Header
@@ -125,7 +108,7 @@ type outbound struct {
 // do sends the request and follows redirects. The response's Request.URL is where it ended.
 func (e *Endpoint) do(ctx context.Context, o outbound) (*http.Response, error) {
 	for hops := 0; ; hops++ {
-		response, err := e.send(ctx, o)
+		response, err := e.sendAuthorized(ctx, o)
 		if err != nil {
 			return nil, err
 		}
@@ -151,6 +134,31 @@ func (e *Endpoint) do(ctx context.Context, o outbound) (*http.Response, error) {
 	}
 }
 
+// sendAuthorized sends again, once, if a refusal has led to better credentials. A refused request did not run.
+func (e *Endpoint) sendAuthorized(ctx context.Context, o outbound) (*http.Response, error) {
+	for last := false; ; last = true {
+		response, err := e.send(ctx, o)
+		if err != nil || e.credentials == nil || !e.owns(o.url) || (response.StatusCode != http.StatusUnauthorized && response.StatusCode != http.StatusForbidden) {
+			return response, err
+		}
+		again, err := e.credentials.Refused(ctx, o.from, response, last)
+		if err == nil && (!again || last) {
+			return response, nil
+		}
+		if discard(response); err != nil {
+			return nil, unauthorized(err)
+		}
+	}
+}
+
+// unauthorized describes a request that had no credentials to go with.
+func unauthorized(err error) *Error {
+	return &Error{Reason: fault.Denied, NotRun: true, Err: err}
+}
+
+// owns reports whether an address is of the configured origin, the only one that gets credentials.
+func (e *Endpoint) owns(u *url.URL) bool { return u == e.url || origin(u) == origin(e.url) }
+
 func (e *Endpoint) send(ctx context.Context, o outbound) (*http.Response, error) {
 	// Until there is a connection, nothing can have been sent.
 	var connected atomic.Bool
@@ -158,8 +166,12 @@ func (e *Endpoint) send(ctx context.Context, o outbound) (*http.Response, error)
 	request := (&http.Request{Method: o.method, URL: o.url, Header: make(http.Header, len(e.header)+len(o.header)+1)}).
 		WithContext(httptrace.WithClientTrace(ctx, trace))
 	request.Header["User-Agent"] = e.userAgent
-	if o.url == e.url || origin(o.url) == origin(e.url) {
-		request.Host = e.host
+	if e.owns(o.url) {
+		if request.Host = e.host; e.credentials != nil {
+			if err := e.credentials.Authorize(ctx, o.from, request.Header); err != nil {
+				return nil, unauthorized(err)
+			}
+		}
 		for name, values := range e.header {
 			request.Header[name] = values
 		}

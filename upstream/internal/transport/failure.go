@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/redact"
+
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -103,7 +105,9 @@ func refusal(response *http.Response, limits wire.Limits) (*Error, *wire.Message
 			failure.RetryAfter = time.Duration(seconds) * time.Second
 		}
 	}
-	failure.Err = errors.New(what)
+	// Servers often quote the credential that they refuse.
+	credential := response.Request.Header.Get("Authorization")
+	failure.Err = errors.New(redact.New([]string{credential[strings.IndexByte(credential, ' ')+1:]}).Text(what))
 	return failure, message
 }
 

@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -16,12 +18,13 @@ import (
 type SSE struct {
 	*mux
 	endpoint *Endpoint
+	owner    func() relay.Client
 	inbox    *url.URL
 }
 
 // NewSSE returns a session that is not open yet.
-func NewSSE(endpoint *Endpoint, skipped func([]byte)) *SSE {
-	return &SSE{mux: newMux(endpoint.limits, skipped), endpoint: endpoint}
+func NewSSE(endpoint *Endpoint, owner func() relay.Client, skipped func([]byte)) *SSE {
+	return &SSE{mux: newMux(endpoint.limits, skipped), endpoint: endpoint, owner: owner}
 }
 
 // Open implements Conn.
@@ -39,7 +42,7 @@ func (s *SSE) Open(ctx context.Context, unsolicited Handler) error {
 }
 
 func (s *SSE) read(ctx context.Context, opened chan<- struct{}) error {
-	o := outbound{method: http.MethodGet, url: s.endpoint.url, header: http.Header{"Accept": {"text/event-stream"}}, harmless: true}
+	o := outbound{method: http.MethodGet, from: s.owner(), url: s.endpoint.url, header: http.Header{"Accept": {"text/event-stream"}}, harmless: true}
 	response, err := s.endpoint.do(ctx, o)
 	if err != nil {
 		return err
@@ -87,18 +90,18 @@ func inbox(stream *url.URL, announced string) (*url.URL, error) {
 
 // RoundTrip implements Conn.
 func (s *SSE) RoundTrip(ctx context.Context, request *Request) (*wire.Message, error) {
-	return s.exchange(ctx, request.ID, func() error { return s.Send(ctx, request.Body) })
+	return s.exchange(ctx, request.ID, func() error { return s.Send(ctx, request.From, request.Body) })
 }
 
 // Send implements Conn.
-func (s *SSE) Send(ctx context.Context, body []byte) error {
+func (s *SSE) Send(ctx context.Context, from relay.Client, body []byte) error {
 	if s.Life().Err() != nil {
 		return NotSent(context.Cause(s.Life()))
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(s.Life(), func() { cancel(context.Cause(s.Life())) })()
-	response, err := s.endpoint.do(ctx, outbound{method: http.MethodPost, url: s.inbox, header: http.Header{"Content-Type": {"application/json"}}, body: body})
+	response, err := s.endpoint.do(ctx, outbound{method: http.MethodPost, from: from, url: s.inbox, header: http.Header{"Content-Type": {"application/json"}}, body: body})
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,8 @@ import (
 	"io"
 	"sync/atomic"
 
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -120,7 +122,9 @@ func (s *Stdio) RoundTrip(ctx context.Context, request *Request) (*wire.Message,
 }
 
 // Send implements Conn.
-func (s *Stdio) Send(ctx context.Context, body []byte) error { return s.enqueue(ctx, 0, body) }
+func (s *Stdio) Send(ctx context.Context, _ relay.Client, body []byte) error {
+	return s.enqueue(ctx, 0, body)
+}
 
 // Close implements Conn.
 func (s *Stdio) Close() {

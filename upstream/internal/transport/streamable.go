@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcpgateway/mcp-gateway/internal/task"
@@ -23,6 +25,8 @@ type Streamable struct {
 	endpoint    *Endpoint
 	tasks       *task.Group
 	unsolicited Handler
+	// owner says whose the session is, for its standing stream and its end.
+	owner func() relay.Client
 
 	mu      sync.RWMutex
 	url     *url.URL // where the handshake's redirects led
@@ -31,8 +35,8 @@ type Streamable struct {
 }
 
 // NewStreamable returns a session that has not shaken hands yet.
-func NewStreamable(endpoint *Endpoint) *Streamable {
-	return &Streamable{endpoint: endpoint, tasks: task.NewGroup(), url: endpoint.url}
+func NewStreamable(endpoint *Endpoint, owner func() relay.Client) *Streamable {
+	return &Streamable{endpoint: endpoint, owner: owner, tasks: task.NewGroup(), url: endpoint.url}
 }
 
 // Open implements Conn.
@@ -55,7 +59,7 @@ func (s *Streamable) Settle(version string) bool {
 }
 
 // outbound starts a request with the session's headers.
-func (s *Streamable) outbound(method string, header http.Header, body []byte) outbound {
+func (s *Streamable) outbound(method string, from relay.Client, header http.Header, body []byte) outbound {
 	if header == nil {
 		header = make(http.Header, 4)
 	}
@@ -71,7 +75,7 @@ func (s *Streamable) outbound(method string, header http.Header, body []byte) ou
 	if s.version != "" {
 		header[mcp.HeaderProtocolVersion] = []string{s.version}
 	}
-	return outbound{method: method, url: s.url, header: header, body: body, harmless: body == nil}
+	return outbound{method: method, from: from, url: s.url, header: header, body: body, harmless: body == nil}
 }
 
 // RoundTrip implements Conn.
@@ -84,7 +88,7 @@ func (s *Streamable) RoundTrip(ctx context.Context, request *Request) (*wire.Mes
 	life, end := context.WithCancelCause(s.Life())
 	defer context.AfterFunc(ctx, func() { end(context.Cause(ctx)) })()
 
-	o := s.outbound(http.MethodPost, request.Header, request.Body)
+	o := s.outbound(http.MethodPost, request.From, request.Header, request.Body)
 	o.harmless = request.Harmless
 	response, err := s.endpoint.do(life, o)
 	if err != nil {
@@ -192,8 +196,8 @@ func (s *Streamable) refused(response *http.Response, id int64) (*wire.Message, 
 }
 
 // Send implements Conn.
-func (s *Streamable) Send(ctx context.Context, body []byte) error {
-	response, err := s.endpoint.do(ctx, s.outbound(http.MethodPost, nil, body))
+func (s *Streamable) Send(ctx context.Context, from relay.Client, body []byte) error {
+	response, err := s.endpoint.do(ctx, s.outbound(http.MethodPost, from, nil, body))
 	if err != nil {
 		return err
 	}
@@ -208,7 +212,7 @@ func (s *Streamable) Send(ctx context.Context, body []byte) error {
 // Close implements Conn.
 func (s *Streamable) Close() {
 	s.tasks.Stop(ErrClosed)
-	o := s.outbound(http.MethodDelete, nil, nil)
+	o := s.outbound(http.MethodDelete, s.owner(), nil, nil)
 	if o.header.Get(mcp.HeaderSessionID) == "" {
 		return
 	}

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+
 	"github.com/mark3labs/mcp-go/mcp"
 	"golang.org/x/net/http/httpguts"
 
@@ -45,7 +47,7 @@ func (s *Streamable) readEvents(ctx context.Context, end context.CancelCauseFunc
 		}
 		_ = response.Body.Close()
 		if failure := Details(err); !modern && at.lastID != "" && failure.Reason == fault.Unavailable {
-			if response, err = s.resume(ctx, &at); err == nil {
+			if response, err = s.resume(ctx, request.From, &at); err == nil {
 				continue
 			}
 		}
@@ -100,12 +102,12 @@ func (s *Streamable) linger(response *http.Response, end context.CancelCauseFunc
 	}
 }
 
-func (s *Streamable) resume(ctx context.Context, at *Position) (response *http.Response, err error) {
+func (s *Streamable) resume(ctx context.Context, from relay.Client, at *Position) (response *http.Response, err error) {
 	for range resumeFailures {
 		if !task.Sleep(ctx, max(at.Retry, 10*time.Millisecond)) {
 			return nil, broken(context.Cause(ctx))
 		}
-		if response, err = s.get(ctx, at); err == nil {
+		if response, err = s.get(ctx, from, at); err == nil {
 			return response, nil
 		}
 		if Details(err).Status/100 == 4 {
@@ -119,8 +121,8 @@ func (s *Streamable) resume(ctx context.Context, at *Position) (response *http.R
 // ErrNoStream means that the upstream offers no stream outside its responses.
 var ErrNoStream = errors.New("it offers no event stream")
 
-func (s *Streamable) get(ctx context.Context, at *Position) (*http.Response, error) {
-	o := s.outbound(http.MethodGet, nil, nil)
+func (s *Streamable) get(ctx context.Context, from relay.Client, at *Position) (*http.Response, error) {
+	o := s.outbound(http.MethodGet, from, nil, nil)
 	o.header.Set("Accept", "text/event-stream")
 	if at.lastID != "" && httpguts.ValidHeaderFieldValue(at.lastID) {
 		o.header.Set(mcp.HeaderLastEventID, at.lastID)
@@ -141,7 +143,7 @@ func (s *Streamable) get(ctx context.Context, at *Position) (*http.Response, err
 
 // Listen reads an old upstream's standing stream until it ends. It calls opened once the stream is.
 func (s *Streamable) Listen(ctx context.Context, at *Position, opened func()) error {
-	response, err := s.get(ctx, at)
+	response, err := s.get(ctx, s.owner(), at)
 	if err != nil {
 		if Details(err).Status != 0 {
 			at.lastID = "" // it may be the position that was refused

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -24,7 +26,7 @@ type Conn interface {
 	// first, the error wraps its cause.
 	RoundTrip(ctx context.Context, request *Request) (*wire.Message, error)
 	// Send sends a notification or a response.
-	Send(ctx context.Context, body []byte) error
+	Send(ctx context.Context, from relay.Client, body []byte) error
 	// Life ends, with the reason as its cause, when the connection does.
 	Life() context.Context
 	// Close ends the session, fails its requests and frees what it holds.
@@ -38,6 +40,7 @@ type Handler func(*wire.Message)
 type Request struct {
 	ID   int64
 	Body []byte
+	From relay.Client
 	// Header is added to an HTTP request.
 	Header http.Header
 	// Harmless is set if running the request twice would do no harm.

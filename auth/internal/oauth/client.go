@@ -1,0 +1,268 @@
+package oauth
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/identity"
+)
+
+// failurePause is how long a token endpoint's failure stands for further calls, so that they do not flood it.
+const failurePause = time.Second
+
+// Client gets one upstream's tokens.
+type Client struct {
+	name, resource string
+	server         config.Server
+	settings       config.OAuth
+	vault          *Vault
+	http           *http.Client
+
+	// heard is the upstream's last challenge.
+	heard       atomic.Pointer[challenge]
+	registering sync.Mutex
+	accounts    sync.Map // by user, to spare each request a hash
+}
+
+// NewClient contacts nothing.
+func NewClient(name string, server config.Server, vault *Vault) *Client {
+	return &Client{name: name, resource: Canonical(server.URL), server: server, settings: server.OAuth, vault: vault, http: newHTTPClient(server)}
+}
+
+// Interactive reports whether a token takes a person's login.
+func (c *Client) Interactive() bool { return c.settings.Grant == "authorization_code" }
+
+// userOf returns whose account a caller's requests use; "" is the shared one.
+func (c *Client) userOf(caller *identity.Caller) string {
+	if caller == nil || !c.settings.PerUser {
+		return ""
+	}
+	return caller.ID()
+}
+
+// account binds tokens to the upstream's URL and to the client that got them.
+func (c *Client) account(user string) *account {
+	a, ok := c.accounts.Load(user)
+	if !ok {
+		parts := []string{"grant", c.name, c.resource, c.settings.Grant, c.settings.ClientID, c.settings.TokenURL, user}
+		if !c.Interactive() {
+			parts = append(append(parts, c.settings.Audience), c.settings.Scope...)
+		}
+		a, _ = c.accounts.LoadOrStore(user, c.vault.account(keyOf(parts...)))
+	}
+	return a.(*account)
+}
+
+// load returns the account's grant, which is empty if it has none. Call it with busy held.
+func (c *Client) load(a *account) (*grant, error) {
+	if a.unsaved != nil {
+		if err := c.save(a, a.unsaved); err != nil {
+			return nil, err
+		}
+	}
+	if g := a.grant.Load(); g != nil {
+		return g, nil
+	}
+	g := new(grant)
+	if err := c.vault.get(a.key, g); err != nil {
+		return nil, fmt.Errorf("reading the stored tokens: %w", err)
+	}
+	a.grant.Store(g)
+	return g, nil
+}
+
+// save stores a grant before anyone can use it. Tokens that take no person to get are kept in memory alone.
+func (c *Client) save(a *account, g *grant) error {
+	if c.Interactive() {
+		if err := c.vault.put(a.key, g, forever); err != nil {
+			a.unsaved = g
+			return fmt.Errorf("storing the tokens: %w", err)
+		}
+	}
+	if old := a.grant.Swap(g); old != nil && old.Access != g.Access {
+		a.previous.Store(&old.Access)
+	}
+	a.unsaved, a.failure = nil, nil
+	return nil
+}
+
+// Token returns the access token for a caller's request, or for nil the gateway's own.
+func (c *Client) Token(ctx context.Context, caller *identity.Caller) (string, error) {
+	token, err := c.token(ctx, caller, "")
+	// Where users have logins of their own, discovery goes without unless there is a shared one too.
+	if err != nil && caller == nil && c.settings.PerUser {
+		return "", nil
+	}
+	return token, err
+}
+
+// token renews the account's token if it is nearly expired, or is the rejected one. One renewal serves all who wait.
+func (c *Client) token(ctx context.Context, caller *identity.Caller, rejected string) (string, error) {
+	a := c.account(c.userOf(caller))
+	g := a.grant.Load()
+	if usable := g != nil && g.good(g.Expiry) && g.Access != rejected; !usable {
+		a.busy.Lock()
+	} else if g.good(g.RenewAt) || !a.busy.TryLock() {
+		return g.Access, nil
+	}
+	defer a.busy.Unlock()
+	g, err := c.load(a)
+	if err != nil {
+		return "", c.explain(err)
+	}
+	if g.good(g.RenewAt) && g.Access != rejected {
+		return g.Access, nil
+	}
+	if err = a.failure; err == nil || time.Since(a.failedAt) > failurePause {
+		var renewed *grant
+		if renewed, err = c.renew(ctx, a, *g, caller); err == nil {
+			err = c.save(a, renewed)
+		}
+		if err == nil {
+			return renewed.Access, nil
+		}
+		a.failure, a.failedAt = err, time.Now()
+	}
+	if g = a.grant.Load(); g.good(g.Expiry) && g.Access != rejected {
+		return g.Access, nil
+	}
+	return "", c.explain(err)
+}
+
+var errNoLogin = errors.New("there is no login")
+
+func (c *Client) renew(ctx context.Context, a *account, g grant, caller *identity.Caller) (*grant, error) {
+	if !c.Interactive() {
+		return c.obtain(ctx, g, caller)
+	}
+	if g.Refresh == "" {
+		return nil, errNoLogin
+	}
+	renewed, err := c.redeem(ctx, g, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {g.Refresh}})
+	no, refused := errors.AsType[*refusal](err)
+	// Only these say that the login itself is over. After any other failure it is tried again.
+	if !refused || (no.code != "invalid_grant" && no.code != "bad_refresh_token" && (no.code != "invalid_client" || c.settings.ClientID != "")) {
+		return renewed, err
+	}
+	if no.code == "invalid_client" {
+		_ = c.vault.delete(c.registrationKey(g.Issuer, g.Redirect)) // the next login finds out again if this fails
+	}
+	g.Refresh = ""
+	return nil, errors.Join(fmt.Errorf("%w that still works: %w", errNoLogin, err), c.save(a, &g))
+}
+
+// obtain gets a token by a grant that takes no person.
+func (c *Client) obtain(ctx context.Context, g grant, caller *identity.Caller) (*grant, error) {
+	const accessToken = "urn:ietf:params:oauth:token-type:access_token"
+	params, exchange := url.Values{}, c.settings.Grant == "token_exchange"
+	// An API key opens the gateway, and goes nowhere else.
+	if exchange && (caller == nil || caller.Token == "") {
+		return nil, &refusal{text: "token exchange needs a caller who signed in with an access token"}
+	}
+	p, err := c.discover(context.WithoutCancel(ctx))
+	if err != nil {
+		return nil, err
+	}
+	if exchange && !p.configured && p.Issuer != caller.Source {
+		return nil, &refusal{text: "its authorization server is not the issuer of the caller's token; set oauth.token_url to trust it with callers' tokens"}
+	}
+	if g.Client, err = c.preRegistered(p); err != nil {
+		return nil, err
+	}
+	if exchange {
+		params = url.Values{
+			"grant_type":    {"urn:ietf:params:oauth:grant-type:token-exchange"},
+			"subject_token": {caller.Token}, "subject_token_type": {accessToken}, "requested_token_type": {accessToken},
+		}
+	}
+	g.Issuer, g.TokenURL, g.Resource, g.Scopes, g.Wanted = p.Issuer, p.TokenURL, p.resource, c.scopes(p, g), nil
+	c.narrow(params, g.Scopes)
+	return c.redeem(ctx, g, params)
+}
+
+// scopes are the config's, or else the upstream's, with all that was asked for before.
+func (c *Client) scopes(p *provider, g grant) []string {
+	if len(c.settings.Scope) > 0 {
+		return union(c.settings.Scope, g.Scopes, g.Wanted)
+	}
+	return union(p.wanted, g.Scopes, g.Wanted)
+}
+
+func (c *Client) narrow(params url.Values, scopes []string) {
+	if len(scopes) > 0 {
+		params.Set("scope", strings.Join(scopes, " "))
+	}
+	if c.settings.Audience != "" {
+		params.Set("audience", c.settings.Audience)
+	}
+}
+
+func (c *Client) explain(err error) error {
+	_, refused := errors.AsType[*refusal](err)
+	switch {
+	case errors.Is(err, errNoLogin) && c.settings.PerUser:
+		return fault.New(fault.LoginRequired, "The user must connect their account at the server %s first. The request did not run.", c.name).Because(err.Error())
+	case errors.Is(err, errNoLogin):
+		return fault.New(fault.LoginRequired, "The gateway is not logged in to the server %s. The request did not run. Do not retry; its operator must run 'gateway login %[1]s'.", c.name).
+			Because(fmt.Sprintf("%v; run 'gateway login %s'", err, c.name))
+	case refused && c.settings.Grant == "token_exchange":
+		return fault.New(fault.Denied, "The caller's sign-in cannot be exchanged for access to the server %s. The request did not run. Do not retry.", c.name).Because(err.Error())
+	}
+	return fault.New(fault.Unavailable, "The gateway cannot get a token for the server %s just now. The request did not run, and is safe to retry later.", c.name).Because(err.Error())
+}
+
+// Refused acts on an upstream's 401 or 403, and reports whether there is now a better token.
+func (c *Client) Refused(ctx context.Context, caller *identity.Caller, response *http.Response, last bool) (bool, error) {
+	asked, sent := challengeOf(response.Header), strings.TrimPrefix(response.Request.Header.Get("Authorization"), "Bearer ")
+	if response.StatusCode == http.StatusUnauthorized {
+		c.heard.Store(&asked)
+	} else if asked.problem != "insufficient_scope" || !c.want(caller, asked.scopes) {
+		return false, nil
+	} else if c.Interactive() {
+		return false, c.explain(fmt.Errorf("%w with the scope %.200q", errNoLogin, strings.Join(asked.scopes, " ")))
+	}
+	switch {
+	case !last:
+		_, err := c.token(ctx, caller, sent)
+		return err == nil, err
+	case c.Interactive():
+		return false, c.explain(fmt.Errorf("%w that the server accepts", errNoLogin))
+	}
+	return false, nil
+}
+
+// want notes scopes for the next login. It reports false if all were asked for already, since asking again would not help.
+func (c *Client) want(caller *identity.Caller, scopes []string) bool {
+	const maxScopes = 100
+	a := c.account(c.userOf(caller))
+	a.busy.Lock()
+	defer a.busy.Unlock()
+	g, err := c.load(a)
+	if err != nil || len(union(g.Scopes, scopes)) == len(g.Scopes) || len(g.Scopes)+len(g.Wanted)+len(scopes) > maxScopes {
+		return false
+	}
+	next := *g
+	next.Wanted = union(g.Wanted, scopes)
+	return len(next.Wanted) == len(g.Wanted) || c.save(a, &next) == nil
+}
+
+// Recent returns the access tokens that a caller's requests may have carried.
+func (c *Client) Recent(caller *identity.Caller) (tokens []string) {
+	a := c.account(c.userOf(caller))
+	if g := a.grant.Load(); g != nil {
+		tokens = append(tokens, g.Access)
+	}
+	if previous := a.previous.Load(); previous != nil {
+		tokens = append(tokens, *previous)
+	}
+	return tokens
+}

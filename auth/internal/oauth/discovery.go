@@ -1,0 +1,204 @@
+package oauth
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const maxDocument = 1 << 20
+
+// challenge is what an upstream's WWW-Authenticate says for the Bearer scheme.
+type challenge struct {
+	metadataURL, problem string
+	scopes               []string
+}
+
+var challengePart = regexp.MustCompile(`([\w!#$%&'*+.^|~-]+)(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*)))?`)
+
+func challengeOf(header http.Header) (c challenge) {
+	bearer := false
+	for _, part := range challengePart.FindAllStringSubmatch(strings.Join(header.Values("WWW-Authenticate"), ", "), -1) {
+		name, value := strings.ToLower(part[1]), strings.ReplaceAll(part[2], `\`, "")+part[3]
+		switch {
+		case !strings.Contains(part[0], "="):
+			bearer = name == "bearer"
+		case !bearer:
+		case name == "resource_metadata":
+			c.metadataURL = value
+		case name == "error":
+			c.problem = value
+		case name == "scope":
+			c.scopes = strings.Fields(value)
+		}
+	}
+	return c
+}
+
+// provider is an authorization server's metadata (RFC 8414), with what the upstream said of itself.
+type provider struct {
+	Issuer          string   `json:"issuer"`
+	AuthorizeURL    string   `json:"authorization_endpoint"`
+	TokenURL        string   `json:"token_endpoint"`
+	RegisterURL     string   `json:"registration_endpoint"`
+	Scopes          []string `json:"scopes_supported"`
+	AuthMethods     []string `json:"token_endpoint_auth_methods_supported"`
+	PKCEMethods     []string `json:"code_challenge_methods_supported"`
+	NamesItself     bool     `json:"authorization_response_iss_parameter_supported"`
+	TakesClientURLs bool     `json:"client_id_metadata_document_supported"`
+
+	resource string
+	// wanted are the scopes that the upstream asks for.
+	wanted []string
+	// configured is set if the endpoints are the config's, and nothing was discovered.
+	configured bool
+}
+
+// resourceMetadata is RFC 9728's.
+type resourceMetadata struct {
+	Resource string   `json:"resource"`
+	Servers  []string `json:"authorization_servers"`
+	Scopes   []string `json:"scopes_supported"`
+}
+
+// Canonical returns the resource indicator of an upstream's URL. It has no query, where a secret may be.
+func Canonical(address string) string {
+	u, err := url.Parse(address)
+	if err != nil {
+		return ""
+	}
+	plain := url.URL{Scheme: u.Scheme, Host: strings.ToLower(u.Host)}
+	if u.Path != "/" {
+		plain.Path, plain.RawPath = u.Path, u.RawPath
+	}
+	return plain.String()
+}
+
+// discover finds the upstream's authorization server as it is now.
+func (c *Client) discover(ctx context.Context) (*provider, error) {
+	if o := c.settings; o.TokenURL != "" {
+		return &provider{TokenURL: o.TokenURL, AuthorizeURL: o.AuthorizeURL, PKCEMethods: []string{"S256"}, resource: c.resource, configured: true}, nil
+	}
+	asked, err := c.probe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	candidates := []string{asked.metadataURL}
+	if asked.metadataURL == "" {
+		candidates = []string{wellKnown(c.resource, "oauth-protected-resource"), wellKnown(origin(c.resource), "oauth-protected-resource")}
+	}
+	var about resourceMetadata
+	switch err := c.first(ctx, candidates, &about); {
+	case errors.Is(err, errNoDocument) && asked.metadataURL == "":
+		// Revision 2025-03-26 has the server be its own authorization server.
+		about = resourceMetadata{Resource: c.resource, Servers: []string{origin(c.resource)}}
+	case err != nil:
+		return nil, fmt.Errorf("reading its resource metadata: %w", err)
+	case len(about.Servers) == 0:
+		return nil, errors.New("its resource metadata names no authorization server")
+	case !strings.HasPrefix(c.resource+"/", strings.TrimSuffix(Canonical(about.Resource), "/")+"/") || about.Resource == "":
+		// Otherwise one server could have the gateway fetch tokens that are meant for another.
+		return nil, fmt.Errorf("its resource metadata is for %.200q, which is not this url", about.Resource)
+	}
+
+	issuer := about.Servers[0]
+	p := &provider{resource: about.Resource, wanted: asked.scopes}
+	if p.wanted == nil {
+		p.wanted = about.Scopes
+	}
+	trimmed := strings.TrimSuffix(issuer, "/")
+	candidates = []string{wellKnown(trimmed, "oauth-authorization-server"), wellKnown(trimmed, "openid-configuration"), trimmed + "/.well-known/openid-configuration"}
+	if err := c.first(ctx, candidates, p); err != nil {
+		return nil, fmt.Errorf("reading the metadata of its authorization server, %.200s: %w; oauth.authorize_url and oauth.token_url can stand in for it", issuer, err)
+	}
+	// SDKs often add a slash to a bare origin. That changes nothing about who answered.
+	if strings.TrimSuffix(p.Issuer, "/") != trimmed || p.TokenURL == "" {
+		return nil, fmt.Errorf("the metadata of %.200s has no token endpoint, or names another issuer, %.200q", issuer, p.Issuer)
+	}
+	return p, nil
+}
+
+func origin(address string) string {
+	u, err := url.Parse(address)
+	if err != nil {
+		return ""
+	}
+	return u.Scheme + "://" + u.Host
+}
+
+func wellKnown(address, name string) string {
+	base := origin(address)
+	return base + "/.well-known/" + name + strings.TrimSuffix(strings.TrimPrefix(address, base), "/")
+}
+
+// probe asks the upstream without a token, to hear its challenge.
+func (c *Client) probe(ctx context.Context) (challenge, error) {
+	method, body := http.MethodPost, `{"jsonrpc":"2.0","id":0,"method":"tools/list","params":{}}`
+	if c.server.Transport == "sse" {
+		method, body = http.MethodGet, ""
+	}
+	request, err := http.NewRequestWithContext(ctx, method, c.server.URL, strings.NewReader(body))
+	if err != nil {
+		return challenge{}, errors.New("the url is not valid")
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("Accept", "application/json, text/event-stream")
+	response, err := c.http.Do(request)
+	if err != nil {
+		return challenge{}, withoutURL(err)
+	}
+	_ = response.Body.Close()
+	if heard := c.heard.Load(); heard != nil && response.StatusCode != http.StatusUnauthorized {
+		return *heard, nil
+	}
+	return challengeOf(response.Header), nil
+}
+
+// withoutURL drops the address that net/http puts in its errors, since a query may hold a secret.
+func withoutURL(err error) error {
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		return wrapped.Err
+	}
+	return err
+}
+
+var errNoDocument = errors.New("there is none")
+
+// first decodes the first of the documents that exists.
+func (c *Client) first(ctx context.Context, addresses []string, into any) error {
+	var failure error
+	for _, address := range slices.Compact(addresses) {
+		request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+		if err != nil {
+			return fmt.Errorf("%.200q is not a URL", address)
+		}
+		status, body, err := c.fetch(request)
+		switch {
+		case err != nil:
+			return err
+		case status == http.StatusOK && json.Unmarshal(body, into) == nil:
+			return nil
+		case status >= http.StatusInternalServerError:
+			failure = fmt.Errorf("HTTP %d", status)
+		}
+	}
+	return cmp.Or(failure, errNoDocument)
+}
+
+func (c *Client) fetch(request *http.Request) (int, []byte, error) {
+	response, err := c.http.Do(request)
+	if err != nil {
+		return 0, nil, withoutURL(err)
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxDocument))
+	return response.StatusCode, body, err
+}

@@ -1,0 +1,99 @@
+// Package oauth is the gateway as an OAuth client of its upstreams: discovery,
+// registration, logins, and the tokens that come of them.
+package oauth
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
+	"github.com/mcpgateway/mcp-gateway/internal/store"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+const (
+	// purpose is the format of what is stored: sealed JSON, bound to its own key.
+	purpose = "oauth/1"
+	forever = 100 * 365 * 24 * time.Hour
+)
+
+// Vault keeps tokens, registrations and pending logins, encrypted in the store.
+type Vault struct {
+	db *store.Store
+	// rekeying keeps a write from using a key that is being replaced.
+	rekeying sync.RWMutex
+	sealer   *seal.Sealer
+	// accounts outlive the Clients that a reload replaces, so that a refresh is still one at a time.
+	accounts sync.Map
+}
+
+// account is one login to one upstream.
+type account struct {
+	key string
+	// busy is held to change the grant.
+	busy sync.Mutex
+	// grant is nil until it has been read; previous is the access token before this one.
+	grant    atomic.Pointer[grant]
+	previous atomic.Pointer[string]
+
+	// Guarded by busy.
+	unsaved  *grant // was issued, and must be stored before it is used
+	failure  error
+	failedAt time.Time
+}
+
+// NewVault returns a Vault that cannot be used until Rekey.
+func NewVault(db *store.Store) *Vault { return &Vault{db: db} }
+
+// Rekey seals all that is stored with the sealer's first key, so that the others can be dropped later.
+func (v *Vault) Rekey(sealer *seal.Sealer) error {
+	v.rekeying.Lock()
+	defer v.rekeying.Unlock()
+	err := v.db.Rewrite(store.OAuth, func(key string, value []byte) []byte {
+		if token, changed := sealer.Reseal(string(value), purpose, key); changed {
+			return []byte(token)
+		}
+		return nil
+	})
+	if err == nil {
+		v.sealer = sealer
+	}
+	return err
+}
+
+func keyOf(parts ...string) string {
+	sum := sha256.Sum256(wire.Encode(parts))
+	return hex.EncodeToString(sum[:])
+}
+
+func (v *Vault) account(key string) *account {
+	a, ok := v.accounts.Load(key)
+	if !ok {
+		a, _ = v.accounts.LoadOrStore(key, &account{key: key})
+	}
+	return a.(*account)
+}
+
+// get leaves into as it is if there is nothing, or nothing that the keys open.
+func (v *Vault) get(key string, into any) error {
+	v.rekeying.RLock()
+	defer v.rekeying.RUnlock()
+	sealed, _, err := v.db.Get(store.OAuth, key)
+	if text, _, unopened := v.sealer.Open(string(sealed), purpose, key); err == nil && unopened == nil {
+		return json.Unmarshal(text, into)
+	}
+	return err
+}
+
+func (v *Vault) put(key string, value any, lifetime time.Duration) error {
+	v.rekeying.RLock()
+	defer v.rekeying.RUnlock()
+	expiry := time.Now().Add(lifetime)
+	return v.db.Put(store.OAuth, key, []byte(v.sealer.Seal(wire.Encode(value), expiry, purpose, key)), expiry)
+}
+
+func (v *Vault) delete(key string) error { return v.db.Delete(store.OAuth, key) }

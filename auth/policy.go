@@ -1,0 +1,251 @@
+package auth
+
+import (
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/condition"
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/glob"
+	"github.com/mcpgateway/mcp-gateway/internal/identity"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+const maxAccesses = 20_000
+
+// Policy is one config's rules and views.
+type Policy struct {
+	rules []rule
+	// open is set if there are no rules, and so everything is allowed.
+	open  bool
+	views map[string]*view
+	// namesResources is set if some pattern tells an upstream's resources apart.
+	namesResources bool
+
+	mu       sync.RWMutex
+	accesses map[accessKey]*Access
+}
+
+type accessKey struct {
+	caller *identity.Caller
+	view   string
+}
+
+type rule struct {
+	config.Rule
+	match glob.Set
+	when  *condition.Condition // nil if it has none
+}
+
+type view struct {
+	config.View
+	include, exclude glob.Set
+}
+
+// wholesale matches the patterns that treat all of an upstream's resources alike.
+var wholesale = regexp.MustCompile(`^(\*|[^/]+/(\*|resources/\*|(tools|prompts)/.*))$`)
+
+// NewPolicy compiles a config's rules and views.
+func NewPolicy(cfg *config.Config) (*Policy, error) {
+	p := &Policy{open: cfg.Rules == nil, views: map[string]*view{"default": {}}, accesses: map[accessKey]*Access{}}
+	compile := func(patterns []string) glob.Set {
+		p.namesResources = p.namesResources || slices.ContainsFunc(patterns, func(pattern string) bool { return !wholesale.MatchString(pattern) })
+		return glob.Stars(patterns)
+	}
+	for i, settings := range cfg.Rules {
+		r := rule{Rule: settings, match: compile(settings.Match)}
+		if settings.When != "" {
+			var err error
+			if r.when, err = condition.Compile(settings.When); err != nil {
+				return nil, fmt.Errorf("rules.%d.when: %w", i, err)
+			}
+		}
+		p.rules = append(p.rules, r)
+	}
+	for name, settings := range cfg.Views {
+		p.views[name] = &view{settings, compile(settings.Include), compile(settings.Exclude)}
+	}
+	return p, nil
+}
+
+// HasView reports whether there is a view of that name.
+func (p *Policy) HasView(name string) bool { return p.views[name] != nil }
+
+// Access is what one caller may use through one view. A nil Access sees nothing.
+type Access struct {
+	role   string
+	policy *Policy
+	caller *identity.Caller
+	view   *view
+	// verdicts holds each rule's standing for this caller, before any arguments are known.
+	verdicts []condition.Verdict
+}
+
+// For returns a caller's access, or nil if the view is not theirs or not there.
+func (p *Policy) For(caller *identity.Caller, viewName string) *Access {
+	key := accessKey{caller, viewName}
+	p.mu.RLock()
+	a := p.accesses[key]
+	p.mu.RUnlock()
+	v := p.views[viewName]
+	if a != nil || v == nil || (v.Who != nil && !caller.Among(v.Who)) {
+		return a
+	}
+	a = &Access{policy: p, caller: caller, view: v, verdicts: make([]condition.Verdict, len(p.rules))}
+	for i, r := range p.rules {
+		if r.Who != nil && !caller.Among(r.Who) {
+			continue
+		}
+		if a.verdicts[i] = condition.True; r.when != nil {
+			a.verdicts[i] = r.when.Foresee(caller)
+		}
+	}
+	a.role = fmt.Sprint(viewName, a.verdicts)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.accesses) >= maxAccesses {
+		clear(p.accesses)
+	}
+	p.accesses[key] = a
+	return a
+}
+
+// Role is equal for callers who see the same.
+func (a *Access) Role() string {
+	if a == nil {
+		return ""
+	}
+	return a.role
+}
+
+func targetOf(server string, kind relay.Kind, own string) string {
+	return server + "/" + kind.Capability() + "/" + own
+}
+
+// Sees reports whether an item is listed for the caller: whether some arguments could be allowed.
+func (a *Access) Sees(server string, kind relay.Kind, own string) bool {
+	if a == nil {
+		return false
+	}
+	if a.policy.open && a.view.Include == nil && a.view.Exclude == nil {
+		return true
+	}
+	target := targetOf(server, kind, own)
+	if (a.view.Include != nil && !a.view.include.Match(target)) || a.view.exclude.Match(target) {
+		return false
+	}
+	if kind >= relay.Resources && a.policy.namesResources {
+		// An upstream may read another spelling as a URI that is shut out.
+		plain, safe := plainURI(own)
+		if other := targetOf(server, kind, plain); !safe || a.view.exclude.Match(other) || a.standing(other) == "deny" {
+			return false
+		}
+	}
+	return a.policy.open || a.standing(target) == "allow"
+}
+
+// standing returns the action of the first rule that settles whether a target is seen, or "".
+func (a *Access) standing(target string) string {
+	for i, verdict := range a.verdicts {
+		switch r := &a.policy.rules[i]; {
+		case verdict == condition.False || !r.match.Match(target):
+		case verdict == condition.Failed:
+			return "deny"
+		case verdict == condition.True || r.Action == "allow":
+			return r.Action
+		}
+	}
+	return ""
+}
+
+var (
+	dotSegment   = regexp.MustCompile(`(^|[/:])\.\.?($|[/?#;])`)
+	extraSlashes = regexp.MustCompile(`([^/:])/{2,}`)
+	localFile    = regexp.MustCompile(`^file:(//localhost/|/+)`)
+)
+
+// plainURI undoes the spellings that parsers take as equal, and reports whether the URI is free of dot segments.
+func plainURI(uri string) (string, bool) {
+	for range 4 {
+		// A stray % must not keep the rest from being decoded.
+		uri = percentEscape.ReplaceAllStringFunc(uri, func(escape string) string {
+			plain, _ := url.PathUnescape(escape)
+			return plain
+		})
+	}
+	uri = strings.NewReplacer(`\`, "/", "\t", "", "\n", "", "\r", "").Replace(strings.TrimFunc(uri, func(r rune) bool { return r <= ' ' }))
+	if scheme, rest, found := strings.Cut(uri, ":"); found {
+		uri = localFile.ReplaceAllString(strings.ToLower(scheme)+":"+rest, "file:///")
+	}
+	return extraSlashes.ReplaceAllString(uri, "$1/"), !dotSegment.MatchString(uri) && !percentEscape.MatchString(uri)
+}
+
+var percentEscape = regexp.MustCompile(`%[0-9a-fA-F]{2}`)
+
+// Reaches reports whether the caller could see anything of a server, whatever it turns out to list.
+func (a *Access) Reaches(server string) bool {
+	touches := func(pattern string) bool {
+		literal, _, wild := strings.Cut(pattern, "*")
+		return strings.HasPrefix(literal, server+"/") || (wild && strings.HasPrefix(server+"/", literal))
+	}
+	covers := func(pattern string) bool {
+		return strings.HasSuffix(pattern, "*") && glob.Stars([]string{pattern}).Match(server+"/")
+	}
+	if a == nil || (a.view.Include != nil && !slices.ContainsFunc(a.view.Include, touches)) || slices.ContainsFunc(a.view.Exclude, covers) {
+		return false
+	}
+	for i, verdict := range a.verdicts {
+		switch r := &a.policy.rules[i]; {
+		case verdict == condition.False:
+		case verdict != condition.Failed && r.Action == "allow":
+			if slices.ContainsFunc(r.Match, touches) {
+				return true
+			}
+		case verdict != condition.Depends && slices.ContainsFunc(r.Match, covers):
+			return false
+		}
+	}
+	return a.policy.open
+}
+
+// Allows decides one call of an item that the caller sees. It returns a
+// *fault.Error for a denial, or a *wire.Error for arguments that cannot be judged.
+func (a *Access) Allows(server string, kind relay.Kind, own string, arguments wire.Value) error {
+	if a.policy.open {
+		return nil
+	}
+	denied := func(cause string) error {
+		return fault.New(fault.Denied, "The gateway's rules do not allow this call with these arguments. Nothing was sent. Do not retry it unchanged.").Because(cause)
+	}
+	target := targetOf(server, kind, own)
+	for i, verdict := range a.verdicts {
+		r := &a.policy.rules[i]
+		if verdict == condition.False || !r.match.Match(target) {
+			continue
+		}
+		if verdict == condition.Depends {
+			if name, ambiguous := r.when.Ambiguous(arguments); ambiguous {
+				return wire.Errorf(mcp.INVALID_PARAMS, "in the arguments, %.200v", wire.AmbiguityError(name))
+			}
+			verdict, _ = r.when.Evaluate(a.caller, arguments) // its error may quote an argument
+		}
+		switch {
+		case verdict == condition.False:
+		case verdict != condition.True:
+			return denied(fmt.Sprintf("the condition of rules.%d could not be evaluated; test with has() for an argument that may be absent", i))
+		case r.Action == "allow":
+			return nil
+		default:
+			return denied(fmt.Sprintf("rules.%d denies it", i))
+		}
+	}
+	return denied("no rule allows it")
+}

@@ -1,0 +1,121 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpgateway/mcp-gateway/internal/api"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// loginWait is how long the command waits for the person.
+const loginWait = 10 * time.Minute
+
+func loginCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "login SERVER", Short: "Log the gateway in to a server that uses OAuth", Args: cobra.ExactArgs(1)}
+	return remoteCommand(cmd, func(ctx context.Context, r *remote, args []string) error {
+		route := "servers/" + url.PathEscape(args[0]) + "/login"
+		var begun api.Login
+		if _, err := r.api(ctx, http.MethodPost, route, nil, &begun); err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeoutCause(ctx, loginWait, errors.New("the login was not finished in time"))
+		defer cancel()
+		redirects := make(chan string, 1)
+		if begun.RedirectURI != "" {
+			defer catchRedirect(ctx, begun.RedirectURI, r.base, redirects)()
+			go readPasted(redirects)
+		}
+		if r.asJSON {
+			fmt.Println(string(wire.Encode(begun)))
+		} else {
+			fmt.Printf("Open this address in a browser:\n\n  %s\n\n", printable(begun.URL))
+			if begun.RedirectURI != "" {
+				fmt.Println("If the browser is on another machine, it ends on a page that does not load. Paste that page's address here.")
+			}
+		}
+		err := r.awaitLogin(ctx, route, begun, redirects)
+		if err == nil && !r.asJSON {
+			fmt.Printf("Logged in to %s.\n", printable(args[0]))
+		}
+		return err
+	})
+}
+
+// awaitLogin waits until the browser has reached the gateway, or this command has heard where it ended.
+func (r *remote) awaitLogin(ctx context.Context, route string, begun api.Login, redirects <-chan string) error {
+	for {
+		var now api.Login
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case address := <-redirects:
+			_, err := r.api(ctx, http.MethodPost, route, api.Login{Redirect: address}, &now)
+			return err
+		case <-time.After(500 * time.Millisecond):
+		}
+		if _, err := r.api(ctx, http.MethodGet, route, nil, &now); err != nil || now.LoggedInAt.After(begun.LoggedInAt) {
+			return err
+		}
+	}
+}
+
+func readPasted(redirects chan<- string) {
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		if strings.Contains(lines.Text(), "state=") {
+			redirects <- lines.Text()
+		} else if strings.TrimSpace(lines.Text()) != "" {
+			fmt.Fprintln(os.Stderr, "That is not the whole address; it has state= in it.")
+		}
+	}
+}
+
+// catchRedirect listens at a redirect URI that is on loopback and is not the gateway's. Pasting works if it cannot.
+func catchRedirect(ctx context.Context, redirect, gateway string, redirects chan<- string) (stop func()) {
+	u, err := url.Parse(redirect)
+	if err != nil || u.Scheme != "http" || strings.HasPrefix(redirect, gateway+"/") || (u.Hostname() != "localhost" && !net.ParseIP(u.Hostname()).IsLoopback()) {
+		return func() {}
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", u.Host)
+	if err != nil {
+		return func() {}
+	}
+	server := &http.Server{ReadHeaderTimeout: headerTimeout, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !r.URL.Query().Has("state") {
+			http.NotFound(w, r)
+			return
+		}
+		fmt.Fprintln(w, "You can close this page. The terminal says how the login went.")
+		select {
+		case redirects <- r.URL.String():
+		default:
+		}
+	})}
+	go func() { _ = server.Serve(listener) }()
+	return func() { _ = server.Close() }
+}
+
+func logoutCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "logout SERVER", Short: "Forget the tokens of a server that uses OAuth", Args: cobra.ExactArgs(1)}
+	return remoteCommand(cmd, func(ctx context.Context, r *remote, args []string) error {
+		body, err := r.api(ctx, http.MethodPost, "servers/"+url.PathEscape(args[0])+"/logout", nil, new(api.Login))
+		switch {
+		case err != nil:
+			return err
+		case r.asJSON:
+			return printJSON(body)
+		}
+		fmt.Printf("Logged out of %s.\n", printable(args[0]))
+		return nil
+	})
+}

@@ -1,0 +1,117 @@
+package config
+
+import "time"
+
+// Auth says who may call.
+type Auth struct {
+	// Anonymous admits requests with no credential. It is implied on loopback
+	// when there is no other way to sign in and no PublicURL.
+	Anonymous bool     `koanf:"anonymous"`
+	APIKeys   []APIKey `koanf:"api_keys"`
+	OIDC      []Issuer `koanf:"oidc"`
+	// Admins are the users and groups who may use the API, besides the admin token.
+	Admins []string `koanf:"admins"`
+	// ConsoleLogin signs people in to the gateway's own pages.
+	ConsoleLogin ConsoleLogin `koanf:"console_login"`
+}
+
+// Enabled reports whether callers can be told apart.
+func (a Auth) Enabled() bool { return !a.Anonymous || len(a.APIKeys)+len(a.OIDC) > 0 }
+
+// APIKey is one caller's bearer token, given as Key or as its digest.
+type APIKey struct {
+	Subject   string   `koanf:"subject"`
+	Key       string   `koanf:"key" secret:"true"`
+	KeySHA256 string   `koanf:"key_sha256"`
+	Email     string   `koanf:"email"`
+	Groups    []string `koanf:"groups"`
+}
+
+// Issuer is an OpenID provider whose access tokens are accepted.
+type Issuer struct {
+	Issuer string `koanf:"issuer"`
+	// Name qualifies its users and groups, as in user:corp/bob.
+	Name string `koanf:"name"`
+	// Audience holds the values of which a token must name one; by default PublicURL + "/mcp".
+	Audience     []string `koanf:"audience"`
+	SubjectClaim string   `koanf:"subject_claim" default:"sub"`
+	GroupsClaim  string   `koanf:"groups_claim" default:"groups"`
+	// Scopes are what clients are told to ask for.
+	Scopes []string `koanf:"scopes"`
+}
+
+// ConsoleLogin is the gateway's own client at one of the issuers.
+type ConsoleLogin struct {
+	Issuer       string `koanf:"issuer"`
+	ClientID     string `koanf:"client_id"`
+	ClientSecret string `koanf:"client_secret" secret:"true"`
+}
+
+// Rule allows or denies targets: SERVER/tools/NAME, SERVER/prompts/NAME or SERVER/resources/URI.
+type Rule struct {
+	// Who holds user:NAME, group:NAME or *. nil is everyone.
+	Who   []string `koanf:"who"`
+	Match []string `koanf:"match" default:"*"`
+	// When is a CEL condition over args and caller.
+	When   string `koanf:"when"`
+	Action string `koanf:"action" enum:"allow,deny,approve"`
+}
+
+// RateLimit bounds the calls of the targets that it matches, all together.
+type RateLimit struct {
+	Match []string `koanf:"match" default:"*"`
+	Per   string   `koanf:"per" default:"user" enum:"user,gateway"`
+	// Rate is written 60/m, with s, m, h or d.
+	Rate  string `koanf:"rate"`
+	Burst int    `koanf:"burst" min:"1"`
+	// PerSecond is Rate as Load read it.
+	PerSecond float64 `koanf:"-"`
+}
+
+// View is a narrower endpoint, served at /mcp/NAME. The one named "default" shapes /mcp.
+type View struct {
+	Who []string `koanf:"who"`
+	// Include, unless nil, is all that the view can show. Exclude is taken from that.
+	Include []string `koanf:"include"`
+	Exclude []string `koanf:"exclude"`
+}
+
+// IdentityHeader tells an upstream something of the caller, on every request.
+type IdentityHeader struct {
+	Name      string `koanf:"name"`
+	ValueFrom string `koanf:"value_from" default:"static" enum:"static,subject,email,groups,claim,view,jwt,profile=view"`
+	// Value is the text for static, the claim's name for claim, and the audience for jwt.
+	Value string `koanf:"value"`
+}
+
+// OAuth is how the gateway gets tokens for an upstream.
+type OAuth struct {
+	Grant string `koanf:"grant" default:"authorization_code" enum:"authorization_code,client_credentials,token_exchange"`
+	// PerUser has each caller connect an account of their own. Load sets it for token_exchange.
+	PerUser bool `koanf:"per_user"`
+
+	ClientID     string `koanf:"client_id"`
+	ClientSecret string `koanf:"client_secret" secret:"true"`
+	// PrivateKey is a PEM key, or the path of one. After Load it is the key.
+	PrivateKey              string `koanf:"private_key"`
+	TokenEndpointAuthMethod string `koanf:"token_endpoint_auth_method" enum:"none,client_secret_basic,client_secret_post,private_key_jwt"`
+	ClientName              string `koanf:"client_name" default:"MCP Gateway"`
+	ClientMetadataURL       string `koanf:"client_metadata_url"`
+	ApplicationType         string `koanf:"application_type" enum:"native,web"`
+
+	// RedirectURI replaces the gateway's own /oauth/callback. Load makes it of RedirectHost and RedirectPort.
+	RedirectURI  string `koanf:"redirect_uri"`
+	RedirectHost string `koanf:"redirect_host"`
+	RedirectPort int    `koanf:"redirect_port" max:"65535"`
+
+	Scope        []string `koanf:"scope"`
+	Audience     string   `koanf:"audience"`
+	SendResource bool     `koanf:"send_resource" default:"true"`
+	// TokenURL and AuthorizeURL stand in for discovery.
+	TokenURL     string `koanf:"token_url"`
+	AuthorizeURL string `koanf:"authorize_url"`
+	// AllowPrivate lets a public upstream's metadata lead to a private address.
+	AllowPrivate bool `koanf:"allow_private"`
+	// Timeout is how long a person has to finish a login.
+	Timeout time.Duration `koanf:"timeout" default:"600" min:"1"`
+}

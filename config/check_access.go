@@ -1,0 +1,204 @@
+package config
+
+import (
+	"cmp"
+	"math"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/mcpgateway/mcp-gateway/internal/condition"
+)
+
+var (
+	plainName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
+	principal = regexp.MustCompile(`^(\*|(user|group):.+)$`)
+	rateText  = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?/ ?(s|sec|second|m|min|minute|h|hour|d|day)$`)
+)
+
+func (r *reader) checkIssuers(cfg *Config) {
+	auth := &cfg.Auth
+	several := len(auth.OIDC) > 1 || len(auth.APIKeys) > 0
+	for i := range auth.OIDC {
+		issuer, at := &auth.OIDC[i], keyPath{"auth", "oidc", strconv.Itoa(i)}
+		if u := r.checkURL(issuer.Issuer, at.with("issuer")); u.Scheme == "http" && !isLoopback(u.Hostname()+":0") && u.Hostname() != "::1" {
+			r.warn(at.with("issuer"), "is not https, so whoever can alter that traffic can sign in as anyone")
+		}
+		switch {
+		case several && issuer.Name == "":
+			r.fail(at, "needs a name, since there are several ways to sign in; rules then call its users user:NAME/SUBJECT")
+		case issuer.Name != "" && !plainName.MatchString(issuer.Name):
+			r.fail(at.with("name"), "must be letters, digits, _, . and -")
+		case slices.ContainsFunc(auth.OIDC[:i], func(other Issuer) bool { return other.Name == issuer.Name || other.Issuer == issuer.Issuer }):
+			r.fail(at, "has the name or the issuer of an earlier entry; an entry may list several audiences")
+		case slices.ContainsFunc(auth.APIKeys, func(key APIKey) bool { return strings.HasPrefix(key.Subject, issuer.Name+"/") }):
+			r.fail(at.with("name"), "also starts the subject of an API key, so two callers could have one name; change either")
+		}
+		if len(issuer.Audience) == 0 && cfg.PublicURL != "" {
+			issuer.Audience = []string{cfg.PublicURL + "/mcp"}
+		}
+		if len(issuer.Audience) == 0 || slices.Contains(issuer.Audience, "") {
+			r.fail(at.with("audience"), "is needed, or tokens meant for other services would open the gateway; it is usually the URL of /mcp")
+		}
+	}
+	if login, at := auth.ConsoleLogin, (keyPath{"auth", "console_login"}); login != (ConsoleLogin{}) {
+		if !slices.ContainsFunc(auth.OIDC, func(issuer Issuer) bool { return issuer.Issuer == login.Issuer }) {
+			r.fail(at.with("issuer"), "must be the issuer of an entry in auth.oidc")
+		}
+		if login.ClientID == "" {
+			r.fail(at.with("client_id"), "is needed")
+		}
+	}
+	r.checkPrincipals(auth.Admins, keyPath{"auth", "admins"})
+}
+
+func (r *reader) checkPrincipals(who []string, at keyPath) {
+	for i, name := range who {
+		if !principal.MatchString(name) {
+			r.fail(at.with(strconv.Itoa(i)), "must be user:NAME, group:NAME or *")
+		}
+	}
+}
+
+// checkTargets refuses a pattern that can match nothing: in a deny rule, that would go unnoticed.
+func (r *reader) checkTargets(cfg *Config, patterns []string, at keyPath) {
+	for i, pattern := range patterns {
+		at := at.with(strconv.Itoa(i))
+		literal, _, wild := strings.Cut(pattern, "*")
+		parts := strings.SplitN(literal, "/", 3)
+		kind := func(k string) bool {
+			return parts[1] == k || (wild && len(parts) == 2 && strings.HasPrefix(k, parts[1]))
+		}
+		if (!wild && len(parts) < 3) || (len(parts) > 1 && !slices.ContainsFunc([]string{"tools", "prompts", "resources"}, kind)) {
+			r.fail(at, "must be SERVER/tools/NAME, SERVER/prompts/NAME or SERVER/resources/URI, with * for any part, as in github/*")
+		} else if _, known := cfg.Servers[parts[0]]; len(parts) > 1 && !known {
+			r.warn(at, "names a server that is not in mcp_servers")
+		}
+	}
+}
+
+func (r *reader) checkPolicy(cfg *Config) {
+	for i, rule := range cfg.Rules {
+		at := keyPath{"rules", strconv.Itoa(i)}
+		r.checkPrincipals(rule.Who, at.with("who"))
+		r.checkTargets(cfg, rule.Match, at.with("match"))
+		if len(rule.Match) == 0 || (rule.Who != nil && len(rule.Who) == 0) {
+			r.fail(at, "has an empty who or match, and would never apply; fill it in or leave the key out")
+		}
+		switch rule.Action {
+		case "":
+			r.fail(at.with("action"), "must be allow or deny")
+		case "approve":
+			r.fail(at.with("action"), "this version of the gateway has no approval gate; use allow or deny")
+		}
+		if r.written(at.with("when")) {
+			if _, err := condition.Compile(rule.When); err != nil {
+				r.fail(at.with("when"), "%v", err)
+			}
+		}
+	}
+	if cfg.Rules != nil && !slices.ContainsFunc(cfg.Rules, func(rule Rule) bool { return rule.Action == "allow" }) {
+		r.warn(keyPath{"rules"}, "no rule allows anything, so nothing is allowed")
+	}
+	for i := range cfg.RateLimits {
+		limit, at := &cfg.RateLimits[i], keyPath{"rate_limits", strconv.Itoa(i)}
+		r.checkTargets(cfg, limit.Match, at.with("match"))
+		var count float64
+		if match := rateText.FindStringSubmatch(limit.Rate); match != nil {
+			count, _ = strconv.ParseFloat(match[1], 64)
+			limit.PerSecond = count / map[byte]float64{'s': 1, 'm': 60, 'h': 3600, 'd': 86400}[match[2][0]]
+		}
+		if limit.Burst = cmp.Or(limit.Burst, int(math.Ceil(min(count, 1e9)))); count == 0 {
+			r.fail(at.with("rate"), "must be a number above 0 and a unit, such as 60/m; the units are s, m, h and d")
+		}
+	}
+	for name, view := range cfg.Views {
+		at := keyPath{"views", name}
+		if !plainName.MatchString(name) {
+			r.fail(at, "a view's name is part of a URL, and must be letters, digits, _, . and -")
+		}
+		r.checkPrincipals(view.Who, at.with("who"))
+		r.checkTargets(cfg, view.Include, at.with("include"))
+		r.checkTargets(cfg, view.Exclude, at.with("exclude"))
+	}
+}
+
+// checkIdentity checks what tells an upstream who is calling.
+func (r *reader) checkIdentity(s *Server, at keyPath) {
+	reserved := func(name string) bool {
+		name = strings.ToLower(name)
+		return !httpguts.ValidHeaderFieldName(name) || slices.Contains(ownHeaders, name) || strings.HasPrefix(name, "mcp-") ||
+			slices.Contains([]string{"host", "accept", "content-type", "content-encoding", "accept-encoding", "upgrade", "te", "expect"}, name)
+	}
+	var names []string
+	for i, header := range s.IdentityHeader {
+		at := at.with("identity_header", strconv.Itoa(i))
+		switch name := strings.ToLower(header.Name); {
+		case reserved(name) || slices.Contains(names, name) || (name == "authorization" && s.Auth == "oauth"):
+			r.fail(at.with("name"), "must name a header that is not set otherwise")
+		case header.Value == "" && (header.ValueFrom == "static" || header.ValueFrom == "claim"):
+			r.fail(at.with("value"), "is needed when value_from is %s", header.ValueFrom)
+		case !httpguts.ValidHeaderFieldValue(header.Value):
+			r.failServer(at.with("value"), "the value has a line break or another control character; remove it")
+		}
+		names = append(names, strings.ToLower(header.Name))
+	}
+	for i, name := range s.ForwardHeaders {
+		if name = strings.ToLower(name); reserved(name) || slices.Contains(names, name) || strings.HasSuffix(name, "authorization") || name == "cookie" {
+			r.fail(at.with("forward_headers", strconv.Itoa(i)), "cannot be forwarded: it is the client's credential, an identity header, or the gateway's to set")
+		}
+	}
+	if s.IsChild() && (len(names)+len(s.ForwardHeaders) > 0 || s.Auth == "oauth") {
+		r.fail(at, "identity_header, forward_headers and auth need a url; a child has no headers")
+	}
+}
+
+func (r *reader) finishOAuth(s *Server, at keyPath) {
+	o, section := &s.OAuth, at.with("oauth")
+	if r.written(section) && !r.written(at.with("auth")) {
+		s.Auth = "oauth"
+	}
+	o.PerUser = s.Auth == "oauth" && (o.PerUser || o.Grant == "token_exchange")
+	if s.Catalog == "" {
+		if s.Catalog = "shared"; o.PerUser {
+			s.Catalog = "user"
+		}
+	}
+	if s.Auth != "oauth" {
+		return
+	}
+	o.Scope = strings.Fields(strings.Join(o.Scope, " "))
+	if o.RedirectURI == "" && o.RedirectPort != 0 {
+		o.RedirectURI = "http://" + net.JoinHostPort(cmp.Or(o.RedirectHost, "127.0.0.1"), strconv.Itoa(o.RedirectPort)) + "/callback"
+	}
+	for key, address := range map[string]string{"token_url": o.TokenURL, "authorize_url": o.AuthorizeURL, "redirect_uri": o.RedirectURI, "client_metadata_url": o.ClientMetadataURL} {
+		if address != "" {
+			r.checkURL(address, section.with(key))
+		}
+	}
+	if o.PrivateKey != "" && !strings.Contains(o.PrivateKey, "-----BEGIN") {
+		o.PrivateKey, _ = r.fileValue(r.resolve(o.PrivateKey), section.with("private_key"))
+	}
+	given := func(key string) bool { return r.written(section.with(key)) }
+	switch {
+	case o.PerUser && s.Isolation == "shared" && s.Protocol != "modern":
+		r.fail(at.with("isolation"), "shared would put several users' credentials on one old-protocol session; use user or session")
+	case o.PerUser && o.Grant == "client_credentials":
+		r.fail(section.with("per_user"), "client_credentials is the gateway's own identity, and cannot be per user")
+	case o.Grant == "authorization_code" && given("token_url") != given("authorize_url"):
+		r.fail(section, "give both authorize_url and token_url, or neither")
+	case !given("client_id") && (o.Grant != "authorization_code" || given("client_secret") || given("private_key") || given("token_url")):
+		r.fail(section.with("client_id"), "is needed here")
+	case o.Grant == "client_credentials" && !given("client_secret") && !given("private_key"):
+		r.fail(section, "client_credentials needs a client_secret or a private_key")
+	}
+	for name := range s.Headers {
+		if strings.EqualFold(name, "Authorization") {
+			r.fail(at.with("headers", name), "cannot be set together with OAuth; remove one of them")
+		}
+	}
+}

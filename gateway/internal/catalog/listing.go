@@ -1,0 +1,100 @@
+package catalog
+
+import (
+	"bytes"
+	"hash/maphash"
+	"slices"
+	"sync"
+
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+)
+
+// maxJoined bounds the listings of one catalog that keep a copy of their bytes.
+const maxJoined = 64
+
+// Viewer is whoever a catalog is shown to.
+type Viewer interface {
+	Sees(server string, kind relay.Kind, own string) bool
+	// Reaches reports whether anything of an upstream could be seen.
+	Reaches(server string) bool
+}
+
+// VisibleTo reports whether the viewer may know of the entry.
+func (e *Entry) VisibleTo(viewer Viewer, kind relay.Kind) bool {
+	if e.Connect {
+		return viewer.Reaches(e.Server)
+	}
+	return viewer.Sees(e.Server, kind, e.Own)
+}
+
+func (s *section) showsAnything(viewer Viewer) bool {
+	empty := true
+	for kind := range relay.Kind(relay.Kinds) {
+		if slices.ContainsFunc(s.entries[kind], func(e *Entry) bool { return e.VisibleTo(viewer, kind) }) {
+			return true
+		}
+		empty = empty && len(s.entries[kind]) == 0
+	}
+	return empty && viewer.Reaches(s.name)
+}
+
+// Listing is the items of one kind that one role sees.
+type Listing struct {
+	once    sync.Once
+	entries []*Entry
+	// Digest changes when the items do, and when one of their upstreams says that they have.
+	Digest uint64
+	joined [2]func() [][]byte
+}
+
+type listingKey struct {
+	role string
+	kind relay.Kind
+}
+
+var digestSeed = maphash.MakeSeed()
+
+// Listing returns what a viewer sees. Viewers of one role share the work.
+func (c *Catalog) Listing(kind relay.Kind, role string, viewer Viewer) *Listing {
+	c.mu.Lock()
+	l, join := c.listings[listingKey{role, kind}], !c.personal && len(c.listings) < maxJoined
+	if l == nil {
+		l = new(Listing)
+		c.listings[listingKey{role, kind}] = l
+	}
+	c.mu.Unlock()
+	l.once.Do(func() {
+		for _, e := range c.entries[kind] {
+			if e.VisibleTo(viewer, kind) {
+				l.entries = append(l.entries, e)
+				l.Digest += maphash.Bytes(digestSeed, e.modern) + uint64(c.sections[e.Server].announced(kind))
+			}
+		}
+		for era, modern := range []bool{false, true} {
+			if l.joined[era] = func() [][]byte { return l.pieces(modern) }; join {
+				l.joined[era] = sync.OnceValue(func() [][]byte { return [][]byte{bytes.Join(l.pieces(modern), nil)} })
+			}
+		}
+	})
+	return l
+}
+
+func (l *Listing) pieces(modern bool) [][]byte {
+	comma, pieces := []byte(","), make([][]byte, 0, 2*len(l.entries))
+	for _, e := range l.entries {
+		if modern {
+			pieces = append(pieces, e.modern, comma)
+		} else {
+			pieces = append(pieces, e.legacy, comma)
+		}
+	}
+	return pieces[:max(0, len(pieces)-1)]
+}
+
+// Encoded returns the definitions with commas between them, in pieces that must not be changed.
+func (l *Listing) Encoded(modern bool) [][]byte {
+	if modern {
+		return l.joined[1]()
+	}
+	return l.joined[0]()
+}

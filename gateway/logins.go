@@ -1,0 +1,176 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/internal/api"
+	"github.com/mcpgateway/mcp-gateway/internal/identity"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/task"
+)
+
+// This file begins, finishes and ends logins at upstreams, for the pages and for the API.
+
+const (
+	loginPurpose = "login-state/1"
+	callbackPath = "/oauth/callback"
+	// settleWait is how long a finished login waits for its upstream, so that the very next call works.
+	settleWait = 5 * time.Second
+)
+
+var errUnknownLogin = errors.New("this is not the answer to a login that is waiting; start the login again")
+
+func (s *snapshot) clientDocumentURL(name string) string {
+	if !strings.HasPrefix(s.cfg.PublicURL, "https://") {
+		return ""
+	}
+	return s.cfg.PublicURL + "/oauth/clients/" + url.PathEscape(name)
+}
+
+// beginLogin returns where the person approves. browser binds the login to one browser, unless it is "".
+func (s *snapshot) beginLogin(r *http.Request, a accountRef, browser string) (string, error) {
+	u := s.upstreams[a.Server]
+	return u.credentials.OAuth.Begin(r.Context(), auth.Login{
+		User: a.User, State: a.sealed(s.sealer, loginPurpose, u.cfg.OAuth.Timeout), Browser: browser,
+		Callback: baseURL(s.cfg, r.Host) + callbackPath, DocumentURL: s.clientDocumentURL(a.Server),
+	})
+}
+
+// finishLogin takes the query of the provider's redirect, and returns the upstream's name.
+func (g *Gateway) finishLogin(ctx context.Context, query url.Values, browser string) (string, error) {
+	a, u := g.current.Load().openAccount(query.Get("state"), loginPurpose)
+	if u == nil {
+		return "", errUnknownLogin
+	}
+	if err := u.credentials.OAuth.Finish(ctx, a.User, browser, query); err != nil {
+		g.log.Warn("login failed", "server", a.Server, "cause", err)
+		return "", err
+	}
+	g.log.Info("logged in", "server", a.Server, "shared", a.User == "")
+
+	ctx, cancel := context.WithTimeout(ctx, settleWait)
+	defer cancel()
+	for _, instance := range g.usersOf(a, u) {
+		began := time.Now()
+		for instance.Reconnect(); task.Sleep(ctx, 2*rebuildPause); {
+			if h := instance.Health(); (h.State == relay.Connected && h.Since.After(began) && time.Since(h.Since) > 2*rebuildPause) || h.LastErrorAt.After(began) {
+				break
+			}
+		}
+	}
+	return a.Server, nil
+}
+
+// usersOf returns the running upstreams whose own connections use an account.
+func (g *Gateway) usersOf(a accountRef, u *server) []*server {
+	switch {
+	case u.cfg.Catalog == "user" && a.User == "":
+		return g.users.instances(a.Server)
+	case u.cfg.Catalog == "user":
+		return g.users.instances(a.Server, a.User)
+	case a.User == "":
+		return []*server{u}
+	}
+	return nil
+}
+
+// forAccount finds the login that an API request is about: the caller's own if
+// the upstream has one for each user, and otherwise the shared one, for admins.
+func (g *Gateway) forAccount(next func(http.ResponseWriter, *http.Request, accountRef, *server)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		caller := g.apiCaller(w, r)
+		if caller == nil {
+			return
+		}
+		s, a := g.current.Load(), accountRef{Server: pathValue(r, "name")}
+		u, admin := s.upstreams[a.Server], s.auth.IsAdmin(caller)
+		switch {
+		case u == nil || !u.cfg.OAuth.PerUser:
+		case !s.cfg.Auth.Enabled():
+			a.User = identity.New(identity.Anonymous, identity.Anonymous).ID()
+		case caller.Source != identity.Admin || u.cfg.Catalog == "user":
+			a.User = caller.ID()
+		}
+		switch {
+		case !admin && (a.User == "" || !s.reachesThroughSomeView(caller, a.Server)):
+			writeJSON(w, http.StatusForbidden, api.Error{Error: adminsOnly})
+		case !u.takesLogins():
+			writeJSON(w, http.StatusNotFound, api.Error{Error: "there is no running server named " + a.Server + " that takes logins; that needs auth: oauth with the default grant"})
+		default:
+			next(w, r, a, u)
+		}
+	}
+}
+
+func (s *snapshot) reachesThroughSomeView(caller *identity.Caller, name string) bool {
+	for view := range s.cfg.Views {
+		if s.policy.For(caller, view).Reaches(name) {
+			return true
+		}
+	}
+	return s.policy.For(caller, defaultView).Reaches(name)
+}
+
+func (*Gateway) showLogin(w http.ResponseWriter, _ *http.Request, a accountRef, u *server) {
+	writeJSON(w, http.StatusOK, api.Login{LoggedInAt: u.credentials.OAuth.LoggedInAt(a.User)})
+}
+
+func (g *Gateway) logIn(w http.ResponseWriter, r *http.Request, a accountRef, u *server) {
+	var login api.Login
+	if err := json.NewDecoder(io.LimitReader(r.Body, maxForm)).Decode(&login); err != nil && !errors.Is(err, io.EOF) {
+		writeJSON(w, http.StatusBadRequest, api.Error{Error: "the body must be empty or a JSON object"})
+		return
+	}
+	s := g.current.Load()
+	var err error
+	switch {
+	case login.Redirect != "":
+		_, text, _ := strings.Cut(strings.TrimSpace(login.Redirect), "?")
+		text, _, _ = strings.Cut(text, "#")
+		query, _ := url.ParseQuery(text) // what cannot be read is missing, and is refused as that
+		_, err = g.finishLogin(r.Context(), query, "")
+		login = api.Login{}
+	case a.User != "":
+		login.URL = s.connectLink(r.Host, a)
+	default:
+		login.RedirectURI = u.credentials.OAuth.Redirect(baseURL(s.cfg, r.Host) + callbackPath)
+		login.URL, err = s.beginLogin(r, a, "")
+	}
+	if err != nil {
+		writeJSON(w, http.StatusBadRequest, api.Error{Error: "cannot log in to " + a.Server + ": " + err.Error()})
+		return
+	}
+	login.LoggedInAt = u.credentials.OAuth.LoggedInAt(a.User)
+	writeJSON(w, http.StatusOK, login)
+}
+
+func (g *Gateway) logOut(w http.ResponseWriter, _ *http.Request, a accountRef, u *server) {
+	err := u.credentials.OAuth.Logout(a.User)
+	for _, instance := range g.usersOf(a, u) {
+		if a.User == "" {
+			instance.Reconnect()
+			continue
+		}
+		// The lists were fetched as that account, and go with it.
+		g.users.take(func(_ *user, s *server) bool { return s == instance })
+		now, cancel := context.WithCancel(context.Background())
+		cancel()
+		instance.Close(now)
+		err = errors.Join(err, instance.Forget())
+		g.usersChanged.Raise()
+	}
+	if err != nil {
+		writeJSON(w, http.StatusInternalServerError, api.Error{Error: err.Error()})
+		return
+	}
+	g.log.Info("logged out", "server", a.Server, "shared", a.User == "")
+	writeJSON(w, http.StatusOK, api.Login{})
+}

@@ -1,0 +1,173 @@
+// Package condition compiles and evaluates the CEL conditions of rules. A
+// condition sees args, the call's arguments, and caller.
+package condition
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"unicode"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/ext"
+
+	"github.com/mcpgateway/mcp-gateway/internal/identity"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// maxCost stops an evaluation that large arguments would make slow.
+const maxCost = 1_000_000
+
+var environment = sync.OnceValues(func() (*cel.Env, error) {
+	object := cel.MapType(cel.StringType, cel.DynType)
+	return cel.NewEnv(cel.Variable("args", object), cel.Variable("caller", object), cel.CrossTypeNumericComparisons(true), cel.OptionalTypes(), ext.Strings())
+})
+
+// Condition is one compiled condition.
+type Condition struct {
+	program cel.Program
+	// words are the names and strings in it, by their folded forms.
+	words map[string][]string
+}
+
+// Compile checks a condition.
+func Compile(text string) (*Condition, error) {
+	env, err := environment()
+	if err != nil {
+		return nil, err
+	}
+	checked, issues := env.Compile(text)
+	if issues.Err() != nil {
+		first := issues.Errors()[0]
+		return nil, fmt.Errorf("is not a CEL condition over args and caller: %s, at column %d", first.Message, first.Location.Column()+1)
+	}
+	if out := checked.OutputType(); !out.IsExactType(cel.BoolType) && !out.IsExactType(cel.DynType) {
+		return nil, fmt.Errorf("must be true or false, but is of type %s", out)
+	}
+	c := &Condition{words: map[string][]string{}}
+	ast.PreOrderVisit(checked.NativeRep().Expr(), ast.NewExprVisitor(func(e ast.Expr) {
+		word := e.AsSelect().FieldName()
+		if literal, ok := e.AsLiteral().(types.String); ok {
+			word = string(literal)
+		}
+		c.words[fold(word)] = append(c.words[fold(word)], word)
+	}))
+	c.program, err = env.Program(checked, cel.EvalOptions(cel.OptPartialEval), cel.CostLimit(maxCost))
+	return c, err
+}
+
+// Verdict is what a condition comes to.
+type Verdict byte
+
+// The verdicts.
+const (
+	False Verdict = iota
+	True
+	// Depends is for a condition that cannot be decided without the arguments.
+	Depends
+	Failed
+)
+
+// Foresee evaluates a condition for a caller, whatever the arguments will be.
+func (c *Condition) Foresee(caller *identity.Caller) Verdict {
+	input, err := cel.PartialVars(map[string]any{"caller": describe(caller)}, cel.AttributePattern("args"))
+	if err != nil {
+		return Failed
+	}
+	verdict, _ := c.run(input)
+	return verdict
+}
+
+// Evaluate decides a condition for one call. The error says why it Failed.
+func (c *Condition) Evaluate(caller *identity.Caller, arguments wire.Value) (Verdict, error) {
+	args := any(map[string]any{})
+	if arguments.IsObject() {
+		args = plain(arguments)
+	}
+	return c.run(map[string]any{"caller": func() any { return describe(caller) }, "args": args})
+}
+
+func (c *Condition) run(input any) (Verdict, error) {
+	out, _, err := c.program.Eval(input)
+	switch {
+	case err != nil:
+		return Failed, err
+	case types.IsUnknown(out):
+		return Depends, nil
+	case out == types.True:
+		return True, nil
+	case out == types.False:
+		return False, nil
+	}
+	return Failed, errors.New("its value is neither true nor false")
+}
+
+func describe(caller *identity.Caller) map[string]any {
+	claims := any(map[string]any{})
+	if v := wire.Trusted(caller.Claims); v.IsObject() {
+		claims = plain(v)
+	}
+	return map[string]any{"subject": caller.Name, "source": caller.Source, "email": caller.Email, "groups": caller.Groups, "claims": claims}
+}
+
+// plain decodes JSON into the untyped values that CEL works on. Integers stay exact.
+func plain(v wire.Value) any {
+	switch {
+	case v.IsObject():
+		object := map[string]any{}
+		for member := range v.Children() {
+			object[member.Key()] = plain(member)
+		}
+		return object
+	case v.IsArray():
+		items := []any{}
+		for item := range v.Children() {
+			items = append(items, plain(item))
+		}
+		return items
+	case v.IsString():
+		return v.Text()
+	case v.IsBool():
+		return v.IsTrue()
+	case !v.IsNumber():
+		return nil
+	}
+	if n, ok := v.Int(); ok {
+		return n
+	}
+	f, _ := strconv.ParseFloat(string(v.Raw()), 64) // too large a number is infinite
+	return f
+}
+
+// Ambiguous returns a name in the arguments, at any depth, that an upstream
+// could read otherwise than the condition does: one that is there twice, or in
+// another letter case than a sibling or than the condition has it.
+func (c *Condition) Ambiguous(v wire.Value) (string, bool) {
+	var seen map[string]bool
+	if v.IsObject() {
+		seen = map[string]bool{}
+	}
+	for child := range v.Children() {
+		if seen != nil {
+			key := child.Key()
+			folded := fold(key)
+			if spellings := c.words[folded]; seen[folded] || (spellings != nil && !slices.Contains(spellings, key)) {
+				return key, true
+			}
+			seen[folded] = true
+		}
+		if key, ambiguous := c.Ambiguous(child); ambiguous {
+			return key, true
+		}
+	}
+	return "", false
+}
+
+func fold(name string) string {
+	return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, name)
+}
