@@ -84,10 +84,13 @@ func (r *reader) checkReach(cfg *Config) {
 	}
 	for i, origin := range cfg.AllowedOrigins {
 		origin = strings.TrimSuffix(origin, "/")
-		if u, err := url.Parse(origin); origin != "*" && (err != nil || u.Host == "" || u.Scheme == "" || u.Path != "") {
-			r.fail(keyPath{"allowed_origins", strconv.Itoa(i)}, "must be a scheme and a host, such as https://app.example.com")
+		if u, err := url.Parse(origin); origin != "*" && (err != nil || u.Host == "" || u.Scheme == "" || u.Path != "" || strings.Contains(u.Host, "*")) {
+			r.fail(keyPath{"allowed_origins", strconv.Itoa(i)}, "must be a scheme and a host with no wildcard, such as https://app.example.com")
 		}
-		cfg.AllowedOrigins[i] = origin
+		// Browsers leave out a default port.
+		if cfg.AllowedOrigins[i] = strings.TrimSuffix(origin, ":80"); strings.HasPrefix(origin, "https:") {
+			cfg.AllowedOrigins[i] = strings.TrimSuffix(origin, ":443")
+		}
 	}
 	if cfg.TLS == (TLS{}) {
 		return
@@ -101,6 +104,11 @@ func (r *reader) checkReach(cfg *Config) {
 func (r *reader) checkAuth(cfg *Config) {
 	at := keyPath{"auth"}
 	r.checkAPIKeys(cfg.Auth.APIKeys, at.with("api_keys"))
+	for i, key := range cfg.Auth.APIKeys {
+		if sum := sha256.Sum256([]byte(cfg.AdminToken)); cfg.AdminToken != "" && key.KeySHA256 == hex.EncodeToString(sum[:]) {
+			r.fail(at.with("api_keys", strconv.Itoa(i)), "its key is also the admin token; give each its own")
+		}
+	}
 	if cfg.Auth.Anonymous || len(cfg.Auth.APIKeys)+len(cfg.Auth.OIDC) > 0 {
 		return
 	}

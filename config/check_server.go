@@ -27,8 +27,10 @@ func (r *reader) finishServer(cfg *Config, name string, s *Server) {
 		if hasCommand {
 			r.warn(at.with("command"), "is ignored, because url is set too")
 		}
+		r.warnIgnored(at, "is ignored for a url", "args", "env", "cwd", "inherit_env")
 		r.finishURL(s, at)
 	case hasCommand:
+		r.warnIgnored(at, "is ignored for a command", "headers", "ssl_verify", "client_cert", "client_key")
 		r.finishChild(s, at)
 		if cfg.Auth.Enabled() && s.Isolation != "shared" && s.Enabled {
 			r.warn(at, "each user gets a child of their own, but all children share this host's files; "+
@@ -61,6 +63,14 @@ func (r *reader) finishServer(cfg *Config, name string, s *Server) {
 
 	s.Problem = strings.Join(inOrder(r.problems[name]), "; ")
 	s.Secrets = slices.Compact(slices.Sorted(slices.Values(r.secrets[name])))
+}
+
+func (r *reader) warnIgnored(at keyPath, text string, keys ...string) {
+	for _, key := range keys {
+		if r.written(at.with(key)) {
+			r.warn(at.with(key), text)
+		}
+	}
 }
 
 func (r *reader) checkTools(tools Tools, at keyPath) {
@@ -125,8 +135,8 @@ func (r *reader) findSecrets(name, value string, at keyPath) {
 }
 
 func (r *reader) keepURLSecrets(u *url.URL, at keyPath) {
-	if password, ok := u.User.Password(); ok {
-		r.keepSecret(password, at)
+	if password, _ := u.User.Password(); u.User != nil {
+		r.keepSecret(cmp.Or(password, u.User.Username()), at) // with no password, the name is the token
 		r.keepSecret(base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password)), at)
 	}
 	for pair := range strings.SplitSeq(u.RawQuery, "&") {

@@ -145,18 +145,24 @@ mcp_servers:
 
 func TestUnsafeOrUnreadableFilesAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
-		"listen: 0.0.0.0:8080":                               "needs authentication",
-		"listen: ':8080'":                                    "needs authentication",
-		"public_url: https://mcp.example.com":                "needs authentication",
-		"mcp_servers: {a: {command: x, trust: untrusted}}":   "only trust: full",
-		"auth: {api_keys: [{subject: mcp-gateway, key: k}]}": "reserved",
-		"auth: {api_keys: [{subject: a, key: ''}]}":          "not an empty one",
-		"log:\n\tlevel: info":                                ":2: this line is indented with a tab",
-		"log: {}\n---\nlog: {}":                              "second YAML document",
-		"log: &a {<<: *a}":                                   "refer to themselves",
-		"- a":                                                "must be a section",
-		"admin_token: ${input:token}":                        "is not a variable",
-		"limits: {request_bytes: 5 parsecs}":                 "16MiB",
+		"listen: 0.0.0.0:8080":                                                  "needs authentication",
+		"listen: ':8080'":                                                       "needs authentication",
+		"public_url: https://mcp.example.com":                                   "needs authentication",
+		"mcp_servers: {a: {command: x, trust: untrusted}}":                      "only trust: full",
+		"auth: {api_keys: [{subject: mcp-gateway, key: k}]}":                    "reserved",
+		"auth: {api_keys: [{subject: a, key: ''}]}":                             "not an empty one",
+		"log:\n\tlevel: info":                                                   ":2: this line is indented with a tab",
+		"log: {}\n---\nlog: {}":                                                 "second YAML document",
+		"log: &a {<<: *a}":                                                      "refer to themselves",
+		"{\n\"a\": 1\n\"b\": 2}":                                                "yaml:3: ",
+		"log:\n  level: info\nallowed_hosts:\n  - *_x\n":                        "yaml:4: unknown anchor",
+		"mcp_servers:\n  a:\n    command: x\n  b:\n    url: y\n   lazy: true\n": "yaml:6: ",
+		"admin_token: k\nauth: {api_keys: [{subject: a, key: k}]}":              "is also the admin token",
+		"allowed_origins: ['https://*.example.com']":                            "no wildcard",
+		"mcp_servers: {a: {url: 'http://a', type: http}}":                       `"transport"`,
+		"- a":                                "must be a section",
+		"admin_token: ${input:token}":        "is not a variable",
+		"limits: {request_bytes: 5 parsecs}": "16MiB",
 	} {
 		if _, err := Load(write(t, text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: %v; want %q", text, err, want)

@@ -122,6 +122,8 @@ func (r *reader) section(n *yaml.Node, section reflect.Type, at keyPath) tree {
 	for name := range given {
 		switch {
 		case len(at) == 0 && strings.HasPrefix(name, "x-"): // a home for anchors
+		case name == "type" && section == reflect.TypeFor[Server]():
+			r.fail(at.with(name), "unknown key; did you mean \"transport\"?")
 		case slices.Contains(unsupported[section], name):
 			r.fail(at.with(name), "this version of the gateway does not support this key; remove it")
 		default:

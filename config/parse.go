@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"sort"
 
 	"github.com/tailscale/hujson"
 	"go.yaml.in/yaml/v3"
@@ -61,18 +62,24 @@ func parse(path string, text []byte) (*yaml.Node, error) {
 
 var tabIndent = regexp.MustCompile(`(?m)^ *\t+ *[^\s#]`)
 
+var hujsonLine = regexp.MustCompile(`^hujson: line (\d+), column \d+: `)
+
 func syntaxError(path string, text []byte, err error) error {
-	line, cause := "1", err.Error()
-	if match := yamlLine.FindStringSubmatch(cause); match != nil {
-		if cause = cause[len(match[0]):]; match[1] != "" {
-			line = match[1]
-		}
+	if _, bad := hujson.Parse(text); bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) && bad != nil {
+		return fmt.Errorf("%s:%s; check the commas, brackets and quotes here", path, hujsonLine.ReplaceAllString(bad.Error(), "$1: "))
 	}
-	isJSON := bytes.HasPrefix(bytes.TrimSpace(text), []byte("{"))
-	if tab := tabIndent.FindIndex(text); tab != nil && !isJSON {
+	if tab := tabIndent.FindIndex(text); tab != nil {
 		return fmt.Errorf("%s:%d: this line is indented with a tab; YAML takes only spaces", path, 1+bytes.Count(text[:tab[0]], []byte("\n")))
 	}
-	return fmt.Errorf("%s:%s: %s; check the indentation, brackets and quotes from here on, and quote a value that starts with * or has ${...} inside [...] or {...}", path, line, cause)
+	// The parser names the line where the enclosing section starts, or none. The
+	// fault is on the first line at which the text so far fails in the same way.
+	lines := bytes.SplitAfter(text, []byte("\n"))
+	line := sort.Search(len(lines), func(n int) bool {
+		partial := yaml.Unmarshal(bytes.Join(lines[:n+1], nil), new(yaml.Node))
+		return partial != nil && partial.Error() == err.Error()
+	})
+	return fmt.Errorf("%s:%d: %s; check the indentation, brackets and quotes here, and quote a value that starts with * or has ${...} inside [...] or {...}",
+		path, min(line+1, len(lines)), yamlLine.ReplaceAllString(err.Error(), ""))
 }
 
 // lineCounter turns JSON into YAML's nodes, in the order of the text.

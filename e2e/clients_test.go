@@ -138,3 +138,23 @@ func TestAClientsRootsDoNotWidenAFilesystemServer(t *testing.T) {
 	mcptest.Eventually(t, "the roots are taken where they are allowed", func() bool { read("files"); return read("open") == "the secret" })
 	contains(t, "a read outside the folder", read("files"), "Access denied")
 }
+
+func TestEachClientsCallRunsWithItsOwnRoots(t *testing.T) {
+	g := serve(t, "mcp_servers: {child: {command: mcp-server-everything, roots: true}, url: {url: %s/mcp}}", listening(t, "mcp-server-everything", "streamableHttp"))
+	sessions := map[string]*mcp.ClientSession{}
+	for name, version := range map[string]string{"old-1": mcptest.Legacy, "old-2": mcptest.Legacy, "new-1": mcptest.Modern, "new-2": mcptest.Modern} {
+		client := mcp.NewClient(implementation, nil)
+		client.AddRoots(&mcp.Root{URI: "file:///" + name})
+		sessions[name] = connect(t, client, g.URL, version)
+		must(sessions[name].ListTools(t.Context(), nil))(t)
+	}
+	// The server learns of its first roots 350 ms after its handshake, by a timer of its own.
+	g.Await(t, `"server":"child","logger":"everything-server","text":"Roots updated`)
+	for _, tool := range []string{"child__get-roots-list", "url__get-roots-list"} {
+		for range 2 {
+			for name, session := range sessions {
+				contains(t, tool, textOf(must(session.CallTool(t.Context(), &mcp.CallToolParams{Name: tool}))(t)), "file:///"+name)
+			}
+		}
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os/exec"
 	"strings"
 	"sync"
 	"testing"
@@ -20,7 +21,7 @@ import (
 // pairing is a go-sdk client of one era, joined through the binary to a go-sdk server of one era.
 type pairing struct {
 	*mcp.ClientSession
-	url, version string
+	url, version, config string
 
 	mu    sync.Mutex
 	heard strings.Builder
@@ -143,6 +144,15 @@ var features = []struct {
 		must(0, p.Subscribe(t.Context(), &mcp.SubscribeParams{URI: "my-srv+file:///a"}))(t)
 		mcptest.Eventually(t, "an update", func() bool { p.call(t, "touch"); return p.hasHeard("updated my-srv+file:///a") })
 	}},
+	{"subscriptions after a reconnect", func(t *testing.T, p *pairing) {
+		reconnect := exec.CommandContext(t.Context(), built+"/gateway", "reconnect", "my_srv")
+		reconnect.Env = mcptest.GatewayEnv(p.config)
+		output(t, reconnect)
+		p.mu.Lock()
+		p.heard.Reset()
+		p.mu.Unlock()
+		mcptest.Eventually(t, "an update", func() bool { p.call(t, "touch"); return p.hasHeard("updated my-srv+file:///a") })
+	}},
 	{"list changes", func(t *testing.T, p *pairing) {
 		p.call(t, "change")
 		mcptest.Eventually(t, "three changes", func() bool {
@@ -165,7 +175,7 @@ func TestEveryFeatureInEveryPairing(t *testing.T) {
 				provider.URL, startSDKServer(t, transport, serverVersion))
 			mcptest.Client{URL: g.URL}.Connect(t).Names()
 			g.Await(t, `"protocol":"`+serverVersion)
-			p := &pairing{url: g.URL, version: clientVersion}
+			p := &pairing{url: g.URL, version: clientVersion, config: g.Config}
 			if p.ClientSession = connect(t, p.client(true), g.URL, clientVersion); p.InitializeResult().ProtocolVersion != clientVersion {
 				t.Fatalf("the client speaks %s", p.InitializeResult().ProtocolVersion)
 			}
@@ -173,5 +183,17 @@ func TestEveryFeatureInEveryPairing(t *testing.T) {
 				t.Run(feature.name, func(t *testing.T) { feature.check(t, p) })
 			}
 		})
+	}
+}
+
+// No SDK here has the tasks extension, so both sides are the tests' own.
+func TestTasksThroughTheBinary(t *testing.T) {
+	for _, transport := range []string{"http", "stdio"} {
+		g := serve(t, "mcp_servers: {my_srv: {%s}}", mcptest.Start(t, transport, mcptest.Options{Modern: true}).Config)
+		c := mcptest.Client{URL: g.URL, Modern: true, Capabilities: `{"elicitation":{},"extensions":{"io.modelcontextprotocol/tasks":{}}}`}.Connect(t)
+		task := `{"taskId":` + mcptest.At(c.Call("my_srv__task", `{"ask":[{"method":"elicitation/create","params":{"message":"Go?"}}]}`).Body, "result", "taskId")
+		contains(t, "the task", c.Request("tasks/get", task+"}").Body, "input_required", "Go?")
+		c.Request("tasks/update", task+`,"inputResponses":{"q":{"action":"accept"}}}`)
+		contains(t, "its result", c.Request("tasks/get", task+"}").Body, "completed", "my-srv+file:///done")
 	}
 }

@@ -67,11 +67,12 @@ func (p *peer) askOldClient(ctx context.Context, q question) ([]byte, error) {
 	}
 	defer p.g.questions.take(key)
 
-	id := wire.String(key.id)
+	// An old client's call goes on when its connection drops, and is then reached on its session's stream.
+	request := wire.Request(wire.String(key.id), q.method, q.params)
 	send := func(message []byte) bool {
-		return p.out.Send(message) || p.g.audience.streamOf(p.session).Send(message)
+		return (p.connection != nil && p.connection.Err() == nil && p.out.Send(message)) || p.g.audience.streamOf(p.session).Send(message)
 	}
-	if request := wire.Request(id, q.method, q.params); !send(request) && (!task.Sleep(ctx, streamGrace) || !send(request)) {
+	if !send(request) && (!task.Sleep(ctx, streamGrace) || !send(request)) {
 		return nil, relay.ErrUnreachable
 	}
 	select {

@@ -52,6 +52,9 @@ func (x *exchange) call() answer {
 		return result(x.complete(mcp.CompleteResult{Completion: mcp.Completion{Values: []string{}}}).Raw())
 	}
 	named.ReplaceText(x.target.own)
+	// The TypeScript SDK never answers a request with a null _meta, or with more than JSON-RPC's own members.
+	params.DeleteFunc(func(member wire.Value) bool { return member.IsNull() && member.Key() == "_meta" })
+	x.message.DropStrangers()
 	params.Delete("task") // the experimental tasks are not declared, so the call runs as a plain one
 
 	held, err := x.resume()

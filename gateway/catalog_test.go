@@ -41,12 +41,13 @@ func TestAMalformedToolCostsOnlyItself(t *testing.T) {
 		`{"name":"slow","inputSchema":{"type":"object"},"execution":{"taskSupport":"required"}}`,
 		`{"name":"bare","description":null,"annotations":{"readOnlyHint":"true"}}`,
 		`{"name":"output","inputSchema":{"type":"object"},"outputSchema":{"type":"object","properties":{"a":{"$ref":"#/nowhere"}}}}`,
+		`{"name":"deep","inputSchema":` + strings.Repeat(`{"not":`, 300) + "{}" + strings.Repeat("}", 301),
 		mcptest.Tool("good"),
 	}}))
 	equal(t, "the list", at(r.connect(client{}).Request("tools/list", "{}").Body, "result", "tools"),
 		`[{"name":"up__bare","annotations":{},"inputSchema":{"type":"object"}},`+mcptest.Tool("up__output")+","+mcptest.Tool("up__good")+"]")
 	contains(t, "reports", strings.Join(r.server("up").Reports, "\n"),
-		"item 1 of tools/list is withheld", "header is withheld", "buried is withheld", "slow is withheld", "bare is repaired", "output is repaired")
+		"item 1 of tools/list is withheld", "header is withheld", "buried is withheld", "slow is withheld", "deep is withheld", "bare is repaired", "output is repaired")
 }
 
 func TestNamesAreLegalDistinctAndStable(t *testing.T) {
@@ -182,4 +183,17 @@ func TestTheFirstListWaitsForUpstreams(t *testing.T) {
 	close(hold)
 	contains(t, "the list", (<-list).Body, "up__a")
 	contains(t, "the call", (<-call).Text(), `"name":"a"`)
+}
+
+func TestAContestedNameDoesNotGoToWhoeverConnectsFirst(t *testing.T) {
+	t.Parallel()
+	quick, slow, hold := mcptest.Start(t, "http", options{}), mcptest.Start(t, "http", options{}), make(chan struct{})
+	slow.Intercept(func(http.ResponseWriter, *http.Request, mcptest.Message) bool { <-hold; return false })
+	r := start(t, "mcp_servers: {my.db: {%[1]s}, other: {%[1]s}, my_db: {%[2]s}}", quick.Config, slow.Config)
+	r.awaitState("my.db", relay.Connected)
+	c := r.connect(client{Modern: true})
+	call := background(func() response { return c.Call("my_db__write", `{"tag":"ok"}`) })
+	equal(t, "a name that nobody contests", c.Call("other__read", `{"tag":"ok","sleepMs":50}`).Text(), "ok")
+	close(hold)
+	equal(t, "the call, and the rightful upstream's share", []any{(<-call).Text(), len(slow.Received("tools/call"))}, []any{"ok", 1})
 }

@@ -21,7 +21,7 @@ import (
 const (
 	linkPurpose  = "connect-link/1"
 	linkLifetime = 15 * time.Minute
-	connectKey   = "connect"
+	connectKey   = "mcp-gateway-connect"
 	// connectWait is how long a new client's retry waits for its user to finish in the browser.
 	connectWait = 45 * time.Second
 )

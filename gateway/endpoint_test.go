@@ -54,6 +54,7 @@ func TestBadInputIsRefusedAndNothingIsSent(t *testing.T) {
 		"name in two cases":   {old.Post(call(old, `{"name":"up__read","Name":"write"}`)), 400, -32602},
 		"name, escaped":       {old.Post(call(old, `{"name":"up__read","n\u0061me":"write"}`)), 400, -32602},
 		"method in two cases": {old.Post(`{"jsonrpc":"2.0","id":1,"method":"ping","METHOD":"tools/call"}`), 400, -32600},
+		"_meta as a number":   {old.Post(call(old, `{"name":"up__write","_meta":5}`)), 400, -32602},
 		"no name":             {old.Post(call(old, `{}`)), 200, -32602},
 		"arguments as text":   {old.Post(call(old, `{"name":"up__write","arguments":"{}"}`)), 200, -32602},
 		"an unknown tool":     {modern.Call("up__nothing", "{}"), 200, -32602},
@@ -73,6 +74,7 @@ func TestBadInputIsRefusedAndNothingIsSent(t *testing.T) {
 		equal(t, name+" "+c.got.Body, []int{c.got.Status, c.got.Code()}, []int{c.status, c.code})
 	}
 	equal(t, "calls upstream", len(up.Received("tools/call")), 0)
+	lacks(t, "a careless call upstream", old.Post(`{"jsonrpc":"2.0","id":1,"extra":1,"method":"tools/call","params":{"name":"up__echo","_meta":null}}`).Text(), "extra", "_meta")
 	equal(t, "afterwards", modern.Post(good).Code(), 0)
 	equal(t, "a client's words in labels", r.metric("requests_total", "tasks/list")+r.metric("requests_total", "nothing"), 0)
 }

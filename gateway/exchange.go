@@ -102,6 +102,9 @@ func checkParams(params wire.Value) error {
 		return errors.New(`"params" must be an object`)
 	}
 	meta := params.Get("_meta")
+	if meta.Exists() && !meta.IsObject() && !meta.IsNull() {
+		return errors.New(`"_meta" must be an object`)
+	}
 	name, ambiguous := params.Ambiguous("name", "arguments", "_meta", "uri", "ref", "requestState", "inputResponses",
 		"taskId", "task", "level", "requestId", "notifications", "protocolVersion", "capabilities")
 	if !ambiguous {
@@ -218,7 +221,9 @@ func (x *exchange) refresh() {
 			x.caller, x.access = caller, s.policy.For(caller, cmp.Or(x.view, defaultView))
 		}
 	}
-	x.snapshot = x.g.personalise(s, x.caller, x.access)
+	if x.snapshot = x.g.personalise(s, x.caller, x.access); x.g.current.Load().generation != s.generation {
+		x.refresh()
+	}
 }
 
 // detached returns a copy that holds the client and nothing of its request, for what outlives that.

@@ -126,6 +126,7 @@ func TestOneUsersCrashingChildAffectsThatUserAlone(t *testing.T) {
 		equal(t, "a crash", alice.Call("up__write", `{"then":"drop"}`).Reason(), "outcome_unknown")
 	}
 	equal(t, "the two users", []string{alice.Call("up__read", "{}").Reason(), bob.Call("up__state", "{}").Text()}, []string{"breaker_open", "B"})
+	equal(t, "paused users", r.server("up").PausedUsers, 1)
 	contains(t, "the status", fmt.Sprint(r.server("up").Health), "exit status 3", "told to crash")
 }
 

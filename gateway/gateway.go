@@ -75,16 +75,17 @@ type Gateway struct {
 	reloads  atomic.Pointer[api.Config]
 
 	// Each of these has a lock of its own.
-	budget    wire.Budget
-	work      work
-	audience  audience
-	running   runningCalls
-	questions questions
-	held      heldCalls
-	sampling  sampler.Rates
-	limiter   auth.Limiter
-	keyring   *auth.Keyring
-	users     users
+	budget      wire.Budget
+	work        work
+	audience    audience
+	running     runningCalls
+	questions   questions
+	held        heldCalls
+	sampling    sampler.Rates
+	taskSamples sync.Map // the tasks' questions that the provider is answering
+	limiter     auth.Limiter
+	keyring     *auth.Keyring
+	users       users
 	// issuerTrouble keeps an issuer that is down from flooding the log.
 	issuerTrouble rate.Sometimes
 }

@@ -80,8 +80,8 @@ func TestAQuestionThatCannotBePutFailsAtOnce(t *testing.T) {
 		for _, question := range []string{form, sample, rootList} {
 			equal(t, question+", turned off", refusal(c.Call("off__ask", asking(question))), map[bool]string{true: "denied", false: "unsupported"}[p.newUpstream])
 		}
-		offered := c.Request("tools/call", `{"name":"off__echo","inputResponses":{"q":{"roots":[{"uri":"file:///"}]}}}`).Text()
-		lacks(t, "what the upstream is offered", offered, "roots", "sampling", "elicitation")
+		offered := c.Request("tools/call", `{"name":"off__echo","inputResponses":{"q":{"roots":[{"uri":"file:///"}]},"r":{"action":"accept"}}}`).Text()
+		lacks(t, "what the upstream is offered", offered, "roots", "sampling", "elicitation", "accept")
 	}, "http", "stdio")
 }
 
@@ -241,4 +241,37 @@ func TestTheProviderSamplesForClientsThatCannot(t *testing.T) {
 		equal(t, "then the client's", textAt(heard, "1", "saw"), "elicitation/create")
 		equal(t, "past the rate", refusal(c.Call("up__ask", asking(question))), "rate_limited")
 	}, "http", "stdio")
+}
+
+func TestAnAbandonedQuestionBlocksNoOtherWrite(t *testing.T) {
+	t.Parallel()
+	r := front(t, mcptest.Start(t, "stdio", options{}), "timeout: 20")
+	r.connect(client{Modern: true, Capabilities: able}).Call("up__ask", asking(form))
+	equal(t, "another client's write", r.connect(client{}).Call("up__write", `{"tag":"ok"}`).Text(), "ok")
+}
+
+func TestAnUntracedQuestionPassesOverCallsThatCannotAnswer(t *testing.T) {
+	t.Parallel()
+	up, gate := mcptest.Start(t, "stdio", options{}), newLatch(t)
+	r := front(t, up, "tools: {overrides: {ask: {read_only: true}}}")
+	unable := r.connect(client{})
+	write := background(func() response { return unable.Call("up__write", gate.arguments()) })
+	awaitReceived(t, up, "tools/call", 1)
+	contains(t, "the answer", r.connect(client{Capabilities: able, Answer: parrot}).Call("up__ask", asking(form)).Text(), "Name?")
+	gate.open()
+	<-write
+}
+
+func TestTheProviderAnswersATasksSampling(t *testing.T) {
+	t.Parallel()
+	provider := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `{"choices":[{"message":{"content":"from the provider"}}]}`)
+	}))
+	t.Cleanup(provider.Close)
+	up := mcptest.Start(t, "http", options{Modern: true})
+	c := start(t, "sampling_provider: {url: %q, model: m}\nmcp_servers: {up: {%s}}", provider.URL, up.Config).
+		connect(client{Modern: true, Capabilities: `{"extensions":{"io.modelcontextprotocol/tasks":{}}}`})
+	polled := c.Request("tasks/get", `{"taskId":`+at(c.Call("up__task", asking(sample)).Body, "result", "taskId")+`}`).Body
+	equal(t, "what the client sees", []string{textAt(polled, "result", "status"), at(polled, "result", "inputRequests")}, []string{"working", ""})
+	contains(t, "the update", awaitReceived(t, up, "tasks/update", 1)[0].Body, `"task-1"`, "from the provider")
 }

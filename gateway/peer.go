@@ -26,12 +26,17 @@ type peer struct {
 	level mcp.LoggingLevel
 	// out is the call's own stream, and nil between calls.
 	out *stream.Stream
+	// connection ends when the client drops that stream.
+	connection context.Context
 	// held is set if a new client's call can be kept waiting for its answers.
 	held *heldCall
 }
 
 func (x *exchange) newPeer() *peer {
 	p := &peer{g: x.g, server: x.target.server, caller: x.caller, abilities: x.capabilities.Abilities, level: x.logLevel, out: x.out}
+	if x.r != nil {
+		p.connection = x.r.Context()
+	}
 	if x.session != nil {
 		p.session = x.session.ID
 	}
@@ -44,7 +49,7 @@ func (p *peer) Standing() relay.Peer {
 		return nil
 	}
 	standing := *p
-	standing.out = nil
+	standing.out, standing.connection = nil, nil
 	return &standing
 }
 

@@ -75,13 +75,7 @@ func (q question) asInputRequest() []byte {
 func (x *exchange) resume() (*heldCall, error) {
 	params := x.message.Params
 	responses, token := params.Get("inputResponses"), params.Get("requestState")
-	if !x.modern || !x.target.server.cfg.Roots {
-		// A stateless upstream cannot tell that it never asked.
-		responses.DeleteFunc(func(response wire.Value) bool {
-			_, disguised := response.Ambiguous("roots")
-			return !x.modern || disguised || response.Get("roots").Exists()
-		})
-	}
+	x.dropUnwanted(responses)
 	if !token.Exists() || token.IsNull() || token.Is("") {
 		return nil, nil
 	}
@@ -107,6 +101,19 @@ func (x *exchange) resume() (*heldCall, error) {
 	}
 	x.carry(state)
 	return nil, nil
+}
+
+// dropUnwanted removes answers of kinds that the upstream may not ask for. A stateless one cannot tell that it never did.
+func (x *exchange) dropUnwanted(responses wire.Value) {
+	permitted := relay.Permitted(x.target.server.cfg)
+	responses.DeleteFunc(func(response wire.Value) bool {
+		for member, ability := range map[string]relay.Abilities{"roots": relay.Roots, "action": relay.ElicitForm, "role": relay.Sample} {
+			if _, disguised := response.Ambiguous(member); !permitted.Has(ability) && (disguised || response.Get(member).Exists()) {
+				return response.Key() != connectKey || member != "action"
+			}
+		}
+		return !x.modern
+	})
 }
 
 // carry puts into the request what the upstream's next round needs.

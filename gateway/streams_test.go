@@ -48,8 +48,11 @@ func TestLogsReachTheirCallerAtItsLevel(t *testing.T) {
 			c.Request("logging/setLevel", `{"level":"warning"}`)
 		}
 		equal(t, "logs", c.Request("tools/call", params+"}").Interim, []string{logMessage("critical", "on fire")})
+		if p.newClient && !p.newUpstream {
+			contains(t, "the level of a session that others use too", up.Received("logging/setLevel")[0].Body, "debug")
+		}
 		told := fmt.Sprint(up.Received("logging/setLevel"), up.Received("tools/call"))
-		contains(t, "what the upstream was told", told, map[bool]string{true: `logLevel":"warning"`, false: `"level":"warning"`}[p.newUpstream])
+		contains(t, "what the upstream was told", told, map[bool]string{true: `logLevel":"warning"`, false: `"level":"`}[p.newUpstream])
 		contains(t, "the gateway's log", r.logged(), `level=ERROR msg="upstream log" server=up logger="" text="on fire"`, "level=INFO msg=\"upstream log\"")
 	})
 }

@@ -94,7 +94,7 @@ func (f *following) watch(ctx context.Context, opened func(uris, tasks []string)
 	}
 	u, client := x.target.server, x.clientOf(x.target.server)
 	if len(f.tasks) > 0 {
-		client.Capabilities.Other = []byte(`{"extensions":{"` + relay.ExtensionTasks + `":{}}}`)
+		client.Capabilities.Other = []byte(tasksCapability)
 	}
 	return u.Watch(ctx, &relay.Watch{
 		Client: client, URIs: slices.Sorted(maps.Keys(f.uris)), Tasks: slices.Sorted(maps.Keys(f.tasks)), Opened: opened, Notify: f.notify,

@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"time"
 
@@ -13,8 +15,9 @@ import (
 // This file carries the tasks extension, between new clients and new upstreams.
 
 const (
-	taskPurpose  = "task/1"
-	taskLifetime = 30 * 24 * time.Hour
+	tasksCapability = `{"extensions":{"` + relay.ExtensionTasks + `":{}}}`
+	taskPurpose     = "task/1"
+	taskLifetime    = 30 * 24 * time.Hour
 )
 
 // sealedTask is what a client's task id holds.
@@ -43,7 +46,7 @@ func (x *exchange) sealTask(body wire.Value) error {
 
 func (x *exchange) openTask(shown string) (target, error) {
 	if !x.takesTasks() {
-		return target{}, missingCapability([]byte(`{"extensions":{"` + relay.ExtensionTasks + `":{}}}`))
+		return target{}, missingCapability([]byte(tasksCapability))
 	}
 	return x.unsealTask(shown)
 }
@@ -66,13 +69,48 @@ func (x *exchange) unsealTask(shown string) (target, error) {
 
 // translateTask gives a task the client's id, and holds its result and its questions to the rules of a call's.
 func (x *exchange) translateTask(body wire.Value, shown string) error {
+	own, requests := body.Get("taskId").Text(), body.Get("inputRequests")
 	body.Get("taskId").ReplaceText(shown)
 	x.translateToolResult(body.Get("result"))
-	for request := range body.Get("inputRequests").Children() {
-		// Every poll shows the same question again, so the rate is not counted.
-		if _, err := x.newPeer().check(request.Get("method").Text(), request.Get("params")); err != nil {
-			return err
+	var refusal error
+	taken := requests.DeleteFunc(func(request wire.Value) bool {
+		// Every poll shows the same question again, so the rate is not counted here.
+		q, err := x.newPeer().check(request.Get("method").Text(), request.Get("params"))
+		if refusal = cmp.Or(refusal, err); err == nil && q.provider != nil {
+			x.sampleForTask(own, request.Key(), q)
 		}
+		return q.provider != nil
+	})
+	if taken && requests.Len() == 0 {
+		body.Delete("inputRequests")
+		body.Get("status").ReplaceText("working")
 	}
-	return nil
+	return refusal
+}
+
+// sampleForTask has the provider answer a task's question in the background, once however often it is seen.
+func (x *exchange) sampleForTask(id, key string, q question) {
+	g, u, p := x.g, x.target.server, x.newPeer()
+	client, name := x.clientOf(u), [4]string{x.caller.ID(), u.name, id, key}
+	client.Capabilities.Other = []byte(tasksCapability)
+	if _, running := g.taskSamples.LoadOrStore(name, true); running {
+		return
+	}
+	g.tasks.Go(func(ctx context.Context) {
+		defer g.taskSamples.Delete(name)
+		q, err := p.admit(q.method, wire.Trusted(q.params))
+		var body []byte
+		if err == nil {
+			body, err = p.put(ctx, q)
+		}
+		if err != nil {
+			return // the next poll tries again
+		}
+		params := wire.Trusted([]byte("{}"))
+		params.Set("taskId", wire.String(id))
+		params.Object("inputResponses").Set(key, body)
+		update := wire.NewMessage(wire.Request([]byte("0"), string(relay.MethodTasksUpdate), params.Raw()))
+		reply, _ := u.Do(ctx, &relay.Request{Client: client, Message: update, Name: id, Peer: p})
+		reply.Release()
+	})
 }

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
@@ -35,7 +37,10 @@ type call struct {
 	left     time.Duration
 	asking   int
 	asked    bool
-	placed   bool // it has a place in the gate, except while asking
+	// turn is the session's while the call needs it, and hasTurn says whether it is held.
+	turn    chan struct{}
+	hasTurn bool
+	placed  bool // it has a place in the gate, except while asking
 }
 
 // Do sends a request through the breaker, the queue and the pool, and returns
@@ -129,7 +134,8 @@ func (c *call) sendOn(s *session) (relay.Reply, error) {
 	if c.takesTurns(s) {
 		select {
 		case s.turn <- struct{}{}:
-			defer func() { <-s.turn }()
+			c.holdTurn(s.turn)
+			defer c.holdTurn(nil)
 		case <-c.ctx.Done():
 			return relay.Reply{}, transport.NotSent(context.Cause(c.ctx))
 		}
@@ -143,6 +149,10 @@ func (c *call) sendOn(s *session) (relay.Reply, error) {
 	}
 	c.sentOn.Store(s)
 	message, err := s.roundTrip(c.ctx, c.request, &exchange{call: c, token: c.token, private: private})
+	if err == nil && message.TooDeep {
+		message.Release()
+		return relay.Reply{}, &transport.Error{Reason: fault.TooLarge, Err: wire.ErrTooDeep}
+	}
 	return relay.Reply{Message: message, Modern: s.offer.Modern()}, err
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
 )
 
-// This file is a call's timeout and its place in the gate. Both are given up
+// This file is a call's timeout, its place in the gate and its turn. All are given up
 // while the call waits for a client's answer, which may take a person minutes.
 
 func (u *Upstream) begin(ctx context.Context, request *relay.Request) *call {
@@ -41,11 +41,8 @@ func (c *call) end() {
 	c.placed = false
 }
 
-// pause stops the clock until resume is called. It does nothing on nil.
+// pause stops the clock until resume is called.
 func (c *call) pause() (resume func()) {
-	if c == nil {
-		return func() {}
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.asked = true
@@ -54,7 +51,13 @@ func (c *call) pause() (resume func()) {
 		c.left = time.Until(c.deadline)
 		c.u.gate.leave()
 	}
+	// Where the operator has said one call at a time, that holds even now.
+	if c.hasTurn && c.u.server.SupportsParallelToolCalls == nil {
+		<-c.turn
+		c.hasTurn = false
+	}
 	return func() {
+		c.regainTurn()
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if c.asking--; c.asking == 0 && c.placed {
@@ -75,4 +78,38 @@ func (c *call) wasAsked() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.asked
+}
+
+// turnWait bounds an answered call's wait for its turn: the call that has it may be waiting for this one.
+const turnWait = 2 * time.Second
+
+// holdTurn records a turn that was just taken, or with nil gives it back.
+func (c *call) holdTurn(turn chan struct{}) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.hasTurn {
+		<-c.turn
+	}
+	c.turn, c.hasTurn = turn, turn != nil
+}
+
+func (c *call) regainTurn() {
+	c.mu.Lock()
+	turn, needed := c.turn, c.turn != nil && !c.hasTurn && c.asking == 1
+	c.mu.Unlock()
+	if !needed {
+		return
+	}
+	select {
+	case turn <- struct{}{}:
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.turn != turn || c.hasTurn {
+			<-turn
+		} else {
+			c.hasTurn = true
+		}
+	case <-c.ctx.Done():
+	case <-time.After(turnWait):
+	}
 }

@@ -23,6 +23,8 @@ const (
 // dialer makes connections. Tests on fake time supply one that needs no network.
 type dialer interface {
 	dial(kind string, owner func() relay.Client) (transport.Conn, error)
+	// vet says why the upstream must not be started, if it must not.
+	vet(ctx context.Context) error
 	// diagnose returns a better explanation for a failed handshake, if it finds one.
 	diagnose(ctx context.Context) error
 	// reset drops idle TCP connections, and makes the next dial read the certificates again.
@@ -60,14 +62,21 @@ func (c *connector) dial(kind string, owner func() relay.Client) (transport.Conn
 	return transport.NewStreamable(endpoint, owner), nil
 }
 
-func (c *connector) spawn(ctx context.Context) (transport.Process, error) {
-	if c.malware != nil {
-		if err := c.malware.Check(ctx); errors.Is(err, osv.ErrMalware) {
-			return nil, transport.Permanent(fmt.Errorf("not started: %w", err))
-		} else if err != nil {
-			c.u.log.Warn("starting without a malware check", "cause", c.u.cause(err))
-		}
+func (c *connector) vet(ctx context.Context) error {
+	if c.malware == nil {
+		return nil
 	}
+	err := c.malware.Check(ctx)
+	if errors.Is(err, osv.ErrMalware) {
+		return transport.Permanent(fmt.Errorf("not started: %w", err))
+	}
+	if err != nil {
+		c.u.log.Warn("starting without a malware check", "cause", c.u.cause(err))
+	}
+	return nil
+}
+
+func (c *connector) spawn(ctx context.Context) (transport.Process, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}

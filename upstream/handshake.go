@@ -41,6 +41,9 @@ var errSilent = errors.New("no answer to server/discover")
 
 // connect opens a session, in the transport and era that worked last if that is known.
 func (u *Upstream) connect(ctx context.Context, offered relay.Client) (*session, error) {
+	if err := u.dialer.vet(ctx); err != nil {
+		return nil, err
+	}
 	limit := u.server.ConnectTimeout
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("it did not answer the handshake within connect_timeout (%v)", limit))
 	defer cancel()

@@ -76,8 +76,9 @@ func (s *session) find(id wire.Value) *exchange {
 
 // owner is a way to a client, and the call that it belongs to, if any.
 type owner struct {
-	peer relay.Peer
-	call *call
+	peer      relay.Peer
+	call      *call
+	abilities relay.Abilities
 	// alone is set for a call on a session that others use too, where the
 	// handshake's offer speaks for nobody and each client decides.
 	alone bool
@@ -87,7 +88,7 @@ type owner struct {
 // on no call's stream is traced only on a session that is one user's alone.
 func (s *session) owners(on *exchange) []owner {
 	if on != nil && on.call != nil {
-		return []owner{{on.call.request.Peer, on.call, !on.private}}
+		return []owner{{on.call.request.Peer, on.call, on.call.request.Client.Capabilities.Abilities, !on.private}}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -110,10 +111,10 @@ func (s *session) owners(on *exchange) []owner {
 	slices.SortFunc(candidates, func(a, b *exchange) int { return cmp.Or(rank(a)-rank(b), int(b.id-a.id)) })
 	var owners []owner
 	for _, e := range candidates {
-		owners = append(owners, owner{peer: e.call.request.Peer, call: e.call})
+		owners = append(owners, owner{peer: e.call.request.Peer, call: e.call, abilities: e.call.request.Client.Capabilities.Abilities})
 	}
 	if s.resident != nil {
-		owners = append(owners, owner{peer: s.resident})
+		owners = append(owners, owner{peer: s.resident, abilities: s.residentCan})
 	}
 	return owners
 }
@@ -165,6 +166,9 @@ func (s *session) serve(m *wire.Message, on *exchange) {
 		}
 		s.mu.Lock()
 		delete(s.asks, key)
+		if request.Method == string(mcp.MethodListRoots) {
+			s.rootsAsked()
+		}
 		s.mu.Unlock()
 	})
 }
@@ -180,33 +184,35 @@ func (s *session) answer(ctx context.Context, request *wire.Message, owners []ow
 	}
 	var err error = wire.Errorf(mcp.METHOD_NOT_FOUND, "no client is there to answer %s", request.Method)
 	for _, o := range owners {
+		if !o.alone && !o.abilities.Has(need) {
+			continue
+		}
 		var result []byte
-		resume := o.call.pause()
-		result, err = o.peer.Ask(ctx, request)
-		resume()
-		if !errors.Is(err, relay.ErrUnreachable) {
-			s.noteRoots(need, err)
+		if result, err = o.ask(ctx, request); !errors.Is(err, relay.ErrUnreachable) {
 			return result, err
 		}
 	}
 	if need == relay.Roots {
-		// Nobody is there, so there are none yet. The next client is announced as a change.
-		s.noteRoots(need, err)
+		// Nobody who has any is there. The next client is announced as a change.
 		return []byte(`{"roots":[]}`), nil
 	}
 	return nil, err
 }
 
-// noteRoots remembers whose roots the upstream now holds.
-func (s *session) noteRoots(need relay.Abilities, err error) {
-	if need != relay.Roots {
-		return
+// ask stops the clock of the owner's call meanwhile, and gives up if that call is cancelled.
+func (o owner) ask(ctx context.Context, request *wire.Message) ([]byte, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if c := o.call; c != nil {
+		defer c.pause()()
+		defer context.AfterFunc(c.ctx, func() {
+			// A call that simply finished may not have been the one that asked.
+			if !errors.Is(context.Cause(c.ctx), context.Canceled) {
+				cancel()
+			}
+		})()
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.rootsFrom = "client " + s.residentID; err != nil {
-		s.rootsFrom = "nobody"
-	}
+	return o.peer.Ask(ctx, request)
 }
 
 // withdraw acts on the upstream's notifications/cancelled: it ends one of its

@@ -82,20 +82,14 @@ func (u *Upstream) Tell(ctx context.Context, client relay.Client, news relay.New
 // welcome prepares an old session for a client's call.
 func (s *session) welcome(c *call, private bool) {
 	request := c.request
-	var rootsChanged bool
 	if private {
 		s.mu.Lock()
 		if s.resident == nil || s.residentID != request.Client.Session {
 			s.resident, s.residentID = request.Peer.Standing(), request.Client.Session
 		}
-		// The upstream keeps the roots that it was last given, which may be another client's.
-		if from := "client " + s.residentID; s.rootsFrom != "" && s.rootsFrom != from && request.Client.Capabilities.Abilities.Has(relay.Roots) {
-			s.rootsFrom, rootsChanged = from, true
-		}
+		s.residentCan = request.Client.Capabilities.Abilities
 		s.mu.Unlock()
-	}
-	if rootsChanged {
-		_ = s.conn.Send(c.ctx, request.Client, wire.Request(nil, mcp.MethodNotificationRootsListChanged, nil)) // the call will meet the same fault
+		s.renewRoots(c)
 	}
 	if request.LogLevel != "" {
 		s.raiseVerbosity(c.ctx, request.LogLevel)
@@ -103,8 +97,11 @@ func (s *session) welcome(c *call, private bool) {
 }
 
 // raiseVerbosity makes an old session log at least as much as a client asks
-// for. It never lowers it: the gateway filters for each client.
+// for. The gateway filters for each client, so one that serves several logs all.
 func (s *session) raiseVerbosity(ctx context.Context, level mcp.LoggingLevel) {
+	if s.u.keyFor(s.owner()).session == "" {
+		level = mcp.LoggingLevelDebug
+	}
 	s.mu.Lock()
 	enough := s.level != "" && level.ShouldSendTo(s.level)
 	s.mu.Unlock()

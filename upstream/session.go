@@ -32,6 +32,8 @@ type session struct {
 	turn chan struct{}
 	// suspect asks for a keepalive now.
 	suspect task.Signal
+	// hung asks for one even while calls run, because one of them has timed out.
+	hung task.Signal
 	// noPing is set once the upstream has said that it does not know ping.
 	noPing atomic.Bool
 	// discovery marks the session that lists are fetched on.
@@ -46,11 +48,12 @@ type session struct {
 	inFlight map[int64]*exchange
 	asks     map[string]context.CancelFunc // the upstream's open requests, by their id
 	// resident is the way to the last client that called, if the session is one user's alone.
-	resident   relay.Peer
-	residentID string
-	level      mcp.LoggingLevel
-	rootsFrom  string // whose roots the upstream last asked for
-	watchers   map[string]map[*relay.Watch]struct{}
+	resident    relay.Peer
+	residentID  string
+	residentCan relay.Abilities
+	level       mcp.LoggingLevel
+	roots       roots
+	watchers    map[string]map[*relay.Watch]struct{}
 	// subscribing orders subscribes and unsubscribes.
 	subscribing chan struct{}
 }
@@ -77,7 +80,7 @@ func (u *Upstream) open(ctx context.Context, kind string, client relay.Client) (
 	}
 	s := &session{
 		u: u, offered: offered, offer: relay.Offer{Transport: kind}, tasks: task.NewGroup(),
-		turn: make(chan struct{}, 1), subscribing: make(chan struct{}, 1), suspect: task.NewSignal(),
+		turn: make(chan struct{}, 1), subscribing: make(chan struct{}, 1), suspect: task.NewSignal(), hung: task.NewSignal(),
 		inFlight: map[int64]*exchange{}, asks: map[string]context.CancelFunc{}, watchers: map[string]map[*relay.Watch]struct{}{},
 	}
 	if client.Caller != nil {

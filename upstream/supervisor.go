@@ -91,11 +91,14 @@ func (u *Upstream) supervise(ctx context.Context) {
 		if state == relay.Dormant {
 			u.enter(relay.Connecting, nil, time.Time{})
 		}
+		began := time.Now()
 		connected, err := u.run(ctx, state == relay.Parked)
 		if ctx.Err() != nil {
 			return
 		}
-		proven := connected && u.proven.Load()
+		// A server whose sessions expire sooner than a keepalive comes has still answered that keepalive.
+		expired := transport.Details(err).Stale && time.Since(began) >= u.server.KeepaliveInterval
+		proven := connected && (u.proven.Load() || expired)
 		budget.connected = budget.connected || connected
 		if proven {
 			budget.refill()

@@ -32,9 +32,11 @@ type world struct {
 	refuse       error
 	dropAfter    time.Duration
 	hung, noPing bool
-	dials        []time.Duration
-	sent         map[string]int
-	last         *fakeConn
+	// forgetful refuses pings as it would those of a session that has expired.
+	forgetful bool
+	dials     []time.Duration
+	sent      map[string]int
+	last      *fakeConn
 }
 
 func (w *world) set(change func()) {
@@ -57,6 +59,7 @@ func (w *world) dial(string, func() relay.Client) (transport.Conn, error) {
 	return c, nil
 }
 
+func (*world) vet(context.Context) error      { return nil }
 func (*world) diagnose(context.Context) error { return nil }
 func (*world) reset()                         {}
 
@@ -90,6 +93,8 @@ func (c *fakeConn) RoundTrip(ctx context.Context, request *transport.Request) (*
 	switch {
 	case seconds < 0:
 		return nil, &transport.Error{Reason: fault.Unavailable, Status: 500, Err: errors.New("HTTP 500")}
+	case m.Method == "ping" && c.w.forgetful:
+		return nil, &transport.Error{Reason: fault.Unavailable, Status: 404, NotRun: true, Stale: true, Err: errors.New("HTTP 404")}
 	case m.Method == "ping" && noPing:
 		return wire.NewMessage(wire.AppendError(nil, m.ID.Raw(), wire.Errorf(-32601, "no"))), nil
 	}
@@ -346,5 +351,27 @@ func TestStaleListsAreRefreshedAtMostEveryThirtySeconds(t *testing.T) {
 		if lists := w.count("tools/list"); lists != 1+4 {
 			t.Errorf("%d lists", lists)
 		}
+	})
+}
+
+func TestSessionsThatExpireWhileIdleCostNoRetries(t *testing.T) {
+	simulate(t, "reconnect: {retries: 1}", func(w *world) {
+		w.forgetful = true
+		w.start()
+		w.pass(10*180 + 1)
+		w.expect(relay.Connected, 11)
+	})
+}
+
+func TestAChildThatIsOnlyBusyIsNotEnded(t *testing.T) {
+	simulate(t, "", func(w *world) {
+		w.start()
+		w.pass(31)
+		// From now on it answers nothing else, as a child that runs one thing at a time would.
+		time.AfterFunc(time.Second, func() {
+			w.set(func() { w.hung = true })
+			w.u.Refresh()
+		})
+		w.expectCall(120, "ok", 120*time.Second)
 	})
 }

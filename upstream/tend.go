@@ -47,6 +47,11 @@ func (u *Upstream) tend(ctx context.Context, m *member) error {
 				continue
 			}
 		case <-s.suspect:
+			// A child that runs one thing at a time cannot answer now, and ending it would end its call.
+			if s.offer.Transport != overHTTP && u.isBusy(m) {
+				continue
+			}
+		case <-s.hung:
 		}
 		switch err := s.keepalive(m.active, keepaliveTimeout); {
 		case m.active.Err() != nil:

@@ -130,6 +130,11 @@ func (u *Upstream) Health() relay.Health {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	h.Pool.Sessions = u.pool.sessions
+	for _, g := range u.pool.groups {
+		if g.breaker != nil && !g.breaker.closed() {
+			h.PausedUsers++
+		}
+	}
 	h.State, h.Since, h.NextRetry, h.Restarts = u.life.state, u.life.since, u.life.nextRetry, max(0, u.life.connects-1)
 	h.LastError, h.LastErrorAt = u.life.lastError, u.life.lastErrorAt
 	return h

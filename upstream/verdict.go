@@ -28,7 +28,7 @@ func (c *call) judge(err error, done func(error)) {
 	_, refused := errors.AsType[*fault.Error](err)
 	switch {
 	case errors.Is(err, errTimeout) && !failure.NotRun:
-		c.judgeByKeepalive(done)
+		c.judgeByKeepalive(done, true)
 	case refused, errors.Is(err, errTimeout), errors.Is(err, errQueueFull), errors.Is(err, errQueueTimeout),
 		errors.Is(err, relay.ErrReplaced), failure.Status/100 == 4, failure.Reason == fault.TooLarge:
 		done(errUncounted)
@@ -38,14 +38,19 @@ func (c *call) judge(err error, done func(error)) {
 }
 
 // judgeByKeepalive tells a slow call from a dead upstream, in the background.
-func (c *call) judgeByKeepalive(done func(error)) {
+func (c *call) judgeByKeepalive(done func(error), timedOut bool) {
 	s := c.sentOn.Load()
 	started := s != nil && c.u.tasks.Go(func(ctx context.Context) {
 		if s.keepalive(ctx, min(c.u.server.Timeout, verdictTimeout)) == nil {
 			done(c.verdictIfAlive())
 			return
 		}
+		if !timedOut && s.offer.Transport != overHTTP {
+			done(errUncounted) // it may only be busy with the call
+			return
+		}
 		done(errFailed)
+		s.hung.Raise()
 		c.u.doubt(s)
 	})
 	if !started {
@@ -66,7 +71,7 @@ func (c *call) boundProbe(done func(error)) func(error) {
 	c.probing = true
 	var once sync.Once
 	first := func(verdict error) { once.Do(func() { done(verdict) }) }
-	timer := time.AfterFunc(probeBound, func() { c.judgeByKeepalive(first) })
+	timer := time.AfterFunc(probeBound, func() { c.judgeByKeepalive(first, false) })
 	return func(verdict error) {
 		timer.Stop()
 		first(verdict)

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"slices"
+
+	"github.com/mcpgateway/mcp-gateway/internal/clienttls"
 
 	"github.com/spf13/cobra"
 )
@@ -27,6 +30,10 @@ func checkCommand() *cobra.Command {
 			for _, name := range slices.Sorted(maps.Keys(cfg.Servers)) {
 				if server := cfg.Servers[name]; server.Enabled && server.Problem != "" {
 					err = errors.Join(err, errors.New(server.Problem))
+				} else if server.Enabled && !server.IsChild() {
+					if _, bad := clienttls.For(server, x509.NewCertPool()); bad != nil {
+						err = errors.Join(err, fmt.Errorf("%s: mcp_servers.%s: %w", cfg.Files[0], name, bad))
+					}
 				}
 			}
 			if err != nil {

@@ -74,6 +74,7 @@ func TestMistakesExitWithTwoAndFailuresWithOne(t *testing.T) {
 		expect(t, broken, words(command), 2, "config.yaml:3", `did you mean "command"?`)
 	}
 	expect(t, mcptest.GatewayEnv(configFile(t, "mcp_servers: {a: {url: '${NO_SUCH_URL}'}}")), words("check"), 2, "NO_SUCH_URL")
+	expect(t, mcptest.GatewayEnv(configFile(t, "mcp_servers: {a: {url: 'https://a', ssl_verify: flase}}")), words("check"), 2, "ssl_verify")
 	good := mcptest.GatewayEnv(configFile(t, "mcp_servers: {a: {command: x}}"))
 	expect(t, good, words("check"), 0, "1 server")
 	expect(t, good, words("version"), 0, "2026-07-28")

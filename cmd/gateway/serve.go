@@ -108,8 +108,7 @@ func (p *process) serve(cfg *config.Config) error {
 		case <-stop:
 		case err = <-failed:
 		}
-		_ = os.Remove(filepath.Join(cfg.DataDir, datadir.URL))
-		return errors.Join(err, p.shutDown(front, stop))
+		return errors.Join(err, p.shutDown(front, cfg.DataDir, stop))
 	}
 }
 
@@ -206,7 +205,7 @@ func printWelcome(cfg *config.Config, url, opsURL string) {
 }
 
 // shutDown lets calls finish, until the time is up or a second signal comes.
-func (p *process) shutDown(front *http.Server, stop <-chan os.Signal) error {
+func (p *process) shutDown(front *http.Server, dataDir string, stop <-chan os.Signal) error {
 	p.log.Info("shutting down: calls under way may finish", "at_most", drainTimeout.String())
 	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 	defer cancel()
@@ -220,6 +219,7 @@ func (p *process) shutDown(front *http.Server, stop <-chan os.Signal) error {
 	front.SetKeepAlivesEnabled(false)
 	p.gateway.Drain(ctx)
 	_ = front.Shutdown(ctx) // what is left is failed next
+	_ = os.Remove(filepath.Join(dataDir, datadir.URL))
 	err := p.gateway.Close()
 
 	last, cancelLast := context.WithTimeout(context.Background(), lastWords)

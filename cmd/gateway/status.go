@@ -79,6 +79,9 @@ func printDetails(s api.Server) {
 	if !s.BreakerUntil.IsZero() {
 		add("its breaker refuses calls for %s more", span(time.Until(s.BreakerUntil)))
 	}
+	if s.PausedUsers > 0 {
+		add("the own child of %s keeps failing, and its breaker is open; the log names who; 'gateway reconnect %s' closes it", plural(s.PausedUsers, "user"), s.Name)
+	}
 	for _, report := range s.Reports[:min(len(s.Reports), shownLines)] {
 		add("catalog: %s", report)
 	}

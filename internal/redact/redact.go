@@ -20,7 +20,8 @@ type Redactor struct{ replacer *strings.Replacer }
 // New returns a Redactor for the secrets, as written and as a URL or JSON would spell them.
 func New(secrets []string) *Redactor {
 	var forms []string
-	for _, secret := range secrets {
+	// Output is read line by line, so each line of a long secret must be known too.
+	for _, secret := range append(strings.Split(strings.Join(secrets, "\n"), "\n"), secrets...) {
 		if secret = strings.TrimSpace(secret); len(secret) >= shortest {
 			quoted := wire.String(secret)
 			forms = append(forms, secret, url.QueryEscape(secret), url.PathEscape(secret), string(quoted[1:len(quoted)-1]))

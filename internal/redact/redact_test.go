@@ -12,6 +12,9 @@ func TestOnlyKnownSecretsAreRemoved(t *testing.T) {
 	if want := "task-list on ?k=[redacted] and [redacted]"; got != want {
 		t.Errorf("got %q", got)
 	}
+	if got := New([]string{"first-line\r\nsecond-line"}).Text("got second-line"); got != "got [redacted]" {
+		t.Errorf("got %q", got)
+	}
 	v := wire.Trusted([]byte(`{"n":1.10, "keep":"\u0061", "data":["bad sk-live\/123"]}`))
 	r.JSON(v)
 	if want := `{"n":1.10, "keep":"\u0061", "data":["bad [redacted]"]}`; string(v.Raw()) != want {

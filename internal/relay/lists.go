@@ -96,8 +96,10 @@ type Health struct {
 	// Breaker is closed, open or half-open.
 	Breaker      string    `json:"breaker"`
 	BreakerUntil time.Time `json:"breaker_until,omitzero"`
-	Pool         PoolUse   `json:"pool"`
-	Restarts     int       `json:"restarts"`
+	// PausedUsers counts the callers whose own children have an open breaker.
+	PausedUsers int     `json:"paused_users,omitempty"`
+	Pool        PoolUse `json:"pool"`
+	Restarts    int     `json:"restarts"`
 
 	LastError   string    `json:"last_error,omitempty"`
 	LastErrorAt time.Time `json:"last_error_at,omitzero"`

@@ -12,6 +12,8 @@ import (
 type Message struct {
 	Root, ID, Params, Result, Error Value
 	Method                          string
+	// TooDeep is for whoever scans a message past a limit on purpose, to mark it.
+	TooDeep bool
 
 	doc    document
 	buffer *Buffer
@@ -90,6 +92,17 @@ func (m *Message) Release() {
 func (m *Message) Disown() {
 	m.buffer = nil
 	m.Release()
+}
+
+// DropStrangers removes the members that JSON-RPC does not give a request.
+func (m *Message) DropStrangers() {
+	m.Root.DeleteFunc(func(member Value) bool {
+		switch string(member.key()) {
+		case "jsonrpc", "id", "method", "params":
+			return false
+		}
+		return true
+	})
 }
 
 // IsRequest reports whether the message expects a response.

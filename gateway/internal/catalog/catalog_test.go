@@ -50,6 +50,8 @@ func TestOutputSchemasThatOldValidatorsRefuseAreKnown(t *testing.T) {
 		`{"$ref":"#/$defs/a~1b"}`: true, `{"$ref":"#"}`: true, `{"$ref":"#/$defs/none"}`: false, `{"$ref":"https://example.com/s"}`: false,
 		`{"type":["string","null"]}`: true, `{"type":"text"}`: false, `{"nullable":true}`: false, `{"required":true}`: false,
 		`{"exclusiveMinimum":true}`: false, `{"enum":[]}`: false, `{"id":"x"}`: false, `{"properties":{"id":{},"type":{}}}`: true,
+		`{"pattern":"\\p{Han}"}`: false, `{"pattern":"\\p{L}\\p{Script=Han}"}`: true, `{"formatMaximum":"1"}`: false,
+		`{"$ref":"#/properties/p/$defs/x","$defs":{"x":{"$ref":"#/properties/p"}}}`: false,
 		`{"default":{"type":7}}`: true, `{"format":"unheard-of"}`: true,
 		`{"pattern":"^(?!\\.)[\\w\\-.\\u00e9]{2,5000}\\/(?<n>a)$"}`: true,
 		`{"pattern":"(?i)a"}`: false, `{"pattern":"\\_"}`: false, `{"pattern":"[\\w-.]"}`: false, `{"pattern":"a{"}`: false, `{"pattern":"("}`: false,

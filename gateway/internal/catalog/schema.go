@@ -6,8 +6,10 @@ import (
 	"net/url"
 	"regexp"
 	"regexp/syntax"
+	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -65,16 +67,23 @@ func keywordCompiles(v, schema, root wire.Value) bool {
 	isSchema := func(v wire.Value) bool { return v.IsObject() || v.IsBool() }
 	isType := oneOf("object", "array", "string", "number", "integer", "boolean", "null")
 	switch v.Key() {
-	case "id", "$async":
+	case "id", "$async", "formatMinimum", "formatMaximum", "formatExclusiveMinimum", "formatExclusiveMaximum":
 		return false
 	case "type":
 		return isType(v) || arrayOf(isType)(v)
 	case "nullable":
 		return v.IsBool() && schema.Get("type").Exists() && (v.IsTrue() || !strings.Contains(string(schema.Get("type").Raw()), "null"))
 	case "$ref":
+		// A chain of references must end somewhere.
 		target := resolve(root, v)
-		return isSchema(target) && target != schema
-	case "$id", "format":
+		for seen := map[wire.Value]bool{schema: true}; target.Get("$ref").Exists(); target = resolve(root, target.Get("$ref")) {
+			if seen[target] {
+				return false
+			}
+			seen[target] = true
+		}
+		return isSchema(target)
+	case "$id", "$schema", "format":
 		return v.IsString()
 	case "pattern":
 		return v.IsString() && patternCompiles(v.Text())
@@ -146,6 +155,8 @@ func patternCompiles(pattern string) bool {
 		switch escape := token[0] == '\\'; {
 		case escape && len(token) > 2 && strings.ContainsAny(token[1:2], "ux"):
 			out = `\x{` + strings.Trim(token[2:], "{}") + `}`
+		case escape && len(token) > 2 && strings.ContainsAny(token[1:2], "pP") && !isUnicodeProperty(strings.Trim(token[2:], "{}")):
+			return false
 		case escape && (len(token) > 2 || strings.ContainsAny(token[1:], "0123456789")):
 			out = `\d`
 		case escape && !strings.ContainsAny(token[1:], `^$\.*+?()[]{}|/dDwWsSbBfnrtv`) && (!inClass || token != `\-`):
@@ -173,3 +184,11 @@ func patternCompiles(pattern string) bool {
 }
 
 var rangeFromClass = regexp.MustCompile(`\[(?:[^\]\\]|\\.)*\\[dDwWsS]-[^\]]`)
+
+// isUnicodeProperty knows the common names that JavaScript takes in \p{...}. A script needs its Script=.
+func isUnicodeProperty(name string) bool {
+	if key, script, ok := strings.Cut(name, "="); ok {
+		return (key == "Script" || key == "sc") && unicode.Scripts[script] != nil
+	}
+	return unicode.Categories[name] != nil || slices.Contains([]string{"Letter", "Number", "Alphabetic", "ASCII", "Emoji", "White_Space"}, name)
+}

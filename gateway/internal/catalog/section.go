@@ -23,6 +23,7 @@ type section struct {
 	name   string
 	server config.Server
 	naming config.Naming
+	depth  int
 	uris   URIs
 	lists  *relay.Lists
 
@@ -56,7 +57,7 @@ func (b *Builder) section(source Source, old *section) *section {
 	if old.isFor(source) {
 		return old
 	}
-	s := &section{name: source.Name, server: source.Server, naming: b.naming, uris: URIs{b.schemes[source.Name]}, lists: source.Lists, listed: map[string]bool{}}
+	s := &section{name: source.Name, server: source.Server, naming: b.naming, depth: b.depth, uris: URIs{b.schemes[source.Name]}, lists: source.Lists, listed: map[string]bool{}}
 	if source.Connect {
 		s.connect = s.connectTool()
 	}
@@ -117,7 +118,7 @@ func (s *section) fill(kind relay.Kind) {
 
 // entry checks one item and encodes it. repaired hears of each change that it needed.
 func (s *section) entry(kind relay.Kind, own string, raw []byte, repaired func(string)) (*Entry, error) {
-	item, err := wire.Parse(raw, wire.Strict, wire.MaxDepth)
+	item, err := wire.Parse(raw, wire.Strict, s.depth)
 	if err != nil {
 		return nil, err
 	}

@@ -59,7 +59,7 @@ var shapes = func() (byKind [relay.Kinds]map[string]check) {
 	}
 	byKind = [relay.Kinds]map[string]check{
 		relay.Tools: {
-			"inputSchema": isObject, "inputSchema.properties": isObject, "inputSchema.required": arrayOf(isString),
+			"inputSchema": isObject, "inputSchema.$schema": isString, "outputSchema.$schema": isString, "inputSchema.properties": isObject, "inputSchema.required": arrayOf(isString),
 			"outputSchema": isObject, "annotations": isObject, "annotations.title": isString,
 			"annotations.readOnlyHint": isBool, "annotations.destructiveHint": isBool,
 			"annotations.idempotentHint": isBool, "annotations.openWorldHint": isBool,

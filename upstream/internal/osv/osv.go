@@ -20,7 +20,9 @@ import (
 const (
 	timeout   = 10 * time.Second
 	verdictOK = time.Hour
-	maxReply  = 32 << 20
+	// noVerdictOK keeps children that start one after another from each waiting out the timeout.
+	noVerdictOK = 30 * time.Second
+	maxReply    = 32 << 20
 )
 
 // ErrMalware is in the error for a package with a MAL- advisory.
@@ -73,8 +75,8 @@ func (c *Checker) Check(ctx context.Context) error {
 		errs = append(errs, c.lookUp(ctx, q))
 	}
 	err := errors.Join(errs...)
-	if err == nil || errors.Is(err, ErrMalware) {
-		c.verdict, c.expiry = err, time.Now().Add(verdictOK)
+	if c.verdict, c.expiry = err, time.Now().Add(verdictOK); err != nil && !errors.Is(err, ErrMalware) {
+		c.expiry = time.Now().Add(noVerdictOK)
 	}
 	return err
 }

@@ -107,6 +107,15 @@ func unreadable(err error) *Error {
 // buffer holds none, it stays the caller's.
 func decode(buffer *wire.Buffer, limits wire.Limits, take func(*wire.Message)) error {
 	m, err := wire.ParseMessage(buffer, wire.Structural, limits.Depth)
+	if errors.Is(err, wire.ErrTooDeep) {
+		// A list is still read, so that only its deep item is lost. Nothing else that is marked is relayed.
+		if m, err = wire.ParseMessage(buffer, wire.Structural, wire.MaxDepth); err == nil {
+			if m.TooDeep = true; !m.Result.Exists() {
+				m.Disown()
+				return wire.ErrTooDeep
+			}
+		}
+	}
 	if err != nil {
 		return err
 	}
