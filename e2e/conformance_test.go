@@ -46,13 +46,21 @@ func TestConformanceOfTheServerSide(t *testing.T) {
 }
 
 func TestConformanceOfTheClientSide(t *testing.T) {
-	for _, revision := range []string{mcptest.Legacy, mcptest.Modern} {
-		for _, scenario := range scored(t, revision).Client {
-			if !strings.HasPrefix(scenario, "auth/") {
-				t.Run(revision+"/"+scenario, func(t *testing.T) {
-					conformance(t, "client", "--command", built+"/driver", "--scenario", scenario, "--spec-version", revision)
-				})
-			}
+	run := func(scenario string, args ...string) {
+		t.Run(strings.Join(append(args, scenario), " "), func(t *testing.T) {
+			t.Parallel()
+			conformance(t, append([]string{"client", "--command", built + "/driver", "--scenario", scenario}, args...)...)
+		})
+	}
+	for revision, want := range map[string]int{mcptest.Legacy: 18, mcptest.Modern: 32} {
+		scenarios := scored(t, revision).Client
+		if len(scenarios) != want {
+			t.Errorf("%s has %d scenarios", revision, len(scenarios))
+		}
+		for _, scenario := range scenarios {
+			run(scenario, "--spec-version", revision)
 		}
 	}
+	run("auth/client-credentials-basic")
+	run("auth/client-credentials-jwt")
 }

@@ -48,7 +48,7 @@ func TestMain(m *testing.M) {
 
 func runIsolated() error {
 	var missing []string
-	for _, program := range []string{"node", "python", "everything-server", "conformance", "mcp-server-everything", "mcp-server-filesystem"} {
+	for _, program := range []string{"node", "python", "everything-server", "conformance", "mcp-server-everything", "mcp-server-filesystem", "chromium"} {
 		if _, err := exec.LookPath(program); err != nil {
 			missing = append(missing, program)
 		}

@@ -12,6 +12,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -21,7 +22,10 @@ import (
 
 // scenario is what the suite says in MCP_CONFORMANCE_CONTEXT.
 type scenario struct {
-	ToolCalls []toolCall `json:"toolCalls"`
+	ToolCalls    []toolCall `json:"toolCalls"`
+	ClientID     string     `json:"client_id"`
+	ClientSecret string     `json:"client_secret"`
+	PrivateKey   string     `json:"private_key_pem"`
 }
 
 type toolCall struct {
@@ -48,7 +52,7 @@ func run(ctx context.Context, url string) error {
 	}
 	defer os.RemoveAll(dir)
 	path := filepath.Join(dir, "config.yaml")
-	if err := os.WriteFile(path, fmt.Appendf(nil, "data_dir: state\nmcp_servers: {suite: {url: %q, prefix: ''}}", url), 0o600); err != nil {
+	if err := os.WriteFile(path, fmt.Appendf(nil, "data_dir: state\nadmin_token: %s\nmcp_servers: {suite: {url: %q, prefix: '', %s}}", adminToken, url, given.oauthKeys()), 0o600); err != nil {
 		return err
 	}
 	cfg, err := config.Load(path)
@@ -62,7 +66,17 @@ func run(ctx context.Context, url string) error {
 	front := httptest.NewServer(g)
 	defer front.Close()
 	defer g.Close()
-	return useEverything(ctx, front.URL+"/mcp", given)
+	// An operator logs in when the gateway says that it needs that, and gives up after a few tries.
+	const mostLogins = 3
+	for logins := 0; ; logins++ {
+		err := useEverything(ctx, front.URL+"/mcp", given)
+		if logins == mostLogins || (!errors.Is(err, errLoginRequired) && !awaitsLogin(ctx, front.URL)) {
+			return err
+		}
+		if err := logIn(ctx, front.URL); err != nil {
+			return err
+		}
+	}
 }
 
 func useEverything(ctx context.Context, url string, given scenario) error {
@@ -90,7 +104,10 @@ func useEverything(ctx context.Context, url string, given scenario) error {
 	}
 	var errs []error
 	for _, call := range calls {
-		_, err := session.CallTool(ctx, &mcp.CallToolParams{Name: call.Name, Arguments: call.Arguments})
+		result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: call.Name, Arguments: call.Arguments})
+		if encoded, _ := json.Marshal(result); strings.Contains(string(encoded), `"reason":"login_required"`) {
+			return errLoginRequired
+		}
 		errs = append(errs, err)
 	}
 	for resource, err := range session.Resources(ctx, nil) {
