@@ -108,7 +108,7 @@ func (p *Policy) For(caller *identity.Caller, viewName string) *Access {
 			a.verdicts[i] = r.when.Foresee(caller)
 		}
 	}
-	a.role = fmt.Sprint(viewName, a.verdicts)
+	a.role = fmt.Sprintf("%s %d", viewName, a.verdicts)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.accesses) >= maxAccesses {

@@ -22,8 +22,8 @@ func issuer(p *mcptest.Provider, name string) string {
 	return fmt.Sprintf("{issuer: %q, name: %q, audience: %q}", p.URL, name, audience)
 }
 
-func tokenOf(p *mcptest.Provider, subject string, groups ...string) string {
-	return p.Sign(claims{Subject: subject, Audience: audience, Groups: groups})
+func tokenOf(p *mcptest.Provider, subject string) string {
+	return p.Sign(claims{Subject: subject, Audience: audience})
 }
 
 func TestABadTokenGetsTheChallengeAndReachesNoUpstream(t *testing.T) {

@@ -223,11 +223,12 @@ func (c *Client) explain(err error) error {
 // Refused acts on an upstream's 401 or 403, and reports whether there is now a better token.
 func (c *Client) Refused(ctx context.Context, caller *identity.Caller, response *http.Response, last bool) (bool, error) {
 	asked, sent := challengeOf(response.Header), strings.TrimPrefix(response.Request.Header.Get("Authorization"), "Bearer ")
-	if response.StatusCode == http.StatusUnauthorized {
+	switch {
+	case response.StatusCode == http.StatusUnauthorized:
 		c.heard.Store(&asked)
-	} else if asked.problem != "insufficient_scope" || !c.want(caller, asked.scopes) {
+	case asked.problem != "insufficient_scope" || !c.want(caller, asked.scopes):
 		return false, nil
-	} else if c.Interactive() {
+	case c.Interactive():
 		return false, c.explain(fmt.Errorf("%w with the scope %.200q", errNoLogin, strings.Join(asked.scopes, " ")))
 	}
 	switch {
