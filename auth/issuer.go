@@ -234,6 +234,8 @@ func (is *issuer) callerOf(payload []byte, token string, expiry time.Time) (*ide
 	caller.Name, caller.Claims, caller.Token, caller.Expiry = qualifier+subject, payload, token, expiry
 	if verified := claims.Get("email_verified"); !verified.Exists() || verified.IsTrue() || verified.Is("true") {
 		caller.Email = claims.Get("email").Text()
+	} else if is.settings.SubjectClaim == "email" {
+		return nil, errors.New("the token's email is its subject, and is not verified")
 	}
 	groups := claimAt(claims, is.settings.GroupsClaim)
 	for _, group := range append(slices.Collect(groups.Children()), groups) {

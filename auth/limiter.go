@@ -3,6 +3,7 @@ package auth
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -39,7 +40,7 @@ func (l *Limiter) Configure(settings []config.RateLimit) {
 	for _, entry := range settings {
 		kept := old[fmt.Sprint(entry)]
 		if delete(old, fmt.Sprint(entry)); kept == nil {
-			kept = &limit{entry, glob.Stars(entry.Match), map[string]*rate.Limiter{}}
+			kept = &limit{entry, glob.Stars(withPlainURIs(entry.Match)), map[string]*rate.Limiter{}}
 		}
 		l.limits = append(l.limits, kept)
 	}
@@ -52,11 +53,11 @@ func (l *Limiter) Take(caller *identity.Caller, server string, kind relay.Kind, 
 	if len(l.limits) == 0 {
 		return nil
 	}
-	target, now := targetOf(server, kind, own), time.Now()
+	targets, now := targetsOf(server, kind, own), time.Now()
 	var buckets []*rate.Limiter
 	var wait time.Duration
 	for _, limit := range l.limits {
-		if !limit.match.Match(target) {
+		if !slices.ContainsFunc(targets, limit.match.Match) {
 			continue
 		}
 		key := ""

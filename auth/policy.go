@@ -2,7 +2,6 @@ package auth
 
 import (
 	"fmt"
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -29,6 +28,8 @@ type Policy struct {
 	views map[string]*view
 	// namesResources is set if some pattern tells an upstream's resources apart.
 	namesResources bool
+	// namesQueries is set if some pattern tells them apart by a query or a fragment.
+	namesQueries bool
 
 	mu       sync.RWMutex
 	accesses map[accessKey]*Access
@@ -41,8 +42,9 @@ type accessKey struct {
 
 type rule struct {
 	config.Rule
-	match glob.Set
-	when  *condition.Condition // nil if it has none
+	match          glob.Set
+	when           *condition.Condition // nil if it has none
+	namesResources bool
 }
 
 type view struct {
@@ -53,15 +55,20 @@ type view struct {
 // wholesale matches the patterns that treat all of an upstream's resources alike.
 var wholesale = regexp.MustCompile(`^(\*|[^/]+/(\*|resources/\*|(tools|prompts)/.*))$`)
 
+func namesResources(patterns []string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return !wholesale.MatchString(pattern) })
+}
+
 // NewPolicy compiles a config's rules and views.
 func NewPolicy(cfg *config.Config) (*Policy, error) {
 	p := &Policy{open: cfg.Rules == nil, views: map[string]*view{"default": {}}, accesses: map[accessKey]*Access{}}
 	compile := func(patterns []string) glob.Set {
-		p.namesResources = p.namesResources || slices.ContainsFunc(patterns, func(pattern string) bool { return !wholesale.MatchString(pattern) })
-		return glob.Stars(patterns)
+		p.namesResources = p.namesResources || namesResources(patterns)
+		p.namesQueries = p.namesQueries || strings.ContainsAny(strings.Join(patterns, ""), "?#")
+		return glob.Stars(withPlainURIs(patterns))
 	}
 	for i, settings := range cfg.Rules {
-		r := rule{Rule: settings, match: compile(settings.Match)}
+		r := rule{Rule: settings, match: compile(settings.Match), namesResources: namesResources(settings.Match)}
 		if settings.When != "" {
 			var err error
 			if r.when, err = condition.Compile(settings.When); err != nil {
@@ -109,6 +116,12 @@ func (p *Policy) For(caller *identity.Caller, viewName string) *Access {
 		}
 	}
 	a.role = fmt.Sprintf("%s %d", viewName, a.verdicts)
+	for i, verdict := range a.verdicts {
+		if verdict == condition.Depends {
+			verdict, _ = p.rules[i].when.Evaluate(caller, wire.Value{}) // which decides the resources that are seen
+			a.role += string('0' + rune(verdict))
+		}
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.accesses) >= maxAccesses {
@@ -138,25 +151,41 @@ func (a *Access) Sees(server string, kind relay.Kind, own string) bool {
 	if a.policy.open && a.view.Include == nil && a.view.Exclude == nil {
 		return true
 	}
-	target := targetOf(server, kind, own)
-	if (a.view.Include != nil && !a.view.include.Match(target)) || a.view.exclude.Match(target) {
+	if !a.admits(targetOf(server, kind, own), kind) {
 		return false
 	}
-	if kind >= relay.Resources && a.policy.namesResources {
-		// An upstream may read another spelling as a URI that is shut out.
-		plain, safe := plainURI(own)
-		if other := targetOf(server, kind, plain); !safe || a.view.exclude.Match(other) || a.standing(other) == "deny" {
-			return false
-		}
+	if kind < relay.Resources || !a.policy.namesResources {
+		return true
 	}
-	return a.policy.open || a.standing(target) == "allow"
+	plain, safe := plainURI(own)
+	// Otherwise secret.key#.md would pass for *.md.
+	if !safe || (kind == relay.Resources && !a.policy.namesQueries && !a.admits(targetOf(server, kind, bareURI(own)), kind)) {
+		return false
+	}
+	return !slices.ContainsFunc(readings(plain), func(uri string) bool {
+		target := targetOf(server, kind, uri)
+		return a.view.exclude.Match(target) || a.standing(target, kind, true) == "deny"
+	})
+}
+
+func (a *Access) admits(target string, kind relay.Kind) bool {
+	return (a.view.Include == nil || a.view.include.Match(target)) && !a.view.exclude.Match(target) &&
+		(a.policy.open || a.standing(target, kind, false) == "allow")
 }
 
 // standing returns the action of the first rule that settles whether a target is seen, or "".
-func (a *Access) standing(target string) string {
+// For another reading of a URI, a denial of all that is left is no sign of a disguise.
+func (a *Access) standing(target string, kind relay.Kind, reading bool) string {
 	for i, verdict := range a.verdicts {
-		switch r := &a.policy.rules[i]; {
-		case verdict == condition.False || !r.match.Match(target):
+		r := &a.policy.rules[i]
+		if verdict == condition.False || (reading && r.Action == "deny" && !r.namesResources) || !r.match.Match(target) {
+			continue
+		}
+		if verdict == condition.Depends && kind >= relay.Resources {
+			verdict, _ = r.when.Evaluate(a.caller, wire.Value{}) // a read has no arguments
+		}
+		switch {
+		case verdict == condition.False:
 		case verdict == condition.Failed:
 			return "deny"
 		case verdict == condition.True || r.Action == "allow":
@@ -165,30 +194,6 @@ func (a *Access) standing(target string) string {
 	}
 	return ""
 }
-
-var (
-	dotSegment   = regexp.MustCompile(`(^|[/:])\.\.?($|[/?#;])`)
-	extraSlashes = regexp.MustCompile(`([^/:])/{2,}`)
-	localFile    = regexp.MustCompile(`^file:(//localhost/|/+)`)
-)
-
-// plainURI undoes the spellings that parsers take as equal, and reports whether the URI is free of dot segments.
-func plainURI(uri string) (string, bool) {
-	for range 4 {
-		// A stray % must not keep the rest from being decoded.
-		uri = percentEscape.ReplaceAllStringFunc(uri, func(escape string) string {
-			plain, _ := url.PathUnescape(escape)
-			return plain
-		})
-	}
-	uri = strings.NewReplacer(`\`, "/", "\t", "", "\n", "", "\r", "").Replace(strings.TrimFunc(uri, func(r rune) bool { return r <= ' ' }))
-	if scheme, rest, found := strings.Cut(uri, ":"); found {
-		uri = localFile.ReplaceAllString(strings.ToLower(scheme)+":"+rest, "file:///")
-	}
-	return extraSlashes.ReplaceAllString(uri, "$1/"), !dotSegment.MatchString(uri) && !percentEscape.MatchString(uri)
-}
-
-var percentEscape = regexp.MustCompile(`%[0-9a-fA-F]{2}`)
 
 // Reaches reports whether the caller could see anything of a server, whatever it turns out to list.
 func (a *Access) Reaches(server string) bool {
@@ -248,4 +253,25 @@ func (a *Access) Allows(server string, kind relay.Kind, own string, arguments wi
 		}
 	}
 	return denied("no rule allows it")
+}
+
+// Completes reports whether a prompt's arguments so far could still be allowed.
+func (a *Access) Completes(server, prompt string, given wire.Value) bool {
+	target := targetOf(server, relay.Prompts, prompt)
+	for i, verdict := range a.verdicts {
+		r := &a.policy.rules[i]
+		if verdict == condition.False || !r.match.Match(target) {
+			continue
+		}
+		if verdict == condition.Depends {
+			if _, ambiguous := r.when.Ambiguous(given); ambiguous {
+				return false
+			}
+			verdict, _ = r.when.Evaluate(a.caller, given) // it fails for an argument that is still to come
+		}
+		if verdict == condition.True || (verdict == condition.Failed && r.Action == "allow") {
+			return r.Action == "allow"
+		}
+	}
+	return a.policy.open || given.Len() == 0
 }

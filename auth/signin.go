@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
@@ -30,7 +31,7 @@ func (a *Authenticator) signInClient(ctx context.Context, redirect string) (*iss
 	}
 	return is, &oauth2.Config{
 		ClientID: login.ClientID, ClientSecret: login.ClientSecret, Endpoint: known.provider.Endpoint(),
-		RedirectURL: redirect, Scopes: []string{oidc.ScopeOpenID},
+		RedirectURL: redirect, Scopes: append([]string{oidc.ScopeOpenID}, slices.DeleteFunc(slices.Clone(login.Scopes), func(s string) bool { return s == oidc.ScopeOpenID })...),
 	}, nil
 }
 

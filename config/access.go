@@ -13,6 +13,9 @@ type Auth struct {
 	Admins []string `koanf:"admins"`
 	// ConsoleLogin signs people in to the gateway's own pages.
 	ConsoleLogin ConsoleLogin `koanf:"console_login"`
+
+	// Implied is set if Load turned Anonymous on.
+	Implied bool `koanf:"-"`
 }
 
 // Enabled reports whether callers can be told apart.
@@ -45,6 +48,8 @@ type ConsoleLogin struct {
 	Issuer       string `koanf:"issuer"`
 	ClientID     string `koanf:"client_id"`
 	ClientSecret string `koanf:"client_secret" secret:"true"`
+	// Scopes are asked for besides openid.
+	Scopes []string `koanf:"scopes"`
 }
 
 // Rule allows or denies targets: SERVER/tools/NAME, SERVER/prompts/NAME or SERVER/resources/URI.

@@ -118,10 +118,12 @@ func (r *reader) checkAuth(cfg *Config) {
 		r.fail(keyPath{"public_url"}, "a public gateway needs authentication; %s", remedy)
 	case !isLoopback(cfg.Listen):
 		r.fail(keyPath{"listen"}, "a gateway beyond loopback needs authentication; %s", remedy)
+	case r.written(at.with("api_keys")), r.written(at.with("oidc")):
+		r.warn(at, "has no key and no issuer, so only the admin token can call; set auth.anonymous: true to admit everyone")
 	case r.written(at.with("anonymous")):
 		r.warn(at.with("anonymous"), "is off and there is no other way to sign in, so only the admin token can call")
 	default:
-		cfg.Auth.Anonymous = true
+		cfg.Auth.Anonymous, cfg.Auth.Implied = true, true
 	}
 }
 

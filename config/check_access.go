@@ -12,6 +12,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/mcpgateway/mcp-gateway/internal/condition"
+	"github.com/mcpgateway/mcp-gateway/internal/identity"
 )
 
 var (
@@ -45,7 +46,7 @@ func (r *reader) checkIssuers(cfg *Config) {
 			r.fail(at.with("audience"), "is needed, or tokens meant for other services would open the gateway; it is usually the URL of /mcp")
 		}
 	}
-	if login, at := auth.ConsoleLogin, (keyPath{"auth", "console_login"}); login != (ConsoleLogin{}) {
+	if login, at := auth.ConsoleLogin, (keyPath{"auth", "console_login"}); login.Issuer+login.ClientID+login.ClientSecret != "" {
 		if !slices.ContainsFunc(auth.OIDC, func(issuer Issuer) bool { return issuer.Issuer == login.Issuer }) {
 			r.fail(at.with("issuer"), "must be the issuer of an entry in auth.oidc")
 		}
@@ -53,15 +54,28 @@ func (r *reader) checkIssuers(cfg *Config) {
 			r.fail(at.with("client_id"), "is needed")
 		}
 	}
-	r.checkPrincipals(auth.Admins, keyPath{"auth", "admins"})
+	r.checkPrincipals(cfg.Auth, auth.Admins, keyPath{"auth", "admins"})
 }
 
-func (r *reader) checkPrincipals(who []string, at keyPath) {
+func (r *reader) checkPrincipals(auth Auth, who []string, at keyPath) {
 	for i, name := range who {
 		if !principal.MatchString(name) {
 			r.fail(at.with(strconv.Itoa(i)), "must be user:NAME, group:NAME or *")
+		} else if !couldBeSomeone(auth, name) {
+			r.fail(at.with(strconv.Itoa(i)), "can be nobody: no API key has it, and an issuer's users and groups are written like %s",
+				strings.Replace(name, ":", ":"+auth.OIDC[0].Name+"/", 1))
 		}
 	}
+}
+
+// couldBeSomeone is false for a name that lacks its issuer's: in a deny rule, that would go unnoticed.
+func couldBeSomeone(auth Auth, who string) bool {
+	kind, name, _ := strings.Cut(who, ":")
+	return who == "*" || len(auth.OIDC) == 0 || name == identity.Gateway || name == identity.Anonymous ||
+		slices.ContainsFunc(auth.OIDC, func(is Issuer) bool { return is.Name == "" || strings.HasPrefix(name, is.Name+"/") }) ||
+		slices.ContainsFunc(auth.APIKeys, func(key APIKey) bool {
+			return (kind == "user" && key.Subject == name) || (kind == "group" && slices.Contains(key.Groups, name))
+		})
 }
 
 // checkTargets refuses a pattern that can match nothing: in a deny rule, that would go unnoticed.
@@ -84,7 +98,7 @@ func (r *reader) checkTargets(cfg *Config, patterns []string, at keyPath) {
 func (r *reader) checkPolicy(cfg *Config) {
 	for i, rule := range cfg.Rules {
 		at := keyPath{"rules", strconv.Itoa(i)}
-		r.checkPrincipals(rule.Who, at.with("who"))
+		r.checkPrincipals(cfg.Auth, rule.Who, at.with("who"))
 		r.checkTargets(cfg, rule.Match, at.with("match"))
 		if len(rule.Match) == 0 || (rule.Who != nil && len(rule.Who) == 0) {
 			r.fail(at, "has an empty who or match, and would never apply; fill it in or leave the key out")
@@ -107,6 +121,9 @@ func (r *reader) checkPolicy(cfg *Config) {
 	for i := range cfg.RateLimits {
 		limit, at := &cfg.RateLimits[i], keyPath{"rate_limits", strconv.Itoa(i)}
 		r.checkTargets(cfg, limit.Match, at.with("match"))
+		if len(limit.Match) == 0 {
+			r.fail(at.with("match"), "is empty, so the limit would never apply; fill it in or leave the key out")
+		}
 		var count float64
 		if match := rateText.FindStringSubmatch(limit.Rate); match != nil {
 			count, _ = strconv.ParseFloat(match[1], 64)
@@ -121,7 +138,7 @@ func (r *reader) checkPolicy(cfg *Config) {
 		if !plainName.MatchString(name) {
 			r.fail(at, "a view's name is part of a URL, and must be letters, digits, _, . and -")
 		}
-		r.checkPrincipals(view.Who, at.with("who"))
+		r.checkPrincipals(cfg.Auth, view.Who, at.with("who"))
 		r.checkTargets(cfg, view.Include, at.with("include"))
 		r.checkTargets(cfg, view.Exclude, at.with("exclude"))
 	}
@@ -152,12 +169,20 @@ func (r *reader) checkIdentity(s *Server, at keyPath) {
 			r.fail(at.with("forward_headers", strconv.Itoa(i)), "cannot be forwarded: it is the client's credential, an identity header, or the gateway's to set")
 		}
 	}
+	personal := func(h IdentityHeader) bool { return h.ValueFrom != "static" && h.ValueFrom != "view" }
+	switch {
+	case s.Isolation != "shared" || s.Protocol == "modern":
+	case s.OAuth.PerUser:
+		r.fail(at.with("isolation"), "shared would put several users' credentials on one old-protocol session; use user or session, or set protocol: modern")
+	case slices.ContainsFunc(s.IdentityHeader, personal):
+		r.warn(at.with("isolation"), "shared puts all users on one session, so the server must read their identity from each request and keep nothing in the session")
+	}
 	if s.IsChild() && (len(names)+len(s.ForwardHeaders) > 0 || s.Auth == "oauth") {
 		r.fail(at, "identity_header, forward_headers and auth need a url; a child has no headers")
 	}
 }
 
-func (r *reader) finishOAuth(s *Server, at keyPath) {
+func (r *reader) finishOAuth(auth Auth, s *Server, at keyPath) {
 	o, section := &s.OAuth, at.with("oauth")
 	if r.written(section) && !r.written(at.with("auth")) {
 		s.Auth = "oauth"
@@ -183,10 +208,16 @@ func (r *reader) finishOAuth(s *Server, at keyPath) {
 	if o.PrivateKey != "" && !strings.Contains(o.PrivateKey, "-----BEGIN") {
 		o.PrivateKey, _ = r.fileValue(r.resolve(o.PrivateKey), section.with("private_key"))
 	}
+	if o.PerUser && o.Grant == "authorization_code" && slices.ContainsFunc(auth.OIDC, func(is Issuer) bool { return is.Issuer != auth.ConsoleLogin.Issuer }) {
+		r.warn(section.with("per_user"), "users of an issuer can connect an account only if auth.console_login names that issuer")
+	}
+	if o.PerUser && s.Catalog == "shared" {
+		r.warn(at.with("catalog"), "shared lists as the gateway itself, so the server must list without a login, or have a shared one from 'gateway login'")
+	}
 	given := func(key string) bool { return r.written(section.with(key)) }
 	switch {
-	case o.PerUser && s.Isolation == "shared" && s.Protocol != "modern":
-		r.fail(at.with("isolation"), "shared would put several users' credentials on one old-protocol session; use user or session")
+	case o.PerUser && o.Grant == "authorization_code" && o.RedirectPort != 0:
+		r.fail(section.with("redirect_port"), "cannot serve per_user, whose browsers come back to the gateway's /oauth/callback; remove it")
 	case o.PerUser && o.Grant == "client_credentials":
 		r.fail(section.with("per_user"), "client_credentials is the gateway's own identity, and cannot be per user")
 	case o.Grant == "authorization_code" && given("token_url") != given("authorize_url"):

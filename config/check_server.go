@@ -43,7 +43,7 @@ func (r *reader) finishServer(cfg *Config, name string, s *Server) {
 	if !r.written(at.with("prefix")) {
 		s.Prefix = name
 	}
-	r.finishOAuth(s, at)
+	r.finishOAuth(cfg.Auth, s, at)
 	r.checkIdentity(s, at)
 	s.KeepaliveInterval = max(s.KeepaliveInterval, minKeepalive)
 	s.IdleTimeout = cmp.Or(s.IdleTimeout, s.Lifecycle.IdleTimeout)

@@ -160,9 +160,11 @@ func TestUnsafeOrUnreadableFilesAreRefused(t *testing.T) {
 		"admin_token: k\nauth: {api_keys: [{subject: a, key: k}]}":              "is also the admin token",
 		"allowed_origins: ['https://*.example.com']":                            "no wildcard",
 		"mcp_servers: {a: {url: 'http://a', type: http}}":                       `"transport"`,
-		"- a":                                "must be a section",
-		"admin_token: ${input:token}":        "is not a variable",
-		"limits: {request_bytes: 5 parsecs}": "16MiB",
+		"auth: {oidc: [{issuer: 'https://a', name: corp, audience: x}]}\nrules: [{who: 'group:temps', action: deny}]": "group:corp/temps",
+		"rate_limits: [{match: [], rate: 1/s}]": "never apply",
+		"- a":                                   "must be a section",
+		"admin_token: ${input:token}":           "is not a variable",
+		"limits: {request_bytes: 5 parsecs}":    "16MiB",
 	} {
 		if _, err := Load(write(t, text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: %v; want %q", text, err, want)

@@ -113,12 +113,20 @@ func (a *audience) all() map[*listener]bool {
 	return all
 }
 
-// streamOf returns an old session's stream. Sending to nil sends nothing.
-func (a *audience) streamOf(session string) *stream.Stream {
+// listenerOf returns the stream that an old session's messages go on, or nil.
+func (a *audience) listenerOf(session string) *listener {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if p := a.sessions[session]; p != nil && len(p.listeners) > 0 {
-		return p.listeners[len(p.listeners)-1].out
+		return p.listeners[len(p.listeners)-1]
+	}
+	return nil
+}
+
+// streamOf returns an old session's stream. Sending to nil sends nothing.
+func (a *audience) streamOf(session string) *stream.Stream {
+	if l := a.listenerOf(session); l != nil {
+		return l.out
 	}
 	return nil
 }

@@ -92,6 +92,9 @@ func (x *exchange) runsSomething() bool {
 // authorize holds the arguments to the rules. Routing has seen to it that the target is visible.
 func (x *exchange) authorize() error {
 	t := x.target
+	if t.kind == relay.Prompts && !x.runsSomething() && !x.access.Completes(t.server.name, t.own, x.message.Params.Get("context").Get("arguments")) {
+		return fault.New(fault.Denied, "The gateway's rules do not allow this prompt with these arguments. Nothing was sent.")
+	}
 	if !x.runsSomething() || (t.entry != nil && t.entry.Connect) {
 		return nil
 	}

@@ -45,9 +45,11 @@ func (s *snapshot) openAccount(token, purpose string) (a accountRef, _ *server) 
 	return a, s.upstreams[a.Server]
 }
 
-func (u *server) takesLogins() bool {
-	return u != nil && u.cfg.Enabled && u.cfg.Problem == "" && u.cfg.Auth == "oauth" && u.credentials.OAuth.Interactive()
+func (u *server) usesOAuth() bool {
+	return u != nil && u.cfg.Enabled && u.cfg.Problem == "" && u.cfg.Auth == "oauth"
 }
+
+func (u *server) takesLogins() bool { return u.usesOAuth() && u.credentials.OAuth.Interactive() }
 
 // connectLink grants nothing: the page checks that whoever opens it is the user that it names.
 func (s *snapshot) connectLink(host string, a accountRef) string {

@@ -106,7 +106,7 @@ func checkParams(params wire.Value) error {
 		return errors.New(`"_meta" must be an object`)
 	}
 	name, ambiguous := params.Ambiguous("name", "arguments", "_meta", "uri", "ref", "requestState", "inputResponses",
-		"taskId", "task", "level", "requestId", "notifications", "protocolVersion", "capabilities")
+		"taskId", "task", "level", "requestId", "notifications", "protocolVersion", "capabilities", "context")
 	if !ambiguous {
 		name, ambiguous = meta.Ambiguous("progressToken", mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientCapabilities, mcp.MetaKeyClientInfo, mcp.MetaKeyLogLevel)
 	}
@@ -115,6 +115,9 @@ func checkParams(params wire.Value) error {
 	}
 	if !ambiguous {
 		name, ambiguous = params.Get("ref").Ambiguous("type", "name", "uri")
+	}
+	if !ambiguous {
+		name, ambiguous = params.Get("context").Ambiguous("arguments")
 	}
 	if ambiguous {
 		return wire.AmbiguityError(name)

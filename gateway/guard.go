@@ -76,6 +76,11 @@ func (gd *guard) ownOrigin(origin, host string) bool {
 		(isLoopback(hostname(page.Host)) && isLoopback(hostname(host)) && page.Port() == port)
 }
 
+// isPage reports whether a path is for people, whose cookies no other origin may borrow.
+func isPage(path string) bool {
+	return strings.HasPrefix(path, "/oauth/") || strings.HasPrefix(path, "/console")
+}
+
 func (g *Gateway) checkHostAndOrigin(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		gd := g.current.Load().guard
@@ -86,7 +91,7 @@ func (g *Gateway) checkHostAndOrigin(next http.Handler) http.Handler {
 		origin := strings.ToLower(r.Header.Get("Origin"))
 		switch listed := slices.Contains(gd.origins, origin) || slices.Contains(gd.origins, "*"); {
 		case origin == "":
-		case listed:
+		case listed && !isPage(r.URL.Path):
 			if allowCrossOrigin(w, r) {
 				return
 			}

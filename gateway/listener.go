@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/stream"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/identity"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -24,6 +25,9 @@ type listener struct {
 	viewer  exchange
 	seen    [relay.Kinds]uint64
 	session string
+	// caller and view are those that opened the stream.
+	caller *identity.Caller
+	view   string
 	// id is a subscriptions/listen's, which tags all that is sent on it.
 	id    []byte
 	lists [relay.Kinds]bool
@@ -47,7 +51,7 @@ func (x *exchange) newListener() (*listener, context.Context, error) {
 		timer := time.AfterFunc(time.Until(expiry), end)
 		context.AfterFunc(ctx, func() { timer.Stop() })
 	}
-	l := &listener{out: x.out, end: end, viewer: x.detached()}
+	l := &listener{out: x.out, end: end, viewer: x.detached(), caller: x.caller, view: x.view}
 	l.look()
 	return l, ctx, nil
 }

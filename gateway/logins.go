@@ -102,7 +102,7 @@ func (g *Gateway) forAccount(next func(http.ResponseWriter, *http.Request, accou
 		switch {
 		case !admin && (a.User == "" || !s.reachesThroughSomeView(caller, a.Server)):
 			writeJSON(w, http.StatusForbidden, api.Error{Error: adminsOnly})
-		case !u.takesLogins():
+		case !u.takesLogins() && (!admin || !u.usesOAuth() || !strings.HasSuffix(r.URL.Path, "/logout")):
 			writeJSON(w, http.StatusNotFound, api.Error{Error: "there is no running server named " + a.Server + " that takes logins; that needs auth: oauth with the default grant"})
 		default:
 			next(w, r, a, u)
@@ -154,6 +154,12 @@ func (g *Gateway) logIn(w http.ResponseWriter, r *http.Request, a accountRef, u 
 
 func (g *Gateway) logOut(w http.ResponseWriter, _ *http.Request, a accountRef, u *server) {
 	err := u.credentials.OAuth.Logout(a.User)
+	if a.User != "" {
+		err = errors.Join(err, u.Forget(a.User))
+	}
+	if identity.SourceOf(a.User) == identity.Admin || identity.SourceOf(a.User) == identity.Anonymous {
+		err = errors.Join(err, u.credentials.OAuth.Unbind())
+	}
 	for _, instance := range g.usersOf(a, u) {
 		if a.User == "" {
 			instance.Reconnect()
@@ -164,7 +170,7 @@ func (g *Gateway) logOut(w http.ResponseWriter, _ *http.Request, a accountRef, u
 		now, cancel := context.WithCancel(context.Background())
 		cancel()
 		instance.Close(now)
-		err = errors.Join(err, instance.Forget())
+		err = errors.Join(err, instance.Forget(a.User))
 		g.usersChanged.Raise()
 	}
 	if err != nil {

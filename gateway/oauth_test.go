@@ -136,6 +136,8 @@ func TestAClientsSecretAndTokensStayWithTheirIssuer(t *testing.T) {
 	other.Protect(up, "")
 	equal(t, "a call", c.Call("up__read", "{}").Reason(), "unavailable")
 	equal(t, "requests at the other issuer", len(other.Requests("")), 0)
+	r.api(http.MethodPost, "servers/up/logout", adminToken)
+	mcptest.Eventually(t, "a call after logout", func() bool { return c.Call("up__read", "{}").Reason() == "" })
 }
 
 func TestTokenExchangeReachesTheUpstreamAsEachCaller(t *testing.T) {
@@ -196,8 +198,10 @@ func TestEachUserConnectsTheirOwnAccount(t *testing.T) {
 func TestALoginBegunByOneUserCannotBeFinishedInAnothersBrowser(t *testing.T) {
 	t.Parallel()
 	p, up := protected(t, mcptest.Habits{}, options{})
-	r := start(t, staff+"mcp_servers: {up: {%s, oauth: {per_user: true}}}", up.Config)
+	r := start(t, staff+"allowed_origins: '*'\nmcp_servers: {up: {%s, oauth: {per_user: true}}}", up.Config)
 	bobs := mcptest.NewBrowser(t, "bob")
+	equal(t, "a form from another site", bobs.Submit(linkIn(r.as("bob", true).Call("up__connect", "{}")), url.Values{"key": {"bob-key"}},
+		"Origin", "https://other.test").Status, http.StatusForbidden)
 	bobs.StopAt = "/authorize"
 	approval := connectWithKey(bobs, linkIn(r.as("bob", true).Call("up__connect", "{}")), "bob-key").Header.Get("Location")
 	contains(t, "alice's page", mcptest.NewBrowser(t, "alice").Open(approval).Body, "another browser")

@@ -133,3 +133,48 @@ mcp_servers: {up: {%s}}`, up.Config), nil)
 	equal(t, "reload", r.reload("auth: {api_keys: [{subject: alice, key: alice-key}]}\nmcp_servers: {up: {%s}}", up.Config), nil)
 	<-stream.Done
 }
+
+func TestAResourceCannotPassARuleUnderAnotherSpelling(t *testing.T) {
+	t.Parallel()
+	up := mcptest.Start(t, "http", options{})
+	r := start(t, `rules:
+  - {match: ["up/resources/file:///secret.txt", "up/resources/file:///my%%20key", "up/resources/https://wiki.test/hr"], action: deny}
+  - {match: "up/resources/db://*", when: "has(args.x)", action: allow}
+  - {match: ["up/resources/file:*", "up/resources/https:*", "up/resources/doc://*.md"], action: allow}
+  - {action: deny}
+mcp_servers: {up: {%s}}`, up.Config)
+	c := r.connect(client{Modern: true})
+	read := func(uri string) int { return c.Request("resources/read", `{"uri":`+quote("up+"+uri)+`}`).Code() }
+	for _, uri := range []string{
+		"file:///secret.txt#x", "file:///secret.txt?x", "file://LOCALHOST/secret.txt", "file:secret.txt", "file:///secret.txt/", "file:///%73ecret.txt",
+		"file:///my key", "https://WIKI.test:443/hr/", "doc://a.key#.md", "db://x",
+	} {
+		equal(t, uri, read(uri), -32602)
+	}
+	for _, uri := range []string{"file:///a?x", "https://wiki.test/hr2", "doc://a.md"} {
+		equal(t, uri, read(uri), 0)
+	}
+}
+
+func TestACompletionIsHeldToTheArgumentsSoFar(t *testing.T) {
+	t.Parallel()
+	r := start(t, staff+`rules: [{when: "args.owner == caller.subject && args.kind != 'Path'", action: allow}]
+mcp_servers: {up: {%s}}`, mcptest.Start(t, "http", options{}).Config)
+	bob := r.as("bob", true)
+	for given, want := range map[string]string{`{}`: "", `{"owner":"bob"}`: "", `{"owner":"alice"}`: "denied"} {
+		equal(t, given, bob.Request("completion/complete",
+			`{"ref":{"type":"ref/prompt","name":"up__greet"},"argument":{"name":"a","value":""},"context":{"arguments":`+given+`}}`).Reason(), want)
+	}
+	equal(t, "an argument named like a value in the condition", bob.Call("up__read", `{"owner":"bob","kind":"x","path":"/","tag":"ran"}`).Text(), "ran")
+}
+
+func TestLosingTheLastKeyDoesNotOpenTheGateway(t *testing.T) {
+	t.Parallel()
+	r := start(t, staff)
+	status := func() int { return r.connect(client{Modern: true}).Request("tools/list", "{}").Status }
+	equal(t, "a reload without auth is refused", r.reload("") != nil, true)
+	equal(t, "a reload with no keys", r.reload("auth: {api_keys: []}"), nil)
+	equal(t, "a caller with none", status(), http.StatusUnauthorized)
+	equal(t, "a reload that says so", r.reload("auth: {anonymous: true}"), nil)
+	equal(t, "that caller now", status(), http.StatusOK)
+}

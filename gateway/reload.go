@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -105,9 +106,8 @@ func (g *Gateway) retire(servers ...*server) {
 
 // keepFixed returns cfg with the settings that only a restart can change as they are now.
 func keepFixed(cfg, running *config.Config) (*config.Config, error) {
-	// Anonymous access may have been implied by a loopback address that is not the one in use.
-	if cfg.Listen != running.Listen && cfg.Auth.Anonymous && !running.Auth.Anonymous {
-		return nil, fmt.Errorf("listen changed from %s together with auth; restart the gateway to apply that", running.Listen)
+	if cfg.Auth.Implied && running.Auth.Enabled() {
+		return nil, errors.New("auth is gone, which would admit everyone; if that is meant, set auth.anonymous: true or restart the gateway")
 	}
 	kept := *cfg
 	kept.Warnings = slices.Clone(cfg.Warnings)

@@ -48,6 +48,12 @@ func (x *exchange) newFollowing(u *server, deliver func(*wire.Message)) *followi
 // current returns the exchange under the config as it is now, or nil if the upstream or the caller is gone.
 func (f *following) current() *exchange {
 	x := f.x
+	if x.session != nil {
+		// A session outlives the token that subscribed, and has the rights of the one that listens.
+		if l := x.g.audience.listenerOf(x.session.ID); l != nil && (l.caller != x.caller || l.view != x.view) {
+			x.caller, x.view, x.snapshot = l.caller, l.view, nil
+		}
+	}
 	x.refresh()
 	if x.target.server = x.upstream(x.target.server.name); x.target.server == nil || x.access == nil {
 		return nil

@@ -137,3 +137,20 @@ mcp_servers:
 		equal(t, "its life", proof.Expiry.Time().Sub(proof.IssuedAt.Time()), 5*time.Minute)
 	}, "http", "sse")
 }
+
+func TestASubscriptionHasTheRightsOfTheTokenThatListens(t *testing.T) {
+	t.Parallel()
+	p, up := mcptest.NewProvider(t, mcptest.Habits{}), mcptest.Start(t, "http", options{})
+	r := start(t, `auth: {oidc: [%s]}
+rules: [{who: "group:hr", action: allow}, {match: [up/tools/*, "up/resources/file:///b"], action: allow}]
+mcp_servers: {up: {%s}}`, issuer(p, ""), up.Config)
+	c := r.connect(client{Header: bearer(p.Sign(claims{Subject: "bob", Audience: audience, Groups: []string{"hr"}}))})
+	for _, uri := range []string{"a", "b"} {
+		equal(t, "subscribing", c.Request("resources/subscribe", `{"uri":"up+file:///`+uri+`"}`).Code(), 0)
+	}
+	c.Header = bearer(tokenOf(p, "bob"))
+	stream := c.Listen("")
+	c.Call("up__touch", `{"uri":"file:///a"}`)
+	c.Call("up__touch", `{"uri":"file:///b"}`)
+	contains(t, "the first update", stream.Await("notifications/resources/updated"), "file:///b")
+}

@@ -48,11 +48,14 @@ func newLister(u *Upstream) *lister { return &lister{u: u, work: task.NewSignal(
 
 // storeKey changes with whatever decides the lists, so that an edited entry is never served another's.
 func (l *lister) storeKey() string {
-	s := l.u.server
-	var user string
 	if l.u.setup.Owner != nil {
-		user = l.u.setup.Owner().User()
+		return l.storeKeyOf(l.u.setup.Owner().User())
 	}
+	return l.storeKeyOf("")
+}
+
+func (l *lister) storeKeyOf(user string) string {
+	s := l.u.server
 	sum := sha256.Sum256(wire.Encode([]any{l.u.setup.Name, user, s.Command, s.Args, s.Env, s.Cwd, s.URL, s.Transport, s.Tools.Prompts, s.Tools.Resources}))
 	return hex.EncodeToString(sum[:])
 }

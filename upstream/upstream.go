@@ -171,8 +171,10 @@ func (u *Upstream) redactorFor(client relay.Client) *redact.Redactor {
 	return redact.New(append(u.setup.Credentials.Secrets(client), u.server.Secrets...))
 }
 
-// Forget drops the stored catalog of an upstream that has been closed.
-func (u *Upstream) Forget() error { return u.setup.Store.Delete(store.Catalogs, u.lister.storeKey()) }
+// Forget drops the catalog that is stored for one user.
+func (u *Upstream) Forget(user string) error {
+	return u.setup.Store.Delete(store.Catalogs, u.lister.storeKeyOf(user))
+}
 
 // cause words an error for the log and the status.
 func (u *Upstream) cause(err error) string {

@@ -16,6 +16,8 @@ import (
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/ext"
 
+	"cel.dev/cel-go/common/operators"
+
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -31,7 +33,7 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 // Condition is one compiled condition.
 type Condition struct {
 	program cel.Program
-	// words are the names and strings in it, by their folded forms.
+	// words are the members that it names, by their folded forms.
 	words map[string][]string
 }
 
@@ -52,13 +54,24 @@ func Compile(text string) (*Condition, error) {
 	c := &Condition{words: map[string][]string{}}
 	ast.PreOrderVisit(checked.NativeRep().Expr(), ast.NewExprVisitor(func(e ast.Expr) {
 		word := e.AsSelect().FieldName()
-		if literal, ok := e.AsLiteral().(types.String); ok {
+		if literal, ok := keyOf(e.AsCall()).AsLiteral().(types.String); ok {
 			word = string(literal)
 		}
 		c.words[fold(word)] = append(c.words[fold(word)], word)
 	}))
 	c.program, err = env.Program(checked, cel.EvalOptions(cel.OptPartialEval), cel.CostLimit(maxCost))
 	return c, err
+}
+
+// keyOf returns the operand that a call looks a member up by, or an empty expression.
+func keyOf(call ast.CallExpr) ast.Expr {
+	switch call.FunctionName() {
+	case operators.Index, operators.OptIndex, operators.OptSelect:
+		return call.Args()[1]
+	case operators.In:
+		return call.Args()[0]
+	}
+	return ast.NewExprFactory().NewUnspecifiedExpr(0)
 }
 
 // Verdict is what a condition comes to.

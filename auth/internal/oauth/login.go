@@ -161,5 +161,8 @@ func (c *Client) Logout(user string) error {
 	if user != "" {
 		return nil
 	}
-	return errors.Join(c.vault.delete(c.issuerKey()), c.vault.delete(c.registrationKey(g.Issuer, g.Redirect)))
+	return errors.Join(c.Unbind(), c.vault.delete(c.registrationKey(g.Issuer, g.Redirect)))
 }
+
+// Unbind lets the configured client be used with another issuer.
+func (c *Client) Unbind() error { return c.vault.delete(c.issuerKey()) }
