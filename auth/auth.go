@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"reflect"
 	"strings"
+	"time"
 
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
@@ -24,6 +25,17 @@ var (
 
 	errBadCredential = errors.New("the credential is not valid")
 )
+
+// ReasonOf sorts those errors for a metric.
+func ReasonOf(err error) string {
+	switch {
+	case errors.Is(err, ErrNoCredential):
+		return "missing"
+	case errors.Is(err, ErrIssuerDown):
+		return "issuer_down"
+	}
+	return "invalid"
+}
 
 // Authenticator holds the credentials of one config.
 type Authenticator struct {
@@ -120,4 +132,26 @@ func (a *Authenticator) Again(caller *identity.Caller, view string) *identity.Ca
 // IsAdmin reports whether the caller may use the API.
 func (a *Authenticator) IsAdmin(caller *identity.Caller) bool {
 	return caller.Source == identity.Admin || caller.Among(a.settings.Admins)
+}
+
+// Memento is what it takes to know a caller again, without their credential.
+type Memento struct {
+	Source string `json:"source"`
+	Digest []byte `json:"digest"`
+	Claims []byte `json:"claims,omitempty"`
+}
+
+// MementoOf returns a caller's.
+func MementoOf(caller *identity.Caller) Memento {
+	return Memento{caller.Source, caller.Digest[:], caller.Claims}
+}
+
+// Recall returns the caller as this config knows them, or nil if it no longer does.
+func (a *Authenticator) Recall(m Memento) (caller *identity.Caller) {
+	if is := a.issuers[m.Source]; is != nil {
+		caller, _ = is.callerOf(m.Claims, "", time.Time{})
+	} else if len(m.Digest) == sha256.Size {
+		caller = a.byDigest[[sha256.Size]byte(m.Digest)]
+	}
+	return caller
 }

@@ -52,7 +52,7 @@ type assertion struct {
 }
 
 // NewKeyring returns a Keyring that has no keys until Rekey.
-func NewKeyring(db *store.Store) *Keyring { return &Keyring{vault: oauth.NewVault(db)} }
+func NewKeyring(db store.Store) *Keyring { return &Keyring{vault: oauth.NewVault(db)} }
 
 // Rekey takes up the secret keys, and seals the stored tokens again with the
 // first. Signing keys are derived from the secrets, so they rotate with them

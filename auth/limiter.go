@@ -46,20 +46,35 @@ func (l *Limiter) Configure(settings []config.RateLimit) {
 	}
 }
 
-// Take counts a call against every limit that matches it, or against none if one refuses.
-func (l *Limiter) Take(caller *identity.Caller, server string, kind relay.Kind, own string) error {
+func (l *Limiter) matching(server string, kind relay.Kind, own string) (matched []*limit) {
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.limits) == 0 {
+	limits := l.limits
+	l.mu.Unlock()
+	if len(limits) == 0 {
 		return nil
 	}
-	targets, now := targetsOf(server, kind, own), time.Now()
+	targets := targetsOf(server, kind, own)
+	for _, limit := range limits {
+		if slices.ContainsFunc(targets, limit.match.Match) {
+			matched = append(matched, limit)
+		}
+	}
+	return matched
+}
+
+// Take counts a call against every limit that matches it, or against none if one refuses.
+// paid is asked only if some limit matches, and says that the call was counted before.
+func (l *Limiter) Take(caller *identity.Caller, server string, kind relay.Kind, own string, paid func() bool) error {
+	limits := l.matching(server, kind, own)
+	if limits == nil || paid() {
+		return nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
 	var buckets []*rate.Limiter
 	var wait time.Duration
-	for _, limit := range l.limits {
-		if !slices.ContainsFunc(targets, limit.match.Match) {
-			continue
-		}
+	for _, limit := range limits {
 		key := ""
 		if limit.Per == "user" {
 			key = caller.ID()

@@ -188,6 +188,7 @@ func (a *Access) standing(target string, kind relay.Kind, reading bool) string {
 		case verdict == condition.False:
 		case verdict == condition.Failed:
 			return "deny"
+		case r.Action == "approve":
 		case verdict == condition.True || r.Action == "allow":
 			return r.Action
 		}
@@ -209,7 +210,7 @@ func (a *Access) Reaches(server string) bool {
 	}
 	for i, verdict := range a.verdicts {
 		switch r := &a.policy.rules[i]; {
-		case verdict == condition.False:
+		case verdict == condition.False, verdict != condition.Failed && r.Action == "approve":
 		case verdict != condition.Failed && r.Action == "allow":
 			if slices.ContainsFunc(r.Match, touches) {
 				return true
@@ -221,38 +222,59 @@ func (a *Access) Reaches(server string) bool {
 	return a.policy.open
 }
 
-// Allows decides one call of an item that the caller sees. It returns a
-// *fault.Error for a denial, or a *wire.Error for arguments that cannot be judged.
-func (a *Access) Allows(server string, kind relay.Kind, own string, arguments wire.Value) error {
+// Allows decides one call of an item that the caller sees, and reports whether a rule wants it approved
+// first. It returns a *fault.Error for a denial, or a *wire.Error for arguments that cannot be judged.
+func (a *Access) Allows(server string, kind relay.Kind, own string, arguments wire.Value) (gated bool, _ error) {
 	if a.policy.open {
-		return nil
+		return false, nil
 	}
 	denied := func(cause string) error {
 		return fault.New(fault.Denied, "The gateway's rules do not allow this call with these arguments. Nothing was sent. Do not retry it unchanged.").Because(cause)
 	}
-	target := targetOf(server, kind, own)
-	for i, verdict := range a.verdicts {
-		r := &a.policy.rules[i]
-		if verdict == condition.False || !r.match.Match(target) {
-			continue
-		}
+	for _, i := range a.matching(server, kind, own) {
+		r, verdict := &a.policy.rules[i], a.verdicts[i]
 		if verdict == condition.Depends {
 			if name, ambiguous := r.when.Ambiguous(arguments); ambiguous {
-				return wire.Errorf(mcp.INVALID_PARAMS, "in the arguments, %.200v", wire.AmbiguityError(name))
+				return false, wire.Errorf(mcp.INVALID_PARAMS, "in the arguments, %.200v", wire.AmbiguityError(name))
 			}
 			verdict, _ = r.when.Evaluate(a.caller, arguments) // its error may quote an argument
 		}
 		switch {
 		case verdict == condition.False:
 		case verdict != condition.True:
-			return denied(fmt.Sprintf("the condition of rules.%d could not be evaluated; test with has() for an argument that may be absent", i))
+			return false, denied(fmt.Sprintf("the condition of rules.%d could not be evaluated; test with has() for an argument that may be absent", i))
+		case r.Action == "approve":
+			gated = true
 		case r.Action == "allow":
-			return nil
+			return gated, nil
 		default:
-			return denied(fmt.Sprintf("rules.%d denies it", i))
+			return false, denied(fmt.Sprintf("rules.%d denies it", i))
 		}
 	}
-	return denied("no rule allows it")
+	return false, denied("no rule allows it")
+}
+
+// matching returns the rules that have a say on an item, up to the first that decides whatever the arguments.
+func (a *Access) matching(server string, kind relay.Kind, own string) (rules []int) {
+	targets := targetsOf(server, kind, own)
+	for i, verdict := range a.verdicts {
+		r := &a.policy.rules[i]
+		// A gate, like a denial, also holds for a URI's other readings.
+		if verdict == condition.False || (!r.match.Match(targets[0]) && (r.Action != "approve" || !slices.ContainsFunc(targets[1:], r.match.Match))) {
+			continue
+		}
+		if rules = append(rules, i); verdict != condition.Depends && r.Action != "approve" {
+			break
+		}
+	}
+	return rules
+}
+
+// Gates reports whether a rule wants some of a caller's calls of a tool approved, or with anyone, somebody's.
+func (p *Policy) Gates(caller *identity.Caller, server, tool string, anyone bool) bool {
+	return slices.ContainsFunc(p.rules, func(r rule) bool {
+		return r.Action == "approve" && (anyone || r.Who == nil || caller.Among(r.Who)) && r.match.Match(targetOf(server, relay.Tools, tool))
+	})
 }
 
 // Completes reports whether a prompt's arguments so far could still be allowed.
@@ -260,7 +282,7 @@ func (a *Access) Completes(server, prompt string, given wire.Value) bool {
 	target := targetOf(server, relay.Prompts, prompt)
 	for i, verdict := range a.verdicts {
 		r := &a.policy.rules[i]
-		if verdict == condition.False || !r.match.Match(target) {
+		if verdict == condition.False || r.Action == "approve" || !r.match.Match(target) {
 			continue
 		}
 		if verdict == condition.Depends {

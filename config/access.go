@@ -52,7 +52,7 @@ type ConsoleLogin struct {
 	Scopes []string `koanf:"scopes"`
 }
 
-// Rule allows or denies targets: SERVER/tools/NAME, SERVER/prompts/NAME or SERVER/resources/URI.
+// Rule allows, denies or gates targets: SERVER/tools/NAME, SERVER/prompts/NAME or SERVER/resources/URI.
 type Rule struct {
 	// Who holds user:NAME, group:NAME or *. nil is everyone.
 	Who   []string `koanf:"who"`

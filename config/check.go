@@ -42,6 +42,12 @@ func (r *reader) finish(cfg *Config) {
 	if cfg.DataDir == "" {
 		cfg.DataDir = r.defaultDataDir()
 	}
+	if cfg.Audit.Path != "-" {
+		cfg.Audit.Path = r.resolve(cfg.Audit.Path)
+	}
+	if hook := cfg.ApprovalWebhook; hook != (Webhook{}) {
+		r.checkURL(hook.URL, keyPath{"approval_webhook", "url"})
+	}
 	r.checkURL(cfg.MalwareCheck.URL, keyPath{"malware_check", "url"})
 	if provider := cfg.SamplingProvider; provider != (SamplingProvider{}) {
 		r.checkURL(provider.URL, keyPath{"sampling_provider", "url"})

@@ -105,9 +105,11 @@ func (r *reader) checkPolicy(cfg *Config) {
 		}
 		switch rule.Action {
 		case "":
-			r.fail(at.with("action"), "must be allow or deny")
+			r.fail(at.with("action"), "must be allow, deny or approve")
 		case "approve":
-			r.fail(at.with("action"), "this version of the gateway has no approval gate; use allow or deny")
+			if !slices.ContainsFunc(cfg.Rules[i:], func(later Rule) bool { return later.Action == "allow" }) {
+				r.warn(at.with("action"), "gates nothing: approve must come before the rule that allows the call")
+			}
 		}
 		if r.written(at.with("when")) {
 			if _, err := condition.Compile(rule.When); err != nil {

@@ -53,9 +53,15 @@ func (r *reader) finishServer(cfg *Config, name string, s *Server) {
 			r.warn(at.with("roots"), "is ignored: roots are never offered on a shared connection")
 		}
 	}
-	if s.Trust = strings.ToLower(s.Trust); s.Trust != "full" {
-		r.fail(at.with("trust"), "this version of the gateway has no approval gate, so it supports only trust: full")
+	s.Trust = strings.ReplaceAll(strings.ToLower(strings.TrimSpace(s.Trust)), "-", "_")
+	if !slices.Contains([]string{"full", "untrusted", "restricted", "read_only"}, s.Trust) {
+		s.Trust = "untrusted"
+		r.warn(at.with("trust"), "is not full, untrusted, restricted or read_only, so it is taken as untrusted")
 	}
+	if !r.written(at.with("pin")) {
+		s.Pin = s.Trust != "full"
+	}
+	r.checkPrincipals(cfg.Auth, s.Approval.Approvers, at.with("approval", "approvers"))
 	r.checkTools(s.Tools, at.with("tools"))
 	if limits := s.Sampling; limits.Model != "" && len(limits.AllowedModels) > 0 && !slices.Contains(limits.AllowedModels, limits.Model) {
 		r.fail(at.with("sampling", "model"), "is not among allowed_models; add it there")

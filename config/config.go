@@ -40,6 +40,8 @@ type Config struct {
 	Auth             Auth             `koanf:"auth"`
 	MalwareCheck     MalwareCheck     `koanf:"malware_check"`
 	SamplingProvider SamplingProvider `koanf:"sampling_provider"`
+	Audit            Audit            `koanf:"audit"`
+	ApprovalWebhook  Webhook          `koanf:"approval_webhook"`
 
 	// Rules, unless nil, deny whatever they do not allow.
 	Rules      []Rule          `koanf:"rules"`
@@ -93,6 +95,9 @@ type Limits struct {
 	HeldCalls int `koanf:"held_calls" default:"1000" min:"1"`
 	// Subscriptions bounds the resources and tasks that one session or stream follows.
 	Subscriptions int `koanf:"subscriptions" default:"1000" min:"1"`
+	// PendingApprovals bounds one caller's requests for approval, and ApprovalBytes the arguments of each.
+	PendingApprovals int  `koanf:"pending_approvals" default:"100" min:"1"`
+	ApprovalBytes    Size `koanf:"approval_bytes" default:"4MiB" min:"1"`
 }
 
 // MalwareCheck looks up the package behind npx, uvx or pipx run before it is started.
@@ -107,4 +112,20 @@ type SamplingProvider struct {
 	URL    string `koanf:"url"`
 	APIKey string `koanf:"api_key" secret:"true"`
 	Model  string `koanf:"model"`
+}
+
+// Audit is where the audit trail goes.
+type Audit struct {
+	// Path is by default in DataDir. With "-" the lines go to stdout as well as there.
+	Path string `koanf:"path"`
+	// The file is rotated at MaxSize, and Keep older ones stay.
+	MaxSize Size `koanf:"max_size" default:"100MiB" min:"1024"`
+	Keep    int  `koanf:"keep" default:"10" min:"1" max:"10000"`
+}
+
+// Webhook is told of each call that waits for approval.
+type Webhook struct {
+	URL string `koanf:"url" secret:"true"`
+	// Secret signs each notice.
+	Secret string `koanf:"secret" secret:"true"`
 }

@@ -61,9 +61,12 @@ type Server struct {
 	Elicitation Elicitation `koanf:"elicitation"`
 
 	// Prefix starts the names of the upstream's tools; by default it is the upstream's name.
-	Prefix string `koanf:"prefix"`
-	Tools  Tools  `koanf:"tools"`
-	Trust  string `koanf:"trust" default:"full"`
+	Prefix   string   `koanf:"prefix"`
+	Tools    Tools    `koanf:"tools"`
+	Trust    string   `koanf:"trust" default:"full"`
+	Approval Approval `koanf:"approval"`
+	// Pin quarantines tools whose definitions change. By default it is on unless Trust is full.
+	Pin bool `koanf:"pin"`
 	// WhenDown says whether a parked upstream's tools stay listed.
 	WhenDown string `koanf:"when_down" default:"keep" enum:"keep,hide"`
 	// MaxResultChars cuts longer text in a tool's result; 0 is never.
@@ -100,6 +103,18 @@ type Override struct {
 	Name        string  `koanf:"name"`
 	Description *string `koanf:"description"`
 	ReadOnly    *bool   `koanf:"read_only"`
+	// Approval takes the place of the trust tier's gate.
+	Approval string `koanf:"approval" enum:"always,never"`
+}
+
+// Approval says who approves an upstream's gated calls.
+type Approval struct {
+	By string `koanf:"by" default:"caller" enum:"caller,approver"`
+	// Approvers may decide others' calls, as admins may.
+	Approvers []string `koanf:"approvers"`
+	// Wait is how long a call waits for the decision. TTL is how long a request, and then its approval, lasts.
+	Wait time.Duration `koanf:"wait" default:"45"`
+	TTL  time.Duration `koanf:"ttl" default:"900" min:"1"`
 }
 
 // Pool bounds an upstream's connections and calls.

@@ -40,6 +40,8 @@ type answer struct {
 
 	outcome string
 	failure *fault.Error
+	// unfinished is set if the client is asked to come back with input.
+	unfinished bool
 }
 
 func (a answer) isMessage() bool {
@@ -63,10 +65,15 @@ type failureData struct {
 	Server       string       `json:"server,omitempty"`
 	RetryAfterMs int64        `json:"retryAfterMs,omitempty"`
 	URL          string       `json:"url,omitempty"`
+	ApprovalID   string       `json:"approvalId,omitempty"`
 }
 
 func dataOf(failure *fault.Error, server string) []byte {
-	return wire.Encode(failureData{failure.Reason, server, failure.RetryAfter.Milliseconds(), failure.URL})
+	return wire.Encode(failureData{failure.Reason, server, failure.RetryAfter.Milliseconds(), failure.URL, failure.ApprovalID})
+}
+
+func storeDown(err error) *fault.Error {
+	return fault.New(fault.Unavailable, "The gateway cannot reach its store. Nothing was sent. Retry in a few seconds.").After(time.Second).Because(err.Error())
 }
 
 // refused is a failure that comes before the message is understood.
@@ -180,7 +187,7 @@ func (x *exchange) respond(a answer) {
 	x.out.Finish(cmp.Or(a.status, http.StatusOK), x.encode(a, scratch.B)...)
 }
 
-// record gives a request its one outcome, in the metrics and the log.
+// record gives a request its one outcome, in the metrics, the audit trail and the log.
 func (x *exchange) record(a answer, took time.Duration) {
 	method, outcome := x.message.Method, cmp.Or(a.outcome, outcomeOK)
 	if _, known := methods[mcp.MCPMethod(method)]; !known {
@@ -188,11 +195,12 @@ func (x *exchange) record(a answer, took time.Duration) {
 	}
 	server, tool := x.target.serverName(), x.target.tool
 	x.g.metrics.Request(method, server, tool, outcome, took)
+	x.audit(a, method, outcome, took)
 
 	level, cause := slog.LevelDebug, ""
 	if a.failure != nil {
 		// Refusals come in floods, and their cause was logged when it arose.
-		if cause = cmp.Or(a.failure.Cause, a.failure.Message); a.failure.RetryAfter == 0 {
+		if cause = cmp.Or(a.failure.Cause, a.failure.Message); a.failure.RetryAfter == 0 && a.failure.ApprovalID == "" {
 			level = slog.LevelWarn
 		}
 	}

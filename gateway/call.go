@@ -37,7 +37,7 @@ func (x *exchange) call() answer {
 	if x.target, err = x.route(kind, named.Text()); err != nil {
 		return x.fail(err)
 	}
-	if err := x.authorize(); err != nil {
+	if x.gate, err = x.authorize(x.target, params); err != nil {
 		return x.fail(err)
 	}
 	if x.target.entry != nil {
@@ -58,9 +58,21 @@ func (x *exchange) call() answer {
 	params.Delete("task") // the experimental tasks are not declared, so the call runs as a plain one
 
 	held, err := x.resume()
-	if err == nil && held == nil && x.runsSomething() {
-		err = x.g.limiter.Take(x.caller, x.target.server.name, x.target.kind, x.target.own)
+	if err == nil && held == nil {
+		err = x.charge()
 	}
+	switch {
+	case err != nil:
+		return x.fail(err)
+	case held == nil && x.gate != "" && x.pass == nil:
+		return x.callOnceApproved()
+	}
+	return x.converse(held)
+}
+
+// converse sends the request, and again with the answers for as long as the upstream asks for input.
+func (x *exchange) converse(held *heldCall) answer {
+	var err error
 	for round := 1; err == nil; round++ {
 		var reply relay.Reply
 		var asked *answer
@@ -71,6 +83,7 @@ func (x *exchange) call() answer {
 			break
 		}
 		if !wantsInput(reply) {
+			x.pass.keep(reply)
 			return x.deliver(reply)
 		}
 		if round == maxRounds {
@@ -81,27 +94,21 @@ func (x *exchange) call() answer {
 		}
 		reply.Release()
 	}
-	return x.fail(err)
+	return x.fail(x.pass.failed(err))
+}
+
+// charge counts a call against the rate limits. A later round is free, unless it is a replay.
+func (x *exchange) charge() error {
+	t := x.target
+	if !x.runsSomething() || x.pass != nil {
+		return nil
+	}
+	return x.g.limiter.Take(x.caller, t.server.name, t.kind, t.own, func() bool { return x.resumed != nil && x.g.spendNonce("rate", x.resumed) == nil })
 }
 
 // runsSomething tells a call, a prompt or a read from a request that only refers to one.
 func (x *exchange) runsSomething() bool {
 	return mcp.MethodRequiresNameHeader(mcp.MCPMethod(x.message.Method))
-}
-
-// authorize holds the arguments to the rules. Routing has seen to it that the target is visible.
-func (x *exchange) authorize() error {
-	t := x.target
-	if t.kind == relay.Prompts && !x.runsSomething() && !x.access.Completes(t.server.name, t.own, x.message.Params.Get("context").Get("arguments")) {
-		return fault.New(fault.Denied, "The gateway's rules do not allow this prompt with these arguments. Nothing was sent.")
-	}
-	if !x.runsSomething() || (t.entry != nil && t.entry.Connect) {
-		return nil
-	}
-	if t.kind == relay.Resources {
-		return x.access.Allows(t.server.name, t.kind, t.own, wire.Value{}) // a read has no arguments, whatever the client adds
-	}
-	return x.access.Allows(t.server.name, t.kind, t.own, x.message.Params.Get("arguments"))
 }
 
 // send makes one round trip to the upstream, or goes on with one that is held.
@@ -121,7 +128,7 @@ func (x *exchange) send(held *heldCall) (relay.Reply, *answer, error) {
 		if successor == nil || successor.Upstream == x.target.server.Upstream {
 			return reply, nil, err
 		}
-		x.target.server = successor
+		x.target.server, x.rerouted = successor, true
 	}
 }
 
@@ -129,6 +136,7 @@ func (x *exchange) sendTo(u *server) (relay.Reply, *answer, error) {
 	t := x.target
 	p := x.newPeer()
 	request := &relay.Request{Client: x.clientOf(u), Message: x.message, ReadOnly: t.readOnly, LogLevel: x.logLevel, Peer: p}
+	request.Gated, request.BeforeSend = x.pass != nil, x.lastCheck()
 	if x.message.Method != string(mcp.MethodCompletionComplete) {
 		request.Name = t.own
 	}

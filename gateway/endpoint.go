@@ -13,6 +13,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/stream"
+	"github.com/mcpgateway/mcp-gateway/internal/audit"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -43,6 +44,7 @@ func (g *Gateway) serveMCP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{g: g, snapshot: s, caller: caller, view: view, w: w, r: r, header: r.Header, ctx: r.Context(), out: stream.New(w, accepts)}
 	if x.access = s.policy.For(caller, cmp.Or(view, defaultView)); x.access == nil {
 		if s.policy.HasView(cmp.Or(view, defaultView)) {
+			g.auditRefusal(caller, r)
 			refuse(w, http.StatusForbidden, "the view at this URL is not for this caller")
 		} else {
 			refuse(w, http.StatusNotFound, "there is no view named %.100q", view)
@@ -71,6 +73,9 @@ func (g *Gateway) serveMCP(w http.ResponseWriter, r *http.Request) {
 func (x *exchange) post() {
 	message, refusal := x.read()
 	if message == nil {
+		if refusal.failure != nil {
+			x.g.trail.Add(&audit.Line{Event: audit.Refusal, Subject: x.caller.Name, Source: x.caller.Source, View: x.view, Outcome: refusal.outcome})
+		}
 		x.respond(refusal)
 		return
 	}

@@ -47,6 +47,17 @@ type exchange struct {
 
 	// target is where the request was routed, if anywhere.
 	target target
+	// gate is why the call needs approval, or "". pass is set once it has that.
+	gate string
+	pass *pass
+	// approvalID names the request for approval that the call has made or joined.
+	approvalID string
+	// resumed is the state that a later round came with.
+	resumed *requestState
+	// formAnswer is what that round says to the gateway's own form.
+	formAnswer []byte
+	// rerouted is set if a reload replaced the upstream after the routing.
+	rerouted bool
 	// sentToConnect is set if the user has already been shown the link to connect.
 	sentToConnect bool
 	// counted is set if a drain waits for this exchange.
@@ -65,6 +76,8 @@ func (x *exchange) handle() answer {
 		return invalid(http.StatusBadRequest, mcp.INVALID_REQUEST, "%v", err)
 	}
 	x.requestID()
+	x.g.work.unrecorded.Add(1)
+	defer x.g.work.unrecorded.Add(-1)
 	a := x.admit()
 	if m.IsRequest() {
 		x.record(a, time.Since(started))

@@ -26,17 +26,25 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/approvals"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/pins"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/sampler"
 	"github.com/mcpgateway/mcp-gateway/internal/api"
+	"github.com/mcpgateway/mcp-gateway/internal/audit"
 	"github.com/mcpgateway/mcp-gateway/internal/datadir"
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/store"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/metrics"
 )
 
-// sweepInterval is how often state that has expired is dropped.
-const sweepInterval = 10 * time.Minute
+const (
+	// sweepInterval is how often state that has expired is dropped.
+	sweepInterval = 10 * time.Minute
+	// lastLines is how long the requests that Close has failed have to write their audit lines.
+	lastLines = time.Second
+)
 
 var errShutdown = errors.New("the gateway is shutting down")
 
@@ -58,7 +66,8 @@ type Gateway struct {
 	log      *slog.Logger
 	registry *prometheus.Registry
 	metrics  *metrics.Metrics
-	store    *store.Store
+	store    store.Store
+	trail    *audit.Trail
 	tasks    *task.Group
 	routes   http.Handler
 	// ready is closed once the first lists are in, or startup_wait is over.
@@ -86,8 +95,11 @@ type Gateway struct {
 	limiter     auth.Limiter
 	keyring     *auth.Keyring
 	users       users
-	// issuerTrouble keeps an issuer that is down from flooding the log.
-	issuerTrouble rate.Sometimes
+	approvals   *approvals.Book
+	pins        *pins.Keeper
+	strangers   strangers
+	// These keep what is down from flooding the log.
+	issuerTrouble, storeTrouble rate.Sometimes
 }
 
 // New opens the store and starts the upstreams, without waiting for any.
@@ -107,19 +119,29 @@ func New(cfg *config.Config, options ...Option) (_ *Gateway, err error) {
 	if err := datadir.Create(cfg.DataDir); err != nil {
 		return nil, err
 	}
-	if g.store, err = store.Open(cfg.DataDir); err != nil {
+	if g.store, err = store.OpenBolt(cfg.DataDir); err != nil {
 		return nil, err
 	}
-	g.keyring, g.issuerTrouble.Interval = auth.NewKeyring(g.store), time.Minute
-	if err := g.apply(cfg); err != nil {
+	if g.trail, err = audit.Open(cfg.Audit, cfg.DataDir, g.log); err != nil {
 		return nil, errors.Join(err, g.store.Close())
 	}
-	if g.metrics, err = metrics.New(g.registry, g.health); err != nil {
+	g.keyring, g.pins = auth.NewKeyring(g.store), pins.NewKeeper(g.store)
+	g.approvals = approvals.NewBook(g.store, func() *seal.Sealer { return g.current.Load().sealer })
+	g.issuerTrouble.Interval, g.storeTrouble.Interval, g.strangers.lines = time.Minute, time.Minute, rate.NewLimiter(1, 100)
+	if err := g.apply(cfg); err != nil {
+		return nil, errors.Join(err, g.trail.Close(), g.store.Close())
+	}
+	if g.metrics, err = metrics.New(g.registry, metrics.Sources{Health: g.health, Pending: g.countPending, Quarantined: g.countQuarantined, Trail: g.trail}); err != nil {
 		return nil, errors.Join(fmt.Errorf("registering the metrics: %w", err), g.Close())
 	}
 	g.routes = g.newRouter()
 	g.tasks.Go(func(ctx context.Context) { g.keepCatalog(ctx, cfg.StartupWait) })
 	g.tasks.Go(g.sweep)
+	g.tasks.Go(func(ctx context.Context) {
+		for task.Sleep(ctx, pinsInterval) {
+			g.rereadPins()
+		}
+	})
 	return g, nil
 }
 
@@ -155,7 +177,9 @@ func (g *Gateway) Close() error {
 	g.tasks.Stop(errShutdown)
 	g.held.abandonAll()
 	s.provider.Close()
-	return g.store.Close()
+	g.work.awaitAll(lastLines)
+	g.listStrangers("")
+	return errors.Join(g.trail.Close(), g.store.Close())
 }
 
 func (g *Gateway) sweep(ctx context.Context) {
@@ -164,6 +188,7 @@ func (g *Gateway) sweep(ctx context.Context) {
 		g.sampling.Sweep()
 		g.limiter.Sweep()
 		g.keyring.Sweep()
+		g.listStrangers("")
 		g.releaseAbsentUsers()
 		if err := g.store.Sweep(); err != nil {
 			g.log.Warn("cannot drop expired state", "cause", err)

@@ -2,11 +2,10 @@ package gateway
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -52,10 +51,12 @@ func (g *Gateway) finishLogin(ctx context.Context, query url.Values, browser str
 	}
 	if err := u.credentials.OAuth.Finish(ctx, a.User, browser, query); err != nil {
 		g.log.Warn("login failed", "server", a.Server, "cause", err)
+		g.auditLogin(a.User, a.Server, "failed", "")
 		return "", err
 	}
 	g.log.Info("logged in", "server", a.Server, "shared", a.User == "")
 
+	g.auditLogin(a.User, a.Server, "logged_in", "")
 	ctx, cancel := context.WithTimeout(ctx, settleWait)
 	defer cancel()
 	for _, instance := range g.usersOf(a, u) {
@@ -82,41 +83,43 @@ func (g *Gateway) usersOf(a accountRef, u *server) []*server {
 	return nil
 }
 
-// forAccount finds the login that an API request is about: the caller's own if
-// the upstream has one for each user, and otherwise the shared one, for admins.
+// accountOf returns the login that a caller may manage: their own if the upstream
+// has one for each user, and otherwise the shared one, for admins.
+func (s *snapshot) accountOf(caller *identity.Caller, name string) (a accountRef, theirs bool) {
+	switch u := s.upstreams[name]; {
+	case u == nil || !u.cfg.OAuth.PerUser:
+	case !s.cfg.Auth.Enabled():
+		a.User = identity.New(identity.Anonymous, identity.Anonymous).ID()
+	case caller.Source != identity.Admin || u.cfg.Catalog == "user":
+		a.User = caller.ID()
+	}
+	a.Server = name
+	return a, s.auth.IsAdmin(caller) || (a.User != "" && slices.ContainsFunc(s.accessesOf(caller), func(access *auth.Access) bool { return access.Reaches(name) }))
+}
+
+// forAccount finds the login that an API request is about.
 func (g *Gateway) forAccount(next func(http.ResponseWriter, *http.Request, accountRef, *server)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		caller := g.apiCaller(w, r)
-		if caller == nil {
-			return
-		}
-		s, a := g.current.Load(), accountRef{Server: pathValue(r, "name")}
-		u, admin := s.upstreams[a.Server], s.auth.IsAdmin(caller)
-		switch {
-		case u == nil || !u.cfg.OAuth.PerUser:
-		case !s.cfg.Auth.Enabled():
-			a.User = identity.New(identity.Anonymous, identity.Anonymous).ID()
-		case caller.Source != identity.Admin || u.cfg.Catalog == "user":
-			a.User = caller.ID()
-		}
-		switch {
-		case !admin && (a.User == "" || !s.reachesThroughSomeView(caller, a.Server)):
+	return g.forCallers(func(w http.ResponseWriter, r *http.Request, p person) {
+		s := g.current.Load()
+		a, theirs := s.accountOf(p.Caller, pathValue(r, "name"))
+		switch u := s.upstreams[a.Server]; {
+		case !theirs:
 			writeJSON(w, http.StatusForbidden, api.Error{Error: adminsOnly})
-		case !u.takesLogins() && (!admin || !u.usesOAuth() || !strings.HasSuffix(r.URL.Path, "/logout")):
+		case !u.takesLogins() && (!u.usesOAuth() || !strings.HasSuffix(r.URL.Path, "/logout")):
 			writeJSON(w, http.StatusNotFound, api.Error{Error: "there is no running server named " + a.Server + " that takes logins; that needs auth: oauth with the default grant"})
 		default:
 			next(w, r, a, u)
 		}
-	}
+	})
 }
 
-func (s *snapshot) reachesThroughSomeView(caller *identity.Caller, name string) bool {
+// accessesOf returns what a caller may use, at each view. Those that are not theirs are nil.
+func (s *snapshot) accessesOf(caller *identity.Caller) []*auth.Access {
+	accesses := []*auth.Access{s.policy.For(caller, defaultView)}
 	for view := range s.cfg.Views {
-		if s.policy.For(caller, view).Reaches(name) {
-			return true
-		}
+		accesses = append(accesses, s.policy.For(caller, view))
 	}
-	return s.policy.For(caller, defaultView).Reaches(name)
+	return accesses
 }
 
 func (*Gateway) showLogin(w http.ResponseWriter, _ *http.Request, a accountRef, u *server) {
@@ -125,8 +128,7 @@ func (*Gateway) showLogin(w http.ResponseWriter, _ *http.Request, a accountRef, 
 
 func (g *Gateway) logIn(w http.ResponseWriter, r *http.Request, a accountRef, u *server) {
 	var login api.Login
-	if err := json.NewDecoder(io.LimitReader(r.Body, maxForm)).Decode(&login); err != nil && !errors.Is(err, io.EOF) {
-		writeJSON(w, http.StatusBadRequest, api.Error{Error: "the body must be empty or a JSON object"})
+	if !readBody(w, r, &login) {
 		return
 	}
 	s := g.current.Load()
@@ -153,11 +155,15 @@ func (g *Gateway) logIn(w http.ResponseWriter, r *http.Request, a accountRef, u 
 }
 
 func (g *Gateway) logOut(w http.ResponseWriter, _ *http.Request, a accountRef, u *server) {
+	writeResult(w, api.Login{}, g.endLogin(a, u), http.StatusInternalServerError)
+}
+
+func (g *Gateway) endLogin(a accountRef, u *server) error {
 	err := u.credentials.OAuth.Logout(a.User)
 	if a.User != "" {
 		err = errors.Join(err, u.Forget(a.User))
 	}
-	if identity.SourceOf(a.User) == identity.Admin || identity.SourceOf(a.User) == identity.Anonymous {
+	if source, _ := identity.Split(a.User); source == identity.Admin || source == identity.Anonymous {
 		err = errors.Join(err, u.credentials.OAuth.Unbind())
 	}
 	for _, instance := range g.usersOf(a, u) {
@@ -173,10 +179,9 @@ func (g *Gateway) logOut(w http.ResponseWriter, _ *http.Request, a accountRef, u
 		err = errors.Join(err, instance.Forget(a.User))
 		g.usersChanged.Raise()
 	}
-	if err != nil {
-		writeJSON(w, http.StatusInternalServerError, api.Error{Error: err.Error()})
-		return
+	if err == nil {
+		g.log.Info("logged out", "server", a.Server, "shared", a.User == "")
+		g.auditLogin(a.User, a.Server, "logged_out", "")
 	}
-	g.log.Info("logged out", "server", a.Server, "shared", a.User == "")
-	writeJSON(w, http.StatusOK, api.Login{})
+	return err
 }

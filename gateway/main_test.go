@@ -141,8 +141,14 @@ func bearer(token string) http.Header { return http.Header{"Authorization": {"Be
 
 const twoUsers = "auth: {api_keys: [{subject: alice, key: alice-key}, {subject: bob, key: bob-key}]}\n"
 
-func (r *rig) api(method, path, token string) (int, string) {
-	request := httptest.NewRequestWithContext(r.t.Context(), method, r.front.URL+"/api/v1/"+path, nil)
+func (r *rig) api(method, path, token string) (int, string) { return r.send(method, path, token, "") }
+
+func (r *rig) post(path, token, body string) (int, string) {
+	return r.send(http.MethodPost, path, token, body)
+}
+
+func (r *rig) send(method, path, token, body string) (int, string) {
+	request := httptest.NewRequestWithContext(r.t.Context(), method, r.front.URL+"/api/v1/"+path, strings.NewReader(body))
 	request.Header = bearer(token)
 	recorder := httptest.NewRecorder()
 	r.gateway.ServeHTTP(recorder, request)

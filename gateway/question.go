@@ -3,7 +3,9 @@ package gateway
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -41,7 +43,7 @@ func (p *peer) check(method string, params wire.Value) (question, error) {
 		cfg = current.cfg // a long session follows the config as it is now
 	}
 	q, need := question{method: method, timeout: rootsTimeout}, relay.Needs(method, params)
-	if _, ambiguous := params.Ambiguous("mode", "tools", "toolChoice"); need == 0 || ambiguous {
+	if _, ambiguous := params.Ambiguous("mode", "tools", "toolChoice", "message"); need == 0 || ambiguous {
 		return q, fault.New(fault.BadResponse, "The server %s asked for input of a kind that is not known. Do not retry.", name)
 	}
 	switch {
@@ -61,6 +63,11 @@ func (p *peer) check(method string, params wire.Value) (question, error) {
 		q.timeout = cfg.Sampling.Timeout
 	case need&relay.Elicitation != 0:
 		q.timeout = cfg.Elicitation.Timeout
+		// The same request is checked again if its first client has left.
+		label := fmt.Sprintf("[The server %s asks this. It is not the gateway, and no answer here is an approval.]\n\n", name)
+		if message := params.Get("message").Text(); cfg.Trust != "full" && !strings.HasPrefix(message, label) {
+			params.Set("message", wire.String(label+message))
+		}
 	}
 	// Only the old protocol has ids for URL elicitations, and it requires them.
 	if need == relay.ElicitURL && p.session == "" {

@@ -113,14 +113,14 @@ func keepFixed(cfg, running *config.Config) (*config.Config, error) {
 	kept.Warnings = slices.Clone(cfg.Warnings)
 	for key, changed := range map[string]bool{
 		"listen": cfg.Listen != running.Listen, "ops_listen": cfg.OpsListen != running.OpsListen, "data_dir": cfg.DataDir != running.DataDir,
-		"tls": (cfg.TLS.Cert == "") != (running.TLS.Cert == ""), "log.format": cfg.Log.Format != running.Log.Format,
+		"tls": (cfg.TLS.Cert == "") != (running.TLS.Cert == ""), "log.format": cfg.Log.Format != running.Log.Format, "audit": cfg.Audit != running.Audit,
 	} {
 		if changed {
 			kept.Warnings = append(kept.Warnings, key+" has changed, which takes a restart")
 		}
 	}
 	kept.Listen, kept.OpsListen, kept.DataDir, kept.Log.Format = running.Listen, running.OpsListen, running.DataDir, running.Log.Format
-	if (cfg.TLS.Cert == "") != (running.TLS.Cert == "") {
+	if kept.Audit = running.Audit; (cfg.TLS.Cert == "") != (running.TLS.Cert == "") {
 		kept.TLS = running.TLS
 	}
 	return &kept, nil
@@ -188,7 +188,7 @@ func (g *Gateway) startServer(cfg *config.Config, name string, old *server) *ser
 // fingerprint leaves out the keys that the gateway applies by itself, so that changing those reconnects nothing.
 func fingerprint(setup relay.Setup) string {
 	s, limits := setup.Server, setup.Limits
-	s.Prefix, s.Trust, s.WhenDown, s.MaxResultChars = "", "", "", 0
+	s.Prefix, s.Trust, s.WhenDown, s.MaxResultChars, s.Pin, s.Approval = "", "", "", 0, false, config.Approval{}
 	s.Tools = config.Tools{Resources: s.Tools.Resources, Prompts: s.Tools.Prompts}
 	s.Sampling, s.Elicitation = config.Sampling{Enabled: s.Sampling.Enabled}, config.Elicitation{Enabled: s.Elicitation.Enabled}
 

@@ -92,6 +92,9 @@ func (x *exchange) unusable(why string) error {
 
 func (x *exchange) translateToolResult(body wire.Value) {
 	x.catalog.URIs(x.target.server.name).ExposeApp(body)
+	if x.target.server.cfg.Trust != "full" {
+		relay.DeleteMeta(body, errorKey) // or it could speak as the gateway
+	}
 	content := body.Get("content")
 	// The old protocol's structuredContent is always an object.
 	if structured := body.Get("structuredContent"); !x.modern && structured.Exists() && !structured.IsObject() {

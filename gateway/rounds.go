@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"strconv"
@@ -10,8 +11,11 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"crypto/rand"
+
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/store"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -38,16 +42,41 @@ type requestState struct {
 	Visits []string `json:"v,omitempty"`
 	// Connect is when the user was sent to connect their account.
 	Connect time.Time `json:"c,omitzero"`
+	// Form names the request for approval that the user was shown.
+	Form string `json:"f,omitempty"`
+	// Grant is the approval that the call's first round spent.
+	Grant *grant `json:"g,omitempty"`
+	// Nonce tells this round from every other, for what may happen only once.
+	Nonce string `json:"n"`
+
+	expiry time.Time
 }
 
 // stateBinding ties a requestState to its caller, its target and its arguments.
 func (x *exchange) stateBinding() []string {
-	arguments := x.message.Params.Get("arguments")
-	if arguments.Len() == 0 {
-		arguments = wire.Value{}
+	return []string{statePurpose, x.caller.ID(), x.message.Method, x.target.server.name, x.target.own, digestOf(x.message.Params.Get("arguments"))}
+}
+
+// digestOf is equal for arguments that differ only in key order and spacing. None are the same as {}.
+func digestOf(arguments wire.Value) string {
+	if !arguments.IsObject() {
+		arguments = wire.Trusted([]byte("{}"))
 	}
 	digest := arguments.Digest()
-	return []string{statePurpose, x.caller.ID(), x.message.Method, x.target.server.name, x.target.own, string(digest[:])}
+	return hex.EncodeToString(digest[:])
+}
+
+// spendNonce succeeds once for each round and use.
+func (g *Gateway) spendNonce(use string, state *requestState) error {
+	// Kept a little longer than the state opens, for the sake of clocks that differ.
+	first, err := g.store.Swap(store.Nonces, use+"/"+state.Nonce, nil, []byte{1}, state.expiry.Add(time.Hour))
+	switch {
+	case err != nil:
+		return storeDown(err)
+	case !first || time.Since(state.expiry) > time.Hour/2:
+		return badState(errors.New("it was already used"))
+	}
+	return nil
 }
 
 func badState(err error) error {
@@ -56,9 +85,12 @@ func badState(err error) error {
 
 // inputRequired is the answer that hands questions to a new client.
 func (x *exchange) inputRequired(body wire.Value, state requestState, patience time.Duration) *answer {
+	if state.Nonce = rand.Text(); x.pass != nil && state.Connect.IsZero() {
+		state.Grant = &x.pass.grant
+	}
 	body.Set("resultType", wire.String(string(mcp.ResultTypeInputRequired)))
 	body.Set("requestState", wire.String(x.sealer.Seal(wire.Encode(state), time.Now().Add(patience), x.stateBinding()...)))
-	return new(result(body.Copy()))
+	return &answer{result: [][]byte{body.Copy()}, outcome: outcomeOK, unfinished: true}
 }
 
 func (q question) asInputRequest() []byte {
@@ -80,12 +112,15 @@ func (x *exchange) resume() (*heldCall, error) {
 		return nil, nil
 	}
 	var state requestState
-	payload, _, err := x.sealer.Open(token.Text(), x.stateBinding()...)
+	payload, expiry, err := x.sealer.Open(token.Text(), x.stateBinding()...)
 	if err == nil {
 		err = json.Unmarshal(payload, &state)
 	}
 	if err != nil {
 		return nil, badState(err)
+	}
+	if state.expiry, x.resumed = expiry, &state; state.Grant != nil {
+		x.pass, x.approvalID = &pass{grant: *state.Grant, round: &state}, state.Grant.ID
 	}
 	if state.Held != "" {
 		return x.reclaim(state.Held)
@@ -99,6 +134,10 @@ func (x *exchange) resume() (*heldCall, error) {
 			return nil, fault.New(fault.Denied, "The server %s needs the user to open a page first, and the user did not agree. The request did not run.", x.target.server.name)
 		}
 	}
+	if state.Form != "" {
+		x.formAnswer = responses.Get(approvalKey).Copy()
+		params.Delete("inputResponses")
+	}
 	x.carry(state)
 	return nil, nil
 }
@@ -109,7 +148,7 @@ func (x *exchange) dropUnwanted(responses wire.Value) {
 	responses.DeleteFunc(func(response wire.Value) bool {
 		for member, ability := range map[string]relay.Abilities{"roots": relay.Roots, "action": relay.ElicitForm, "role": relay.Sample} {
 			if _, disguised := response.Ambiguous(member); !permitted.Has(ability) && (disguised || response.Get(member).Exists()) {
-				return response.Key() != connectKey || member != "action"
+				return (response.Key() != connectKey && response.Key() != approvalKey) || member != "action"
 			}
 		}
 		return !x.modern

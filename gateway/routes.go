@@ -20,6 +20,7 @@ func (g *Gateway) newRouter() http.Handler {
 	router.HandleFunc("/mcp/{view}/", g.serveMCP)
 	router.Group(g.wellKnownRoutes)
 	router.Route("/oauth", g.oauthRoutes)
+	router.Route("/console", g.consoleRoutes)
 	router.Route("/api/v1", g.apiRoutes)
 	router.NotFound(func(w http.ResponseWriter, _ *http.Request) {
 		writeJSON(w, http.StatusNotFound, api.Error{Error: "there is nothing here; the MCP endpoint is /mcp"})

@@ -65,7 +65,7 @@ func (g *Gateway) publish(gen *generation) (settled bool) {
 	next := &snapshot{generation: gen, replaced: make(chan struct{})}
 	settled = true
 	for _, u := range gen.upstreams {
-		source, done := u.source()
+		source, done := g.sourceOf(u)
 		next.sources, settled = append(next.sources, source), settled && done
 	}
 	previous := g.current.Load()
@@ -74,6 +74,9 @@ func (g *Gateway) publish(gen *generation) (settled bool) {
 		earlier = previous.catalog
 	}
 	next.catalog = gen.builder.Build(next.sources, earlier, nil)
+	for name := range gen.upstreams {
+		g.noteQuarantines(name, earlier, next.catalog)
+	}
 	if g.current.Store(next); previous != nil {
 		close(previous.replaced)
 		g.logReports(previous, next)
@@ -82,9 +85,16 @@ func (g *Gateway) publish(gen *generation) (settled bool) {
 	return settled
 }
 
-func (u *server) source() (_ catalog.Source, settled bool) {
+func (g *Gateway) sourceOf(u *server) (_ catalog.Source, settled bool) {
 	lists, settled := u.Lists()
-	return catalog.Source{Name: u.name, Server: u.cfg, Lists: lists, Hidden: u.cfg.WhenDown == "hide" && u.Health().State == relay.Parked}, settled
+	return catalog.Source{Name: u.name, Server: u.cfg, Lists: lists, Pins: g.pinsOf(u, lists), Hidden: u.cfg.WhenDown == "hide" && u.Health().State == relay.Parked}, settled
+}
+
+// republish brings the snapshot up to date now, for what cannot wait for keepCatalog.
+func (g *Gateway) republish() {
+	g.swapping.Lock()
+	defer g.swapping.Unlock()
+	g.publish(g.current.Load().generation)
 }
 
 // upstream returns the upstream that serves this snapshot's callers under a name, or nil.

@@ -103,7 +103,7 @@ func (g *Gateway) personalise(base *snapshot, caller *identity.Caller, access *a
 		}
 	}
 	if dirty := u.dirty.Swap(false); dirty || u.base != base {
-		u.rebuild(base)
+		g.rebuild(u, base)
 	}
 	return u.built
 }
@@ -121,7 +121,7 @@ func (g *Gateway) startInstance(base *snapshot, name string, u *user) *server {
 	return &s
 }
 
-func (u *user) rebuild(base *snapshot) {
+func (g *Gateway) rebuild(u *user, base *snapshot) {
 	next := &snapshot{generation: base.generation, replaced: base.replaced, own: map[string]*server{}, sources: slices.Clone(base.sources)}
 	for i, shared := range next.sources {
 		placeholder, running := base.upstreams[shared.Name], u.servers[shared.Name]
@@ -130,7 +130,7 @@ func (u *user) rebuild(base *snapshot) {
 		}
 		own := *running
 		own.cfg = placeholder.cfg
-		source, settled := own.source()
+		source, settled := g.sourceOf(&own)
 		source.Connect = own.cfg.OAuth.PerUser && own.Health().State == relay.LoginRequired
 		next.own[own.name], next.sources[i] = &own, source
 		if !settled {
@@ -143,6 +143,27 @@ func (u *user) rebuild(base *snapshot) {
 	}
 	next.catalog = base.builder.Build(next.sources, earlier, base.catalog)
 	u.base, u.built = base, next
+	for name := range next.own {
+		g.noteQuarantines(name, earlier, next.catalog)
+	}
+}
+
+// userCatalogs returns the catalog of each user who has an instance of an upstream.
+func (g *Gateway) userCatalogs(base *snapshot, name string) (catalogs []*catalog.Catalog) {
+	if !slices.Contains(base.perUser, name) {
+		return nil
+	}
+	for _, u := range g.users.all() {
+		u.mu.Lock()
+		if u.servers[name] != nil {
+			if u.dirty.Swap(false) || u.base != base {
+				g.rebuild(u, base)
+			}
+			catalogs = append(catalogs, u.built.catalog)
+		}
+		u.mu.Unlock()
+	}
+	return catalogs
 }
 
 // awaitsOwnLists reports whether one of the user's upstreams is still worth waiting for.

@@ -73,6 +73,8 @@ func (g *Gateway) serveResourceMetadata(w http.ResponseWriter, r *http.Request) 
 
 // challenge sets the headers for a request that has no caller, and returns its status and what to say.
 func (g *Gateway) challenge(w http.ResponseWriter, r *http.Request, err error) (int, string) {
+	g.auditStranger(r, err)
+	g.metrics.AuthFailure(auth.ReasonOf(err))
 	if errors.Is(err, auth.ErrIssuerDown) {
 		g.issuerTrouble.Do(func() { g.log.Warn("an issuer is not reachable", "cause", err) })
 		w.Header().Set("Retry-After", "1")

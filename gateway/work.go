@@ -1,9 +1,16 @@
 package gateway
 
-import "sync"
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+)
 
 // work counts the calls that a drain waits for: those that began before it did.
 type work struct {
+	// unrecorded counts the requests, whenever they began, whose outcome is not recorded yet.
+	unrecorded atomic.Int64
+
 	mu       sync.Mutex
 	count    int
 	finished chan struct{} // nil until the drain
@@ -50,4 +57,11 @@ func (w *work) draining() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.finished != nil
+}
+
+// awaitAll waits for those outcomes, but no longer than limit.
+func (w *work) awaitAll(limit time.Duration) {
+	for deadline := time.Now().Add(limit); w.unrecorded.Load() > 0 && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
 }

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -27,6 +28,10 @@ type call struct {
 	cancel  context.CancelCauseFunc
 	// probing is set if it decides for a half-open breaker.
 	probing bool
+	// veto is what BeforeSend said.
+	veto error
+	// reached is set once the upstream may have had the request.
+	reached bool
 	// sentOn is the session that the request was last given to.
 	sentOn atomic.Pointer[session]
 
@@ -79,12 +84,17 @@ func (u *Upstream) Do(ctx context.Context, request *relay.Request) (relay.Reply,
 		}
 		return reply, nil
 	}
-	if ctx.Err() != nil {
+	if ctx.Err() != nil || c.veto != nil {
 		done(errUncounted)
-		return relay.Reply{}, context.Cause(ctx)
+		return relay.Reply{}, cmp.Or(c.veto, context.Cause(ctx))
 	}
 	c.judge(err, done)
-	return relay.Reply{}, u.explain(err, request.ReadOnly)
+	explained := u.explain(err, request.ReadOnly)
+	if failure, ok := errors.AsType[*fault.Error](explained); ok && !c.reached {
+		unsent := *failure
+		unsent.NotSent, explained = true, &unsent
+	}
+	return relay.Reply{}, explained
 }
 
 // admit counts a call as under way, unless the upstream cannot take any.
@@ -110,11 +120,12 @@ func (c *call) send(key poolKey) (relay.Reply, error) {
 			return relay.Reply{}, err
 		}
 		reply, err := c.sendOn(m.session)
-		if err == nil {
+		if err == nil || c.veto != nil {
 			c.u.release(m, calling)
-			return reply, nil
+			return reply, err
 		}
 		failure := transport.Details(err)
+		c.reached = c.reached || !failure.NotRun || failure.Status != 0
 		broke := failure.Reason == fault.Unavailable && failure.Status == 0 && c.ctx.Err() == nil
 		if failure.Stale {
 			c.u.retire(m, err)
@@ -123,7 +134,7 @@ func (c *call) send(key poolKey) (relay.Reply, error) {
 			c.u.doubt(m.session)
 		}
 		c.u.release(m, calling)
-		repeatable := failure.NotRun || (c.request.ReadOnly && !c.wasAsked())
+		repeatable := failure.NotRun || (c.request.ReadOnly && !c.request.Gated && !c.wasAsked())
 		if resent || !repeatable || (!failure.Stale && !broke) {
 			return relay.Reply{}, err
 		}
@@ -138,6 +149,11 @@ func (c *call) sendOn(s *session) (relay.Reply, error) {
 			defer c.holdTurn(nil)
 		case <-c.ctx.Done():
 			return relay.Reply{}, transport.NotSent(context.Cause(c.ctx))
+		}
+	}
+	if c.request.BeforeSend != nil {
+		if c.veto = c.request.BeforeSend(); c.veto != nil {
+			return relay.Reply{}, c.veto
 		}
 	}
 	private := c.u.server.Isolation != "shared" && !s.stateless

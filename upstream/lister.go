@@ -63,9 +63,9 @@ func (l *lister) storeKeyOf(user string) string {
 // restore loads the stored catalog, and reports whether there is one.
 func (l *lister) restore() bool {
 	if db := l.u.setup.Store; db != nil {
-		text, found, err := db.Get(store.Catalogs, l.storeKey())
+		text, err := db.Get(store.Catalogs, l.storeKey())
 		lists := new(relay.Lists)
-		if found && json.Unmarshal(text, lists) == nil && lists.Format == relay.ListsFormat {
+		if text != nil && json.Unmarshal(text, lists) == nil && lists.Format == relay.ListsFormat {
 			l.current.Store(lists)
 			l.settled.Store(true)
 			return true

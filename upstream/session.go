@@ -139,7 +139,7 @@ func (s *session) roundTrip(ctx context.Context, request *relay.Request, e *exch
 	// Two clients may choose one token; the id is unique here.
 	m.Params.Get("_meta").Get("progressToken").Replace(id)
 
-	out := &transport.Request{ID: e.id, From: request.Client, Harmless: request.ReadOnly, Interim: func(m *wire.Message) { s.receive(m, e) }}
+	out := &transport.Request{ID: e.id, From: request.Client, Harmless: request.ReadOnly && !request.Gated, Interim: func(m *wire.Message) { s.receive(m, e) }}
 	if s.offer.Modern() {
 		s.modernise(request)
 		if s.offer.Transport == overHTTP {

@@ -173,7 +173,7 @@ func (u *Upstream) redactorFor(client relay.Client) *redact.Redactor {
 
 // Forget drops the catalog that is stored for one user.
 func (u *Upstream) Forget(user string) error {
-	return u.setup.Store.Delete(store.Catalogs, u.lister.storeKeyOf(user))
+	return u.setup.Store.Put(store.Catalogs, u.lister.storeKeyOf(user), nil, time.Time{})
 }
 
 // cause words an error for the log and the status.

@@ -13,6 +13,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/spf13/cobra"
 
+	"github.com/mcpgateway/mcp-gateway/internal/visible"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -86,7 +87,7 @@ func printResult(result wire.Value) error {
 			text = fmt.Sprintf("[%s %s; --json shows it]", kind, about)
 		}
 		if isTerminal(os.Stdout) {
-			text = printable(strings.ReplaceAll(text, "\r\n", "\n"))
+			text = visible.Text(strings.ReplaceAll(text, "\r\n", "\n"))
 		}
 		if _, err := fmt.Println(strings.TrimSuffix(text, "\n")); err != nil {
 			return err

@@ -11,6 +11,8 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/clienttls"
 
 	"github.com/spf13/cobra"
+
+	"github.com/mcpgateway/mcp-gateway/internal/visible"
 )
 
 func checkCommand() *cobra.Command {
@@ -24,7 +26,7 @@ func checkCommand() *cobra.Command {
 				return err
 			}
 			for _, warning := range cfg.Warnings {
-				fmt.Fprintln(os.Stderr, "warning:", printable(warning))
+				fmt.Fprintln(os.Stderr, "warning:", visible.Text(warning))
 			}
 			_, err = loadCertificate(cfg)
 			for _, name := range slices.Sorted(maps.Keys(cfg.Servers)) {

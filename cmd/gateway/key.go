@@ -50,10 +50,5 @@ func keyCommand() *cobra.Command {
 	}
 	create.Flags().StringSliceVar(&made.Groups, "group", nil, "a `GROUP` that the subject is in; may be repeated")
 	create.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	cmd := &cobra.Command{
-		Use: "key", Short: "Make API keys", Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return usageError{errors.New("usage: gateway key new SUBJECT")} },
-	}
-	cmd.AddCommand(create)
-	return cmd
+	return group("key", "Make API keys", create)
 }

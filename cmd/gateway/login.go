@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpgateway/mcp-gateway/internal/api"
+	"github.com/mcpgateway/mcp-gateway/internal/visible"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -39,14 +40,14 @@ func loginCommand() *cobra.Command {
 		if r.asJSON {
 			fmt.Println(string(wire.Encode(begun)))
 		} else {
-			fmt.Printf("Open this address in a browser:\n\n  %s\n\n", printable(begun.URL))
+			fmt.Printf("Open this address in a browser:\n\n  %s\n\n", visible.Text(begun.URL))
 			if begun.RedirectURI != "" {
 				fmt.Println("If the browser is on another machine, it ends on a page that does not load. Paste that page's address here.")
 			}
 		}
 		err := r.awaitLogin(ctx, route, begun, redirects)
 		if err == nil && !r.asJSON {
-			fmt.Printf("Logged in to %s.\n", printable(args[0]))
+			fmt.Printf("Logged in to %s.\n", visible.Text(args[0]))
 		}
 		return err
 	})
@@ -115,7 +116,7 @@ func logoutCommand() *cobra.Command {
 		case r.asJSON:
 			return printJSON(body)
 		}
-		fmt.Printf("Logged out of %s.\n", printable(args[0]))
+		fmt.Printf("Logged out of %s.\n", visible.Text(args[0]))
 		return nil
 	})
 }

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/version"
+	"github.com/mcpgateway/mcp-gateway/internal/visible"
 )
 
 // The exit statuses besides 0.
@@ -32,7 +34,7 @@ func main() {
 	}
 	root.PersistentFlags().StringP("config", "c", "", "the config `FILE` (default: $MCP_GATEWAY_CONFIG, ./config.yaml, then the user's config directory)")
 	root.AddCommand(serveCommand(), checkCommand(), toolsCommand(), callCommand(), statusCommand(), reconnectCommand(),
-		loginCommand(), logoutCommand(), keyCommand(), versionCommand())
+		loginCommand(), logoutCommand(), keyCommand(), approvalsCommand(), pinsCommand(), auditCommand(), consoleCommand(), versionCommand())
 
 	// Whatever fails before a command starts to run is a mistake in its use.
 	running := false
@@ -41,7 +43,7 @@ func main() {
 	if err == nil {
 		return
 	}
-	fmt.Fprintln(os.Stderr, printable(err.Error()))
+	fmt.Fprintln(os.Stderr, visible.Text(err.Error()))
 	if !running {
 		fmt.Fprintf(os.Stderr, "Usage: %s\nRun '%s --help' for more.\n", cmd.UseLine(), cmd.CommandPath())
 	}
@@ -49,6 +51,19 @@ func main() {
 		os.Exit(exitUsage)
 	}
 	os.Exit(exitFailure)
+}
+
+// group makes a command that only holds others.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	var uses []string
+	for _, command := range commands {
+		uses = append(uses, command.Use)
+	}
+	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error {
+		return usageError{fmt.Errorf("usage: gateway %s %s", name, strings.Join(uses, " | "))}
+	}}
+	cmd.AddCommand(commands...)
+	return cmd
 }
 
 // configPath returns the file that a command is about.

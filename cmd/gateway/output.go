@@ -7,30 +7,17 @@ import (
 	"os"
 	"strings"
 	"text/tabwriter"
-	"unicode"
+
+	"golang.org/x/term"
+
+	"github.com/mcpgateway/mcp-gateway/internal/visible"
 )
 
-func isTerminal(file *os.File) bool {
-	info, err := file.Stat()
-	return err == nil && info.Mode()&os.ModeCharDevice != 0
-}
-
-// printable spells out the characters by which an upstream's text could steer a terminal or hide itself.
-func printable(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) || (r >= 0xE0000 && r <= 0xE007F)) {
-			fmt.Fprintf(&out, `\u{%x}`, r)
-		} else {
-			out.WriteRune(r)
-		}
-	}
-	return out.String()
-}
+func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
 // oneLine fits text into a table's cell.
 func oneLine(text string, width int) string {
-	runes := []rune(printable(strings.Join(strings.Fields(text), " ")))
+	runes := []rune(visible.Text(strings.Join(strings.Fields(text), " ")))
 	if len(runes) > width {
 		return string(runes[:width-1]) + "…"
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/api"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
+	"github.com/mcpgateway/mcp-gateway/internal/visible"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -28,7 +29,7 @@ func reconnectCommand() *cobra.Command {
 			return err
 		}
 		if before.Users != nil && !r.asJSON {
-			fmt.Printf("Each user's connection to %s is being made afresh\n", printable(before.Name))
+			fmt.Printf("Each user's connection to %s is being made afresh\n", visible.Text(before.Name))
 			return nil
 		}
 		now, err := r.awaitAttempt(ctx, before)
@@ -37,7 +38,7 @@ func reconnectCommand() *cobra.Command {
 		case r.asJSON:
 			err = errors.Join(err, printJSON(wire.Encode(now)))
 		case err == nil:
-			fmt.Printf("%s is connected, with %s\n", printable(now.Name), plural(now.Tools, "tool"))
+			fmt.Printf("%s is connected, with %s\n", visible.Text(now.Name), plural(now.Tools, "tool"))
 		default:
 			printDetails(now)
 		}

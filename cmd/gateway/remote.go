@@ -30,6 +30,8 @@ const apiTimeout = 30 * time.Second
 type remote struct {
 	url, token string
 	asJSON     bool
+	// tokenGiven is set if the token is from the command line.
+	tokenGiven bool
 
 	// base is the address of the API, and endpoint that of MCP.
 	base, endpoint string
@@ -52,6 +54,7 @@ func remoteCommand(cmd *cobra.Command, run func(ctx context.Context, r *remote, 
 }
 
 func (r *remote) find(cmd *cobra.Command) error {
+	r.tokenGiven = r.token != ""
 	r.url, r.token = cmp.Or(r.url, os.Getenv("MCP_GATEWAY_URL")), cmp.Or(r.token, os.Getenv("MCP_GATEWAY_TOKEN"))
 	// A redirect must not take the token elsewhere.
 	r.client = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}

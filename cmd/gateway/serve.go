@@ -195,7 +195,11 @@ func printWelcome(cfg *config.Config, url, opsURL string) {
 	if !cfg.Auth.Anonymous && len(cfg.Auth.OIDC) == 0 {
 		flag, headers = ` --header "Authorization: Bearer KEY"`, `, "headers": {"Authorization": "Bearer KEY"}`
 	}
-	fmt.Printf(`MCP Gateway is at %[1]s/mcp, with %[2]s.
+	out := os.Stdout
+	if cfg.Audit.Path == "-" {
+		out = os.Stderr
+	}
+	fmt.Fprintf(out, `MCP Gateway is at %[1]s/mcp, with %[2]s.
 
   Claude Code:    claude mcp add --transport http gateway %[1]s/mcp%[3]s
   Other clients:  {"mcpServers": {"gateway": {"type": "http", "url": "%[1]s/mcp"%[4]s}}}

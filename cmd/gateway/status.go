@@ -13,6 +13,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/internal/api"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/visible"
 )
 
 // The status shows this many of an upstream's reports and stderr lines; --json has them all.
@@ -37,7 +38,7 @@ func statusCommand() *cobra.Command {
 func printStatus(status api.Status) {
 	if c := status.Config; c.Error != "" {
 		fmt.Printf("The config was refused %s ago, and the one loaded %s ago is still running:\n  %s\n\n",
-			span(time.Since(c.ErrorAt)), span(time.Since(c.LoadedAt)), strings.ReplaceAll(printable(c.Error), "\n", "\n  "))
+			span(time.Since(c.ErrorAt)), span(time.Since(c.LoadedAt)), strings.ReplaceAll(visible.Text(c.Error), "\n", "\n  "))
 	}
 	rows := [][]string{{"SERVER", "STATE", "TRANSPORT", "ERA", "TOOLS", "BREAKER", "CALLS", "SESSIONS"}}
 	for _, s := range status.Servers {
@@ -58,13 +59,13 @@ func printStatus(status api.Status) {
 		printDetails(s)
 	}
 	for _, warning := range status.Config.Warnings {
-		fmt.Printf("\nwarning: %s\n", printable(warning))
+		fmt.Printf("\nwarning: %s\n", visible.Text(warning))
 	}
 }
 
 func printDetails(s api.Server) {
 	var lines []string
-	add := func(format string, args ...any) { lines = append(lines, printable(fmt.Sprintf(format, args...))) }
+	add := func(format string, args ...any) { lines = append(lines, visible.Text(fmt.Sprintf(format, args...))) }
 	if s.Users != nil {
 		add("each user has a connection and a catalog of their own; users by state: %s", strings.TrimPrefix(fmt.Sprint(s.Users), "map"))
 	}
@@ -92,7 +93,7 @@ func printDetails(s api.Server) {
 		add("stderr: %s", line)
 	}
 	if len(lines) > 0 {
-		fmt.Printf("\n%s (%s)\n  %s\n", printable(s.Name), printable(s.Target), strings.Join(lines, "\n  "))
+		fmt.Printf("\n%s (%s)\n  %s\n", visible.Text(s.Name), visible.Text(s.Target), strings.Join(lines, "\n  "))
 	}
 }
 

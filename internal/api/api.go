@@ -4,6 +4,9 @@ package api
 import (
 	"time"
 
+	"encoding/json"
+
+	"github.com/mcpgateway/mcp-gateway/internal/audit"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 )
 
@@ -33,9 +36,10 @@ type Config struct {
 type Server struct {
 	Name string `json:"name"`
 	relay.Health
-	Tools     int `json:"tools"`
-	Prompts   int `json:"prompts"`
-	Resources int `json:"resources"`
+	Tools       int `json:"tools"`
+	Prompts     int `json:"prompts"`
+	Resources   int `json:"resources"`
+	Quarantined int `json:"quarantined,omitempty"`
 	// Users counts the users of an upstream with catalog: user, by the state of their own connections.
 	Users map[relay.State]int `json:"users,omitzero"`
 	// Reports say what was withheld, repaired, renamed or cut from its lists.
@@ -51,4 +55,72 @@ type Login struct {
 	Redirect string `json:"redirect,omitempty"`
 	// LoggedInAt is absent if there is no login.
 	LoggedInAt time.Time `json:"logged_in_at,omitzero"`
+}
+
+// The states of an approval.
+const (
+	Pending  = "pending"
+	Approved = "approved"
+	Denied   = "denied"
+	Running  = "running"
+)
+
+// Approval is a request to run one exact call.
+type Approval struct {
+	ID    string `json:"id"`
+	State string `json:"state"`
+	// Subject and Source are the caller.
+	Subject string `json:"subject"`
+	Source  string `json:"source"`
+	Method  string `json:"method"`
+	Server  string `json:"server"`
+	// Tool is the upstream's own name for the tool, prompt or resource.
+	Tool string `json:"tool"`
+	// Arguments are left out of a list if they are long. Size is their length all the same.
+	Arguments json.RawMessage `json:"arguments,omitempty"`
+	Size      int             `json:"arguments_bytes"`
+	Digest    string          `json:"arguments_sha256"`
+	// Reason is why the call is gated.
+	Reason    string    `json:"reason"`
+	CreatedAt time.Time `json:"created_at"`
+	ExpiresAt time.Time `json:"expires_at"`
+	Approver  string    `json:"approver,omitempty"`
+	URL       string    `json:"url"`
+}
+
+// Approvals is the body of GET approvals.
+type Approvals struct {
+	Approvals []Approval `json:"approvals"`
+}
+
+// Pins is the body of GET pins.
+type Pins struct {
+	Servers []ServerPins `json:"servers"`
+}
+
+// ServerPins is one upstream's pins, and how its tools differ from them.
+type ServerPins struct {
+	Server      string   `json:"server"`
+	Pinned      int      `json:"pinned"`
+	Quarantined []Change `json:"quarantined"`
+	// Digest stands for exactly these changes. An acceptance that names it accepts no others.
+	Digest string `json:"digest,omitempty"`
+}
+
+// Change is one tool in quarantine.
+type Change struct {
+	Tool   string `json:"tool"`
+	Reason string `json:"reason"`
+	// Diff is unified, from the pinned definition to the present one.
+	Diff string `json:"diff"`
+}
+
+// Audit is the body of GET audit. The newest line is last.
+type Audit struct {
+	Lines []audit.Line `json:"lines"`
+}
+
+// Link is the body of POST console.
+type Link struct {
+	URL string `json:"url"`
 }

@@ -5,11 +5,8 @@ package condition
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
-	"strings"
 	"sync"
-	"unicode"
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/ast"
@@ -57,7 +54,7 @@ func Compile(text string) (*Condition, error) {
 		if literal, ok := keyOf(e.AsCall()).AsLiteral().(types.String); ok {
 			word = string(literal)
 		}
-		c.words[fold(word)] = append(c.words[fold(word)], word)
+		c.words[wire.Fold(word)] = append(c.words[wire.Fold(word)], word)
 	}))
 	c.program, err = env.Program(checked, cel.EvalOptions(cel.OptPartialEval), cel.CostLimit(maxCost))
 	return c, err
@@ -160,27 +157,4 @@ func plain(v wire.Value) any {
 // Ambiguous returns a name in the arguments, at any depth, that an upstream
 // could read otherwise than the condition does: one that is there twice, or in
 // another letter case than a sibling or than the condition has it.
-func (c *Condition) Ambiguous(v wire.Value) (string, bool) {
-	var seen map[string]bool
-	if v.IsObject() {
-		seen = map[string]bool{}
-	}
-	for child := range v.Children() {
-		if seen != nil {
-			key := child.Key()
-			folded := fold(key)
-			if spellings := c.words[folded]; seen[folded] || (spellings != nil && !slices.Contains(spellings, key)) {
-				return key, true
-			}
-			seen[folded] = true
-		}
-		if key, ambiguous := c.Ambiguous(child); ambiguous {
-			return key, true
-		}
-	}
-	return "", false
-}
-
-func fold(name string) string {
-	return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, name)
-}
+func (c *Condition) Ambiguous(v wire.Value) (string, bool) { return v.Clash(c.words) }

@@ -12,16 +12,19 @@ type Reason string
 
 // The reasons.
 const (
-	Unavailable    Reason = "unavailable"
-	BreakerOpen    Reason = "breaker_open"
-	Timeout        Reason = "timeout"
-	Overloaded     Reason = "overloaded"
-	OutcomeUnknown Reason = "outcome_unknown"
-	BadResponse    Reason = "bad_response"
-	TooLarge       Reason = "too_large"
-	RateLimited    Reason = "rate_limited"
-	Denied         Reason = "denied"
-	LoginRequired  Reason = "login_required"
+	Unavailable     Reason = "unavailable"
+	BreakerOpen     Reason = "breaker_open"
+	Timeout         Reason = "timeout"
+	Overloaded      Reason = "overloaded"
+	OutcomeUnknown  Reason = "outcome_unknown"
+	BadResponse     Reason = "bad_response"
+	TooLarge        Reason = "too_large"
+	RateLimited     Reason = "rate_limited"
+	Denied          Reason = "denied"
+	LoginRequired   Reason = "login_required"
+	ApprovalPending Reason = "approval_pending"
+	ApprovalDenied  Reason = "approval_denied"
+	Quarantined     Reason = "quarantined"
 )
 
 // Error keeps what the client is told apart from what is logged.
@@ -31,7 +34,10 @@ type Error struct {
 	Message    string
 	RetryAfter time.Duration
 	// URL is where the user can put it right.
-	URL string
+	URL        string
+	ApprovalID string
+	// NotSent is set if the upstream never had the request, or turned it away for its credentials.
+	NotSent bool
 	// Cause is for the operator, and is never sent to a client.
 	Cause string
 }

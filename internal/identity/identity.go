@@ -53,9 +53,10 @@ func (c *Caller) Among(who []string) bool {
 	})
 }
 
-// SourceOf returns the source in an ID.
-func SourceOf(id string) string {
+// Split returns the source and the subject in an ID.
+func Split(id string) (source, subject string) {
 	length, rest, _ := strings.Cut(id, ":")
 	n, _ := strconv.Atoi(length)
-	return rest[:min(max(n, 0), len(rest))]
+	n = min(max(n, 0), len(rest))
+	return rest[:n], strings.TrimPrefix(rest[n:], ":")
 }

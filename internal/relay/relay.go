@@ -62,6 +62,11 @@ type Request struct {
 	Name string
 	// ReadOnly requests may be sent again and may overlap.
 	ReadOnly bool
+	// Gated requests go again only if they provably did not run, read-only or not.
+	Gated bool
+	// BeforeSend, if set, has the last word, once nothing else stands between the request and its session.
+	// Its error is returned as it is.
+	BeforeSend func() error
 	// HeaderParams are the arguments that a new upstream wants as headers too.
 	HeaderParams []mcp.ParamHeaderBinding
 	// LogLevel is the least severe level that the client asked for, if it did.
@@ -167,7 +172,7 @@ type Setup struct {
 	Budget *wire.Budget
 	Log    *slog.Logger
 	// Store keeps the catalog; nil keeps nothing.
-	Store *store.Store
+	Store store.Store
 	// Inherited is listed until the upstream has lists of its own.
 	Inherited *Lists
 	// Changed is called, and must not block, when the lists or the state have changed.

@@ -89,12 +89,12 @@ func (s *Sealer) Open(token string, binding ...string) ([]byte, time.Time, error
 }
 
 // Reseal returns a token sealed with the first key, if it opens only with another.
-func (s *Sealer) Reseal(token string, binding ...string) (string, bool) {
+func (s *Sealer) Reseal(token string, binding ...string) (string, time.Time, bool) {
 	payload, expiry, err := s.Open(token, binding...)
 	if _, _, firstErr := (&Sealer{s.keys[:1]}).Open(token, binding...); err != nil || firstErr == nil {
-		return "", false
+		return "", expiry, false
 	}
-	return s.Seal(payload, expiry, binding...), true
+	return s.Seal(payload, expiry, binding...), expiry, true
 }
 
 func associated(binding []string) []byte {

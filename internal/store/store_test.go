@@ -9,9 +9,9 @@ import (
 	bolt "go.etcd.io/bbolt"
 )
 
-func open(t *testing.T, dir string) *Store {
+func open(t *testing.T, dir string) *Bolt {
 	t.Helper()
-	s, err := Open(dir)
+	s, err := OpenBolt(dir)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -30,13 +30,13 @@ func TestValuesLastUntilTheyExpire(t *testing.T) {
 		t.Fatal(err)
 	}
 	s = open(t, dir)
-	if _, found, _ := s.Get(Catalogs, "expired"); found {
+	if value, _ := s.Get(Catalogs, "expired"); value != nil {
 		t.Error("an expired value was returned")
 	}
 	if err := s.Sweep(); err != nil {
 		t.Fatal(err)
 	}
-	if value, _, err := s.Get(Catalogs, "live"); string(value) != "v" {
+	if value, err := s.Get(Catalogs, "live"); string(value) != "v" {
 		t.Errorf("got %q, %v", value, err)
 	}
 	_ = s.db.View(func(tx *bolt.Tx) error {
@@ -50,14 +50,14 @@ func TestValuesLastUntilTheyExpire(t *testing.T) {
 func TestAStoreInUseOrOfALaterFormatIsRefused(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir)
-	if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), "already running") {
+	if _, err := OpenBolt(dir); err == nil || !strings.Contains(err.Error(), "already running") {
 		t.Errorf("a second Open: %v", err)
 	}
 	err := s.db.Update(func(tx *bolt.Tx) error { return tx.Bucket([]byte(metaBucket)).Put([]byte("format"), []byte("2")) })
 	if err := errors.Join(err, s.Close()); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), "format 2") {
+	if _, err := OpenBolt(dir); err == nil || !strings.Contains(err.Error(), "format 2") {
 		t.Errorf("a later format: %v", err)
 	}
 }

@@ -265,6 +265,9 @@ func (v Value) Key() string {
 	return string(v.key())
 }
 
+// RawKey returns that name as it was written, with its quotes.
+func (v Value) RawKey() []byte { return v.doc.bytes(v.doc.nodes[v.at].key) }
+
 // Get returns an object's member. Of two with one name it returns the last, as
 // most parsers do.
 func (v Value) Get(name string) (found Value) {

@@ -18,12 +18,12 @@ import (
 const (
 	// purpose is the format of what is stored: sealed JSON, bound to its own key.
 	purpose = "oauth/1"
-	forever = 100 * 365 * 24 * time.Hour
+	forever = store.Forever
 )
 
 // Vault keeps tokens, registrations and pending logins, encrypted in the store.
 type Vault struct {
-	db *store.Store
+	db store.Store
 	// rekeying keeps a write from using a key that is being replaced.
 	rekeying sync.RWMutex
 	sealer   *seal.Sealer
@@ -47,18 +47,18 @@ type account struct {
 }
 
 // NewVault returns a Vault that cannot be used until Rekey.
-func NewVault(db *store.Store) *Vault { return &Vault{db: db} }
+func NewVault(db store.Store) *Vault { return &Vault{db: db} }
 
 // Rekey seals all that is stored with the sealer's first key, so that the others can be dropped later.
 func (v *Vault) Rekey(sealer *seal.Sealer) error {
 	v.rekeying.Lock()
 	defer v.rekeying.Unlock()
-	err := v.db.Rewrite(store.OAuth, func(key string, value []byte) []byte {
-		if token, changed := sealer.Reseal(string(value), purpose, key); changed {
-			return []byte(token)
+	entries, err := v.db.List(store.OAuth, "")
+	for _, e := range entries {
+		if token, expiry, changed := sealer.Reseal(string(e.Value), purpose, e.Key); changed && err == nil {
+			_, err = v.db.Swap(store.OAuth, e.Key, e.Value, []byte(token), expiry)
 		}
-		return nil
-	})
+	}
 	if err == nil {
 		v.sealer = sealer
 	}
@@ -82,7 +82,7 @@ func (v *Vault) account(key string) *account {
 func (v *Vault) get(key string, into any) error {
 	v.rekeying.RLock()
 	defer v.rekeying.RUnlock()
-	sealed, _, err := v.db.Get(store.OAuth, key)
+	sealed, err := v.db.Get(store.OAuth, key)
 	if text, _, unopened := v.sealer.Open(string(sealed), purpose, key); err == nil && unopened == nil {
 		return json.Unmarshal(text, into)
 	}
@@ -96,4 +96,4 @@ func (v *Vault) put(key string, value any, lifetime time.Duration) error {
 	return v.db.Put(store.OAuth, key, []byte(v.sealer.Seal(wire.Encode(value), expiry, purpose, key)), expiry)
 }
 
-func (v *Vault) delete(key string) error { return v.db.Delete(store.OAuth, key) }
+func (v *Vault) delete(key string) error { return v.db.Put(store.OAuth, key, nil, time.Time{}) }

@@ -16,6 +16,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/pins"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -27,6 +28,9 @@ type Entry struct {
 	Own, Name    string
 	ReadOnly     bool
 	HeaderParams []mcp.ParamHeaderBinding
+	// Gate is why a tool's calls need approval, or "". Quarantine is nil for a tool that may be used.
+	Gate       string
+	Quarantine *Quarantine
 	// Connect marks the tool that stands for an upstream until its user has logged in.
 	Connect bool
 
@@ -43,6 +47,7 @@ type Source struct {
 	Server config.Server
 	// Lists is nil if nothing is known.
 	Lists *relay.Lists
+	Pins  *pins.Set
 	// Hidden keeps its items out of the lists. They still hold their names and still route.
 	Hidden bool
 	// Connect adds the tool by which a user logs in.
@@ -147,7 +152,7 @@ func (c *Catalog) merge(kind relay.Kind, naming config.Naming) {
 			c.report(e.Server, "%s is listed as %s: it collides with %s of %s over the name %s", e.Own, renamed.Name, holder.Own, holder.Server, e.Name)
 			e, byName[renamed.Name] = renamed, renamed
 		}
-		if !c.hidden[e.Server] {
+		if !c.hidden[e.Server] && e.Quarantine == nil {
 			c.entries[kind] = append(c.entries[kind], e)
 		}
 	}

@@ -98,3 +98,6 @@ func (l *Listing) Encoded(modern bool) [][]byte {
 	}
 	return l.joined[0]()
 }
+
+// Entries returns the items, which must not be changed.
+func (l *Listing) Entries() []*Entry { return l.entries }

@@ -13,6 +13,7 @@ import (
 	"github.com/yosida95/uritemplate/v3"
 
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/pins"
 	"github.com/mcpgateway/mcp-gateway/internal/glob"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -26,6 +27,7 @@ type section struct {
 	depth  int
 	uris   URIs
 	lists  *relay.Lists
+	pins   *pins.Set
 
 	entries [relay.Kinds][]*Entry
 	reports [relay.Kinds][]string
@@ -41,7 +43,7 @@ func (s *section) announced(kind relay.Kind) int {
 }
 
 func (s *section) isFor(source Source) bool {
-	return s != nil && s.lists == source.Lists && (s.connect != nil) == source.Connect
+	return s != nil && s.lists == source.Lists && s.pins == source.Pins && (s.connect != nil) == source.Connect
 }
 
 func (s *section) connectTool() *Entry {
@@ -57,7 +59,7 @@ func (b *Builder) section(source Source, old *section) *section {
 	if old.isFor(source) {
 		return old
 	}
-	s := &section{name: source.Name, server: source.Server, naming: b.naming, depth: b.depth, uris: URIs{b.schemes[source.Name]}, lists: source.Lists, listed: map[string]bool{}}
+	s := &section{name: source.Name, server: source.Server, naming: b.naming, depth: b.depth, uris: URIs{b.schemes[source.Name]}, lists: source.Lists, pins: source.Pins, listed: map[string]bool{}}
 	if source.Connect {
 		s.connect = s.connectTool()
 	}
@@ -65,7 +67,7 @@ func (b *Builder) section(source Source, old *section) *section {
 		return s
 	}
 	for kind := range relay.Kind(relay.Kinds) {
-		if old != nil && old.lists != nil && old.lists.Version == s.lists.Version && old.lists.Notes[kind] == s.lists.Notes[kind] &&
+		if old != nil && old.lists != nil && old.pins == s.pins && old.lists.Version == s.lists.Version && old.lists.Notes[kind] == s.lists.Notes[kind] &&
 			slices.EqualFunc(old.lists.Items[kind], s.lists.Items[kind], bytes.Equal) {
 			s.entries[kind], s.reports[kind] = old.entries[kind], old.reports[kind]
 		} else {
@@ -102,10 +104,15 @@ func (s *section) fill(kind relay.Kind) {
 		if kind == relay.Tools && ((tools.Include != nil && !include.Match(own)) || (tools.Include == nil && exclude.Match(own))) {
 			continue
 		}
-		e, err := s.entry(kind, own, raw, func(repair string) { report("%s is repaired: %s", label, repair) })
-		if err != nil {
+		e, err := s.entry(kind, own, raw, func(remark string) { report("%s %s", label, remark) })
+		switch {
+		case err != nil:
 			report("%s is withheld: %v", label, err)
 			continue
+		case kind == relay.Tools && s.server.Trust == "read_only" && !e.ReadOnly:
+			continue
+		case e.Quarantine != nil:
+			report("%s is quarantined: %s; 'gateway pins diff %s' shows it", label, e.Quarantine.Reason, s.name)
 		}
 		s.entries[kind] = append(s.entries[kind], e)
 	}
@@ -116,8 +123,8 @@ func (s *section) fill(kind relay.Kind) {
 	}
 }
 
-// entry checks one item and encodes it. repaired hears of each change that it needed.
-func (s *section) entry(kind relay.Kind, own string, raw []byte, repaired func(string)) (*Entry, error) {
+// entry checks one item and encodes it. remark hears what an operator should know of it.
+func (s *section) entry(kind relay.Kind, own string, raw []byte, remark func(string)) (*Entry, error) {
 	item, err := wire.Parse(raw, wire.Strict, s.depth)
 	if err != nil {
 		return nil, err
@@ -125,10 +132,16 @@ func (s *section) entry(kind relay.Kind, own string, raw []byte, repaired func(s
 	if own == "" {
 		return nil, errors.New("it has no " + kind.Key())
 	}
-	if name, ambiguous := item.Ambiguous(kind.Key(), "description", "inputSchema", "outputSchema", "annotations", "_meta"); ambiguous {
+	if name, ambiguous := item.Ambiguous(kind.Key(), "title", "description", "inputSchema", "outputSchema", "annotations", "_meta"); ambiguous {
 		return nil, wire.AmbiguityError(name)
 	}
 	e := &Entry{Server: s.name, Own: own}
+	if kind == relay.Tools {
+		if hit := s.inspect(e, item); hit != "" {
+			remark("looks like a prompt injection: its definition has " + hit)
+		}
+	}
+	repaired := func(repair string) { remark("is repaired: " + repair) }
 	repairShape(kind, item, repaired)
 	switch kind {
 	case relay.Tools:

@@ -40,6 +40,7 @@ func (s *section) tool(e *Entry, item wire.Value, repaired func(string)) error {
 	if e.ReadOnly = !twice && item.Get("annotations").Get("readOnlyHint").IsTrue(); override.ReadOnly != nil {
 		e.ReadOnly = *override.ReadOnly
 	}
+	e.Gate = s.gate(e)
 	s.uris.ExposeApp(item)
 	e.modern = item.Copy()
 

@@ -64,7 +64,7 @@ func other(capabilities wire.Value) []byte {
 }
 
 // Open returns the caller's session.
-func Open(sealer *seal.Sealer, db *store.Store, caller, token string) (*Session, error) {
+func Open(sealer *seal.Sealer, db store.Store, caller, token string) (*Session, error) {
 	payload, expiry, err := sealer.Open(token, purpose, caller)
 	if err != nil || len(payload) <= idSize+versionSize {
 		return nil, ErrUnknown
@@ -74,17 +74,17 @@ func Open(sealer *seal.Sealer, db *store.Store, caller, token string) (*Session,
 	if s.Capabilities.Abilities = relay.Abilities(rest[0]); len(rest) > 1 {
 		s.Capabilities.Other = rest[1:]
 	}
-	_, ended, err := db.Get(store.EndedSessions, s.ID)
+	ended, err := db.Get(store.Sessions, s.ID)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("looking up the session: %w", err)
-	case ended:
+	case ended != nil:
 		return nil, ErrUnknown
 	}
 	return s, nil
 }
 
 // End makes the session unknown for as long as its token would have opened.
-func (s *Session) End(db *store.Store) error {
-	return db.Put(store.EndedSessions, s.ID, nil, s.expiry.Add(time.Second))
+func (s *Session) End(db store.Store) error {
+	return db.Put(store.Sessions, s.ID, []byte("ended"), s.expiry.Add(time.Second))
 }

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpgateway/mcp-gateway/internal/api"
+	"github.com/mcpgateway/mcp-gateway/internal/audit"
+)
+
+func auditCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "audit", Short: "Show who ran what, and who approved it", Args: cobra.NoArgs, Example: "  gateway audit --subject alice --since 2h"}
+	filters := map[string]*string{
+		"subject": cmd.Flags().String("subject", "", "only this caller's lines"),
+		"server":  cmd.Flags().String("server", "", "only this server's"),
+		"tool":    cmd.Flags().String("tool", "", "only this tool's, by the server's own name for it"),
+		"event":   cmd.Flags().String("event", "", "only call, send, refusal, approval_request, decision, login, pin or gap"),
+		"since":   cmd.Flags().String("since", "", "only from this time on: 90m, 7d, 2026-12-01, or RFC 3339"),
+	}
+	limit := cmd.Flags().Int("limit", 100, "the newest `N` lines at most")
+	return remoteCommand(cmd, func(ctx context.Context, r *remote, _ []string) error {
+		if _, err := audit.ParseSince(cmp.Or(*filters["since"], "0")); err != nil {
+			return usageError{err}
+		}
+		query := url.Values{"limit": {strconv.Itoa(*limit)}}
+		for name, value := range filters {
+			query.Set(name, *value)
+		}
+		var trail api.Audit
+		body, err := r.api(ctx, http.MethodGet, "audit?"+query.Encode(), nil, &trail)
+		switch {
+		case err != nil:
+			return err
+		case r.asJSON:
+			return printJSON(body)
+		}
+		rows := [][]string{{"TIME", "EVENT", "CALLER", "SERVER", "TOOL", "OUTCOME", "TOOK", "APPROVER"}}
+		for _, l := range trail.Lines {
+			took := ""
+			if l.DurationMs > 0 {
+				took = fmt.Sprintf("%.1f ms", l.DurationMs)
+			}
+			row := []string{l.Time.Local().Format(time.DateTime)}
+			for _, cell := range []string{l.Event, l.Subject, l.Server, l.Tool, l.Outcome, took, l.Approver} {
+				row = append(row, cmp.Or(oneLine(cell, 60), "-"))
+			}
+			rows = append(rows, row)
+		}
+		if printTable(rows); len(trail.Lines) == *limit {
+			fmt.Fprintf(os.Stderr, "These are the newest %d; --limit shows more.\n", *limit)
+		}
+		return nil
+	})
+}

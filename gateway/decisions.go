@@ -1,0 +1,163 @@
+package gateway
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/approvals"
+	"github.com/mcpgateway/mcp-gateway/internal/api"
+	"github.com/mcpgateway/mcp-gateway/internal/audit"
+	"github.com/mcpgateway/mcp-gateway/internal/identity"
+)
+
+// This file says who may see and decide a request for approval outside the client, and serves that in the API.
+
+// maxListedArguments is the longest that arguments may be and still be shown in a list.
+const maxListedArguments = 16 << 10
+
+// person is someone at the API or the console.
+type person struct {
+	*identity.Caller
+	// via is api or console.
+	via string
+	// present is set if they signed in through console_login, which no agent's credential can do.
+	present bool
+}
+
+// standing is what a person may do about one request.
+type standing struct{ sees, approves bool }
+
+func (s *snapshot) standingOf(p person, r *approvals.Request) standing {
+	settings := s.cfg.Servers[r.Server].Approval
+	if p.ID() == r.Caller {
+		return standing{true, p.present && settings.By == "caller"}
+	}
+	approver := s.auth.IsAdmin(p.Caller) || p.Among(settings.Approvers)
+	return standing{approver, approver}
+}
+
+var errOwnCall = errors.New("the credential that made a call cannot approve it; that takes another admin or approver, or the caller signed in through auth.console_login")
+
+// decide records a decision by someone who may make it.
+func (g *Gateway) decide(id string, approve bool, approver, via string) (*approvals.Request, error) {
+	change := g.approvals.Deny
+	if approve {
+		change = g.approvals.Approve
+	}
+	r, err := change(id, approver)
+	if err != nil {
+		return r, err
+	}
+	line := approvalLine(audit.Decision, r)
+	if line.Outcome, line.Detail = r.State, "by "+via; g.trail.Commit(line) != nil {
+		g.trail.Add(line) // no call is sent until the trail works again
+	}
+	g.metrics.Approval(r.Server, r.State)
+	return r, nil
+}
+
+// approvalFor returns a request if the person may see it. To others it does not exist.
+func (g *Gateway) approvalFor(p person, id string) (*approvals.Request, standing, error) {
+	r, err := g.approvals.Get(id)
+	if err != nil {
+		return nil, standing{}, err
+	}
+	may := g.current.Load().standingOf(p, r)
+	if !may.sees {
+		return nil, may, approvals.ErrGone
+	}
+	return r, may, nil
+}
+
+func (g *Gateway) decideAs(p person, id string, approve bool) (*approvals.Request, error) {
+	r, may, err := g.approvalFor(p, id)
+	switch {
+	case err != nil:
+		return nil, err
+	case approve && !may.approves:
+		line := approvalLine(audit.Refusal, r)
+		line.Outcome, line.Detail = "denied", "the caller tried to approve their own call, by "+p.via
+		g.trail.Add(line)
+		return nil, errOwnCall
+	}
+	return g.decide(id, approve, p.Name, p.via)
+}
+
+func (g *Gateway) approvalsFor(p person) ([]*approvals.Request, error) {
+	s := g.current.Load()
+	requests, err := g.approvals.List("")
+	return slices.DeleteFunc(requests, func(r *approvals.Request) bool { return !s.standingOf(p, r).sees }), err
+}
+
+// withArguments describes a request, with its arguments unless they are longer than limit or cannot be read.
+func (g *Gateway) withArguments(r *approvals.Request, limit int) api.Approval {
+	a := r.Approval
+	if a.Size <= limit {
+		a.Arguments, _ = g.approvals.Arguments(a.ID)
+	}
+	return a
+}
+
+// statusOfDecision is the HTTP status for an error about a request for approval.
+func statusOfDecision(err error) int {
+	switch {
+	case errors.Is(err, approvals.ErrGone):
+		return http.StatusNotFound
+	case errors.Is(err, approvals.ErrSettled):
+		return http.StatusConflict
+	case errors.Is(err, errOwnCall):
+		return http.StatusForbidden
+	}
+	return http.StatusServiceUnavailable
+}
+
+func (g *Gateway) listApprovals(w http.ResponseWriter, _ *http.Request, p person) {
+	requests, err := g.approvalsFor(p)
+	list := api.Approvals{Approvals: []api.Approval{}}
+	for _, r := range requests {
+		if r.State == api.Pending {
+			list.Approvals = append(list.Approvals, g.withArguments(r, maxListedArguments))
+		}
+	}
+	writeResult(w, list, err, statusOfDecision(err))
+}
+
+func (g *Gateway) showApproval(w http.ResponseWriter, r *http.Request, p person) {
+	var a api.Approval
+	request, _, err := g.approvalFor(p, pathValue(r, "id"))
+	if err == nil {
+		a = request.Approval
+		a.Arguments, err = g.approvals.Arguments(a.ID)
+	}
+	writeResult(w, a, err, statusOfDecision(err))
+}
+
+func (g *Gateway) decideApproval(approve bool) func(http.ResponseWriter, *http.Request, person) {
+	return func(w http.ResponseWriter, r *http.Request, p person) {
+		var a api.Approval
+		request, err := g.decideAs(p, pathValue(r, "id"), approve)
+		if err == nil {
+			a = request.Approval
+		}
+		writeResult(w, a, err, statusOfDecision(err))
+	}
+}
+
+// countPending returns nil if the store cannot say.
+func (g *Gateway) countPending() map[string]int {
+	requests, err := g.approvals.List("")
+	if err != nil {
+		return nil
+	}
+	counts := map[string]int{}
+	for name := range g.current.Load().upstreams {
+		counts[name] = 0
+	}
+	for _, r := range requests {
+		if _, known := counts[r.Server]; known && r.State == api.Pending {
+			counts[r.Server]++
+		}
+	}
+	return counts
+}

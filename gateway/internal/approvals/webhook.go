@@ -1,0 +1,100 @@
+package approvals
+
+import (
+	"bytes"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/api"
+	"github.com/mcpgateway/mcp-gateway/internal/task"
+	"github.com/mcpgateway/mcp-gateway/internal/visible"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+const (
+	webhookAttempts = 6
+	webhookTimeout  = 10 * time.Second
+	firstPause      = 500 * time.Millisecond
+	// maxQuoted is the longest that arguments may be and still go in a notice.
+	maxQuoted = 1500
+)
+
+// notice is also a message for a Slack incoming webhook, which reads the first four members.
+type notice struct {
+	Text        string       `json:"text"`
+	Markup      bool         `json:"mrkdwn"`
+	UnfurlLinks bool         `json:"unfurl_links"`
+	UnfurlMedia bool         `json:"unfurl_media"`
+	Type        string       `json:"type"`
+	Approval    api.Approval `json:"approval"`
+}
+
+// Slack gives a meaning to these three alone, mentions and links included.
+var slackEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
+
+func noticeOf(a api.Approval) []byte {
+	arguments := "(too long to show here)"
+	if a.Size > maxQuoted {
+		a.Arguments = nil
+	} else {
+		arguments = visible.JSON(a.Arguments)
+	}
+	text := fmt.Sprintf("%s asks to run %s on %s.\nReview it at %s\nArguments: %s", visible.Line(a.Subject), visible.Line(a.Tool), visible.Line(a.Server), a.URL, arguments)
+	return wire.Encode(notice{Text: slackEscaper.Replace(text), Type: "approval.pending", Approval: a})
+}
+
+// Notify posts a request to the webhook, and tries again while that could help. No error has the URL, which is a secret.
+func Notify(ctx context.Context, hook config.Webhook, a api.Approval) (err error) {
+	body := noticeOf(a)
+	for attempt := range webhookAttempts {
+		var again bool
+		if again, err = post(ctx, hook, a.ID, body); !again || attempt == webhookAttempts-1 || !task.Sleep(ctx, firstPause<<attempt) {
+			break
+		}
+	}
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		return wrapped.Err
+	}
+	return err
+}
+
+// post signs as the Standard Webhooks specification has it.
+func post(ctx context.Context, hook config.Webhook, id string, body []byte) (again bool, _ error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, hook.URL, bytes.NewReader(body))
+	if err != nil {
+		return false, err
+	}
+	now := strconv.FormatInt(time.Now().Unix(), 10)
+	request.Header = http.Header{"Content-Type": {"application/json"}, "Webhook-Id": {id}, "Webhook-Timestamp": {now}}
+	if request.Close = true; hook.Secret != "" {
+		key := []byte(hook.Secret)
+		if encoded, ok := strings.CutPrefix(hook.Secret, "whsec_"); ok {
+			if decoded, err := base64.StdEncoding.DecodeString(encoded); err == nil {
+				key = decoded
+			}
+		}
+		mac := hmac.New(sha256.New, key)
+		fmt.Fprintf(mac, "%s.%s.%s", id, now, body)
+		request.Header.Set("Webhook-Signature", "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
+	}
+	client := http.Client{Timeout: webhookTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	response, err := client.Do(request)
+	if err != nil {
+		return true, err
+	}
+	_ = response.Body.Close()
+	if status := response.StatusCode; status/100 != 2 {
+		return status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout, fmt.Errorf("it answered HTTP %d", status)
+	}
+	return false, nil
+}

@@ -1,0 +1,118 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/approvals"
+	"github.com/mcpgateway/mcp-gateway/internal/audit"
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/task"
+)
+
+// This file spends an approval, and passes the result to the others who waited on it.
+
+// maxSharedReply bounds a reply that is kept for them.
+const maxSharedReply = 16 << 20
+
+var errSpent = errors.New("another request has spent the approval")
+
+// grant is an approval, as a call's later rounds carry it.
+type grant struct {
+	ID       string `json:"i"`
+	Approver string `json:"a"`
+	Binding  string `json:"b"`
+}
+
+// pass lets one client request through the gate. A nil pass is that of a call with no gate.
+type pass struct {
+	grant
+	// A first round has its request and its client's connection, and a later one its state.
+	request    *approvals.Request
+	connection context.Context
+	round      *requestState
+
+	spent bool
+	// stopBeating is set while the request is running in the book.
+	stopBeating context.CancelFunc
+	rounds      int
+	ending      approvals.Ending
+	err         error
+}
+
+func (p *pass) keep(reply relay.Reply) {
+	if p != nil && p.request != nil && reply.Root.SizeHint() <= maxSharedReply {
+		p.ending = approvals.Ending{Reply: reply.Root.Copy(), Modern: reply.Modern}
+	}
+}
+
+func (p *pass) failed(err error) error {
+	if p != nil {
+		p.err = err
+	}
+	return err
+}
+
+// spend is the last step before a gated request is sent.
+func (x *exchange) spend() error {
+	p, g := x.pass, x.g
+	if p.rounds++; p.spent {
+		return nil // a round that the gateway runs for the same client request
+	}
+	var err error
+	switch {
+	case p.round != nil:
+		err = g.spendNonce("round", p.round)
+	case p.connection.Err() != nil:
+		err = errCancelled
+	default:
+		err = g.spendApproval(p)
+	}
+	p.spent = err == nil
+	return err
+}
+
+func (g *Gateway) spendApproval(p *pass) error {
+	if err := g.approvals.Spend(p.ID); errors.Is(err, approvals.ErrSettled) || errors.Is(err, approvals.ErrGone) {
+		return errSpent
+	} else if err != nil {
+		return storeDown(err)
+	}
+	if err := g.trail.Commit(approvalLine(audit.Send, p.request)); err != nil {
+		return fault.New(fault.Unavailable, "The gateway cannot write its audit trail, so the approved call was not sent. Retry later.").
+			Because(errors.Join(err, g.approvals.Refund(p.ID)).Error())
+	}
+	g.metrics.Approval(p.request.Server, "spent")
+	var running context.Context
+	running, p.stopBeating = context.WithCancel(g.tasks.Context())
+	g.tasks.Go(func(context.Context) {
+		for task.Sleep(running, approvals.BeatInterval) {
+			_ = g.approvals.Beat(p.ID) // without it, waiters are only told less
+		}
+	})
+	return nil
+}
+
+// runApproved makes the call, unless another request gets to spend its approval first.
+func (x *exchange) runApproved(r *approvals.Request) (_ answer, ran bool) {
+	p := &pass{grant: grant{r.ID, r.Approver, r.Binding}, request: r, connection: x.r.Context()}
+	x.pass = p
+	a := x.converse(nil)
+	if !p.spent {
+		x.pass = nil
+		return a, !errors.Is(p.err, errSpent)
+	}
+	p.stopBeating()
+	var err error
+	if failure, _ := errors.AsType[*fault.Error](p.err); failure != nil && failure.NotSent && p.rounds == 1 {
+		err = x.g.approvals.Refund(r.ID)
+	} else {
+		p.ending.Failure = failure
+		err = x.g.approvals.Finish(r.ID, p.ending)
+	}
+	if err != nil {
+		x.g.log.Warn("cannot record the end of an approved call; it stays spent", "id", r.ID, "cause", err)
+	}
+	return a, true
+}

@@ -1,0 +1,104 @@
+// Package audit writes the trail of who ran what and who approved it, as JSON
+// Lines, and reads it back. It never sees arguments or results.
+package audit
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// Format is the version of a Line.
+const Format = 1
+
+// The events.
+const (
+	Call = "call"
+	// Send comes before an approved call is sent. Its Call follows when it has ended.
+	Send     = "send"
+	Refusal  = "refusal"
+	Request  = "approval_request"
+	Decision = "decision"
+	Login    = "login"
+	Pin      = "pin"
+	// Gap stands for Count lines that could not be kept.
+	Gap = "gap"
+)
+
+// Line is one event.
+type Line struct {
+	Format int       `json:"v"`
+	Time   time.Time `json:"time"`
+	Event  string    `json:"event"`
+	// Subject and Source are the caller; for a decision, the one whose call it is.
+	Subject string `json:"subject,omitempty"`
+	Source  string `json:"source,omitempty"`
+	View    string `json:"view,omitempty"`
+	Method  string `json:"method,omitempty"`
+	Server  string `json:"server,omitempty"`
+	// Tool is the upstream's own name for the tool, prompt or resource.
+	Tool       string  `json:"tool,omitempty"`
+	Digest     string  `json:"arguments_sha256,omitempty"`
+	Outcome    string  `json:"outcome,omitempty"`
+	DurationMs float64 `json:"duration_ms,omitempty"`
+	ApprovalID string  `json:"approval_id,omitempty"`
+	Approver   string  `json:"approver,omitempty"`
+	Detail     string  `json:"detail,omitempty"`
+	Count      int     `json:"count,omitempty"`
+}
+
+// appendTo is encoding/json's work at a tenth of its cost, since every call has a line.
+func (l *Line) appendTo(dst []byte) []byte {
+	dst = append(strconv.AppendInt(append(dst, `{"v":`...), Format, 10), `,"time":"`...)
+	dst = append(l.Time.UTC().AppendFormat(dst, time.RFC3339Nano), '"')
+	for _, member := range [...]struct{ name, text string }{
+		{`,"event":`, l.Event}, {`,"subject":`, l.Subject}, {`,"source":`, l.Source}, {`,"view":`, l.View}, {`,"method":`, l.Method},
+		{`,"server":`, l.Server}, {`,"tool":`, l.Tool}, {`,"arguments_sha256":`, l.Digest}, {`,"outcome":`, l.Outcome},
+		{`,"approval_id":`, l.ApprovalID}, {`,"approver":`, l.Approver}, {`,"detail":`, l.Detail},
+	} {
+		if member.text != "" {
+			dst = wire.AppendString(append(dst, member.name...), member.text[:min(len(member.text), maxText)])
+		}
+	}
+	if l.DurationMs != 0 {
+		dst = strconv.AppendFloat(append(dst, `,"duration_ms":`...), l.DurationMs, 'f', -1, 64)
+	}
+	if l.Count != 0 {
+		dst = strconv.AppendInt(append(dst, `,"count":`...), int64(l.Count), 10)
+	}
+	return append(dst, "}\n"...)
+}
+
+// maxText bounds each text in a line, since clients choose some.
+const maxText = 1000
+
+// Query picks lines. What is left empty picks all.
+type Query struct {
+	Subject, Source, Server, Tool, Event string
+	Since                                time.Time
+	Limit                                int
+}
+
+func (q Query) picks(l Line) bool {
+	is := func(wanted, got string) bool { return wanted == "" || wanted == got }
+	return is(q.Subject, l.Subject) && is(q.Source, l.Source) && is(q.Server, l.Server) && is(q.Tool, l.Tool) && is(q.Event, l.Event) && !l.Time.Before(q.Since)
+}
+
+// ParseSince reads a time, a date in UTC, or how long ago.
+func ParseSince(text string) (time.Time, error) {
+	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+		if at, err := time.Parse(layout, text); err == nil {
+			return at, nil
+		}
+	}
+	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
+		return time.Now().AddDate(0, 0, -int(days)), nil
+	}
+	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
+		return time.Now().Add(-ago), nil
+	}
+	return time.Time{}, errors.New("since must be how long ago, such as 90m or 7d, a date such as 2026-12-01, or an RFC 3339 time")
+}
