@@ -28,6 +28,7 @@ mcp_servers:
   # files:
   #   command: npx
   #   args: [-y, "@modelcontextprotocol/server-filesystem", ./docs]
+  #   trust: untrusted  # its writes wait for your approval
   #   tools:
   #     exclude: [move_file]
 
