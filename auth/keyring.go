@@ -52,10 +52,16 @@ type assertion struct {
 }
 
 // NewKeyring returns a Keyring that has no keys until Rekey.
-func NewKeyring(db store.Store) *Keyring { return &Keyring{vault: oauth.NewVault(db)} }
+// shared says that other replicas use the store too.
+func NewKeyring(db store.Store, shared bool) *Keyring {
+	return &Keyring{vault: oauth.NewVault(db, shared)}
+}
 
-// Rekey takes up the secret keys, and seals the stored tokens again with the
-// first. Signing keys are derived from the secrets, so they rotate with them
+// Reseal seals the stored tokens with the first secret key, so that the others can be dropped later.
+func (k *Keyring) Reseal() error { return k.vault.Reseal() }
+
+// Rekey takes up the secret keys.
+// Signing keys are derived from the secrets, so they rotate with them
 // and need no storing. issuer is the gateway's own URL.
 func (k *Keyring) Rekey(secrets []string, sealer *seal.Sealer, issuer string) error {
 	var private, public []jose.JSONWebKey
@@ -74,12 +80,10 @@ func (k *Keyring) Rekey(secrets []string, sealer *seal.Sealer, issuer string) er
 		private, public = append(private, jwk), append(public, jwk.Public())
 	}
 	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: private[0]}, new(jose.SignerOptions).WithType("JWT"))
-	if err == nil {
-		err = k.vault.Rekey(sealer)
-	}
 	if err != nil {
 		return fmt.Errorf("taking up the secret keys: %w", err)
 	}
+	k.vault.Use(sealer)
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.issuer, k.signer, k.public, k.assertions = issuer, signer, wire.Encode(jose.JSONWebKeySet{Keys: public}), map[assertionKey]assertion{}

@@ -1,8 +1,11 @@
 package auth
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -14,16 +17,22 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/glob"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/store"
 )
 
 // Limiter holds calls to the rate limits. Its zero value has none.
 type Limiter struct {
+	// Shared, if set, counts for all replicas. While it is down, each counts for itself.
+	Shared *store.Redis
+
 	mu     sync.Mutex
 	limits []*limit
 }
 
 type limit struct {
 	config.RateLimit
+	// id is the same for the same limit on every replica.
+	id      string
 	match   glob.Set
 	buckets map[string]*rate.Limiter // by caller, or under "" for the whole gateway
 }
@@ -40,7 +49,7 @@ func (l *Limiter) Configure(settings []config.RateLimit) {
 	for _, entry := range settings {
 		kept := old[fmt.Sprint(entry)]
 		if delete(old, fmt.Sprint(entry)); kept == nil {
-			kept = &limit{entry, glob.Stars(withPlainURIs(entry.Match)), map[string]*rate.Limiter{}}
+			kept = &limit{entry, idOf(entry, l.limits), glob.Stars(withPlainURIs(entry.Match)), map[string]*rate.Limiter{}}
 		}
 		l.limits = append(l.limits, kept)
 	}
@@ -69,31 +78,60 @@ func (l *Limiter) Take(caller *identity.Caller, server string, kind relay.Kind, 
 	if limits == nil || paid() {
 		return nil
 	}
+	wait, counted := l.takeShared(caller, limits)
+	if !counted {
+		wait = l.takeLocal(caller, limits)
+	}
+	if wait > 0 {
+		return fault.New(fault.RateLimited, "This call is over a rate limit. Nothing was sent. Retry in %s.", fault.Seconds(wait)).After(wait + time.Millisecond)
+	}
+	return nil
+}
+
+func idOf(entry config.RateLimit, earlier []*limit) string {
+	twins := slices.DeleteFunc(slices.Clone(earlier), func(other *limit) bool { return !reflect.DeepEqual(other.RateLimit, entry) })
+	sum := sha256.Sum256(fmt.Append(nil, entry.Match, entry.Per, entry.PerSecond, entry.Burst, len(twins)))
+	return hex.EncodeToString(sum[:8])
+}
+
+func (l *limit) keyOf(caller *identity.Caller) string {
+	if l.Per == "user" {
+		return caller.ID()
+	}
+	return ""
+}
+
+func (l *Limiter) takeShared(caller *identity.Caller, limits []*limit) (wait time.Duration, counted bool) {
+	if l.Shared == nil {
+		return 0, false
+	}
+	quotas := make([]store.Quota, len(limits))
+	for i, limit := range limits {
+		quotas[i] = store.Quota{Key: limit.id + "/" + limit.keyOf(caller), PerSecond: limit.PerSecond, Burst: limit.Burst}
+	}
+	wait, err := l.Shared.Take(quotas)
+	return wait, err == nil
+}
+
+func (l *Limiter) takeLocal(caller *identity.Caller, limits []*limit) (wait time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Now()
-	var buckets []*rate.Limiter
-	var wait time.Duration
 	for _, limit := range limits {
-		key := ""
-		if limit.Per == "user" {
-			key = caller.ID()
-		}
+		key := limit.keyOf(caller)
 		if limit.buckets[key] == nil {
 			limit.buckets[key] = rate.NewLimiter(rate.Limit(limit.PerSecond), limit.Burst)
 		}
-		buckets = append(buckets, limit.buckets[key])
 		if short := 1 - limit.buckets[key].TokensAt(now); short > 0 {
-			wait = max(wait, time.Duration(short/limit.PerSecond*float64(time.Second))+time.Millisecond)
+			wait = max(wait, time.Duration(short/limit.PerSecond*float64(time.Second)), 1)
 		}
 	}
-	if wait > 0 {
-		return fault.New(fault.RateLimited, "This call is over a rate limit. Nothing was sent. Retry in %s.", fault.Seconds(wait)).After(wait)
+	if wait == 0 {
+		for _, limit := range limits {
+			limit.buckets[limit.keyOf(caller)].AllowN(now, 1)
+		}
 	}
-	for _, bucket := range buckets {
-		bucket.AllowN(now, 1)
-	}
-	return nil
+	return wait
 }
 
 // Sweep forgets the callers whose allowance is full again.

@@ -31,6 +31,7 @@ func (r *reader) finish(cfg *Config) {
 	r.checkAuth(cfg)
 	r.checkIssuers(cfg)
 	r.checkPolicy(cfg)
+	r.checkStore(cfg)
 	for i, key := range cfg.SecretKeys {
 		if len(key) < minSecretKey {
 			r.fail(keyPath{"secret_keys", strconv.Itoa(i)}, "needs at least %d characters; try: openssl rand -hex 32", minSecretKey)
@@ -72,6 +73,33 @@ func (r *reader) checkURL(text string, at keyPath) *url.URL {
 		return new(url.URL)
 	}
 	return u
+}
+
+func (r *reader) checkStore(cfg *Config) {
+	s, at := cfg.Store, keyPath{"store"}
+	u, err := url.Parse(s.URL)
+	switch {
+	case s.URL == "":
+		if r.written(at.with("url")) || s.Password != "" {
+			r.fail(at.with("url"), "is empty; give the store's address, or remove the store section")
+		}
+		return
+	case err != nil || (u.Scheme != "redis" && u.Scheme != "rediss") || u.Hostname() == "" || strings.Trim(u.Path, "/0123456789") != "":
+		r.fail(at.with("url"), "must be redis://HOST:PORT, or rediss:// for TLS, with /N for a database; a password with special characters goes in store.password")
+	case u.Scheme == "redis" && s.CAFile+s.CertFile != "":
+		r.fail(at.with("url"), "must start with rediss:// for its certificates to be used")
+	case (s.CertFile == "") != (s.KeyFile == ""):
+		r.fail(at, "needs both cert_file and key_file, or neither")
+	}
+	if len(cfg.SecretKeys) == 0 {
+		r.fail(at, "needs secret_keys, the same on every replica; try: openssl rand -hex 32")
+	}
+	if s.Advertise != "" {
+		r.checkAddress(s.Advertise, at.with("advertise"))
+	}
+	if cfg.AdminToken == "" {
+		r.warn(at, "with no admin_token, each replica makes its own; set one for all")
+	}
 }
 
 // checkReach checks the keys that say how the gateway is reached.

@@ -42,6 +42,7 @@ type Config struct {
 	SamplingProvider SamplingProvider `koanf:"sampling_provider"`
 	Audit            Audit            `koanf:"audit"`
 	ApprovalWebhook  Webhook          `koanf:"approval_webhook"`
+	Store            Store            `koanf:"store"`
 
 	// Rules, unless nil, deny whatever they do not allow.
 	Rules      []Rule          `koanf:"rules"`
@@ -128,4 +129,20 @@ type Webhook struct {
 	URL string `koanf:"url" secret:"true"`
 	// Secret signs each notice.
 	Secret string `koanf:"secret" secret:"true"`
+}
+
+// Store is the Redis or Valkey that replicas share. With no URL, the state is a file in DataDir.
+type Store struct {
+	URL      string `koanf:"url" secret:"true"`
+	Password string `koanf:"password" secret:"true"`
+	// CAFile is trusted in place of the system's roots. CertFile and KeyFile are for mTLS.
+	CAFile   string `koanf:"ca_file" path:"true"`
+	CertFile string `koanf:"cert_file" path:"true"`
+	KeyFile  string `koanf:"key_file" path:"true"`
+	// Prefix starts every key, so that several gateways can use one store.
+	Prefix string `koanf:"prefix" default:"mcp-gateway"`
+	// WaitReplicas is how many of the store's own replicas must have a change to an approval before it counts.
+	WaitReplicas int `koanf:"wait_replicas"`
+	// Advertise is the HOST:PORT at which the other gateways reach this one's Listen.
+	Advertise string `koanf:"advertise"`
 }

@@ -114,7 +114,7 @@ func TestMistakesAreReportedTogetherWithLineAndRemedy(t *testing.T) {
 	_, err := Load(write(t, `listn: x
 admin_token: ${NO_SUCH_TOKEN}
 secret_keys: [short]
-store: {url: "redis://localhost"}
+store: {url: valkey}
 mcp_servers:
   a:
     command: run
@@ -133,7 +133,7 @@ mcp_servers:
 	lines := strings.Split(err.Error(), "\n")
 	want := []string{
 		`:1: listn: unknown key; did you mean "listen"?`, ":2: admin_token: the environment variable NO_SUCH_TOKEN",
-		":3: secret_keys.0: needs at least 32", ":4: store: this version", `:8: mcp_servers.a.timout: unknown key; did you mean "timeout"?`,
+		":3: secret_keys.0: needs at least 32", ":4: store.url: must be redis://", `:8: mcp_servers.a.timout: unknown key; did you mean "timeout"?`,
 		":9: mcp_servers.a.connect_timeout: must be a number of seconds", ":10: mcp_servers.a.isolation: must be one of session, user, shared",
 		":11: mcp_servers.a.pool.size: must be a whole number", ":13: mcp_servers.a.lazy: duplicate key, already set on line 12",
 		":14: mcp_servers.b.url: must be a URL", ":15: mcp_servers.c: needs a command or a url",
@@ -160,6 +160,7 @@ func TestUnsafeOrUnreadableFilesAreRefused(t *testing.T) {
 		"allowed_origins: ['https://*.example.com']":                                                                  "no wildcard",
 		"mcp_servers: {a: {url: 'http://a', type: http}}":                                                             `"transport"`,
 		"auth: {oidc: [{issuer: 'https://a', name: corp, audience: x}]}\nrules: [{who: 'group:temps', action: deny}]": "group:corp/temps",
+		"store: {url: 'redis://a'}":                                                                                   "needs secret_keys",
 		"rate_limits: [{match: [], rate: 1/s}]":                                                                       "never apply",
 		"- a":                                                                                                         "must be a section",
 		"admin_token: ${input:token}":                                                                                 "is not a variable",

@@ -20,8 +20,7 @@ const maxValues = 1 << 20
 // unsupported are keys of features that this version lacks. They are refused by
 // name, since ignoring one would leave a guard silently off.
 var unsupported = map[reflect.Type][]string{
-	reflect.TypeFor[Config](): {"store"},
-	reflect.TypeFor[View]():   {"search", "utility_tools", "schemas"},
+	reflect.TypeFor[View](): {"search", "utility_tools", "schemas"},
 }
 
 // fieldsOf yields a section's keys with their fields.

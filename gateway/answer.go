@@ -13,6 +13,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/metrics"
 )
 
 // errorKey is where a tool result's _meta says why the gateway failed the call.
@@ -42,6 +43,14 @@ type answer struct {
 	failure *fault.Error
 	// unfinished is set if the client is asked to come back with input.
 	unfinished bool
+	// forwarded is set if another replica has answered, and has recorded the request. buffer holds its answer.
+	forwarded bool
+	buffer    *wire.Buffer
+}
+
+func (a answer) release() {
+	a.relayed.Release()
+	a.buffer.Release()
 }
 
 func (a answer) isMessage() bool {
@@ -167,7 +176,7 @@ func (x *exchange) requestID() []byte {
 }
 
 func (x *exchange) respond(a answer) {
-	defer a.relayed.Release()
+	defer a.release()
 	switch {
 	case a.isMessage():
 	case a.outcome == outcomeCancelled && !x.out.Abandon():
@@ -189,12 +198,12 @@ func (x *exchange) respond(a answer) {
 
 // record gives a request its one outcome, in the metrics, the audit trail and the log.
 func (x *exchange) record(a answer, took time.Duration) {
-	method, outcome := x.message.Method, cmp.Or(a.outcome, outcomeOK)
-	if _, known := methods[mcp.MCPMethod(method)]; !known {
-		method = "other"
-	}
+	method, outcome := x.knownMethod(), cmp.Or(a.outcome, outcomeOK)
 	server, tool := x.target.serverName(), x.target.tool
-	x.g.metrics.Request(method, server, tool, outcome, took)
+	if x.sends != 1 || x.approvalID != "" || x.resumed != nil {
+		x.atUpstream = 0 // some of its time may have been a person's
+	}
+	x.g.metrics.Request(metrics.Request{Method: method, Server: server, Tool: tool, Outcome: outcome}, took, x.atUpstream)
 	x.audit(a, method, outcome, took)
 
 	level, cause := slog.LevelDebug, ""
@@ -208,4 +217,12 @@ func (x *exchange) record(a answer, took time.Duration) {
 		x.g.log.Log(ctx, level, "request", "method", method, "server", server, "tool", tool, "caller", x.caller.Name,
 			"outcome", outcome, "took", took.Round(time.Microsecond).String(), "cause", cause)
 	}
+}
+
+// knownMethod keeps what a client makes up out of labels.
+func (x *exchange) knownMethod() string {
+	if _, known := methods[mcp.MCPMethod(x.message.Method)]; !known {
+		return "other"
+	}
+	return x.message.Method
 }

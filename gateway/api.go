@@ -149,8 +149,15 @@ func (g *Gateway) reconnect(name string) (before api.Server, status int, _ error
 		return before, http.StatusConflict, errors.New(name + " cannot run until its config is fixed: " + u.cfg.Problem)
 	}
 	before = g.describe(s, name)
-	for _, instance := range append(g.users.instances(name), s.upstreams[name]) {
-		instance.Reconnect()
-	}
+	g.reconnectHere(s, name)
+	g.tellReplicas(news{Reconnect: name})
 	return before, http.StatusOK, nil
+}
+
+func (g *Gateway) reconnectHere(s *snapshot, name string) {
+	if u := s.upstreams[name]; u != nil {
+		for _, instance := range append(g.users.instances(name), u) {
+			instance.Reconnect()
+		}
+	}
 }

@@ -60,7 +60,7 @@ func (qs *questions) take(key runningKey) chan clientAnswer {
 }
 
 func (p *peer) askOldClient(ctx context.Context, q question) ([]byte, error) {
-	key := runningKey{p.session, rand.Text()}
+	key := runningKey{p.session, rand.Text() + p.g.replicaID()}
 	answered := p.g.questions.add(key, p.g.current.Load().cfg.Limits.HeldCalls)
 	if answered == nil {
 		return nil, tooManyHeld()
@@ -87,6 +87,11 @@ func (p *peer) askOldClient(ctx context.Context, q question) ([]byte, error) {
 // takeAnswer passes an old client's response to the question that it is for.
 func (x *exchange) takeAnswer() answer {
 	m := x.message
+	if id := m.ID.Text(); len(id) > len(rand.Text()) {
+		if a, done := x.atReplica(id[len(rand.Text()):]); done {
+			return a
+		}
+	}
 	answered := x.g.questions.take(runningKey{x.session.ID, m.ID.Text()})
 	switch {
 	case answered == nil:

@@ -101,6 +101,12 @@ func (a *audience) leave(l *listener) {
 	}
 }
 
+func (a *audience) count() int {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return len(a.listeners)
+}
+
 // all returns every listener, and whether it is the one that its client's messages go to.
 func (a *audience) all() map[*listener]bool {
 	a.mu.Lock()

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"errors"
+	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 
@@ -36,6 +37,12 @@ func (x *exchange) call() answer {
 	var err error
 	if x.target, err = x.route(kind, named.Text()); err != nil {
 		return x.fail(err)
+	}
+	if err := x.openState(); err != nil {
+		return x.fail(err)
+	}
+	if a, done := x.elsewhere(); done {
+		return a
 	}
 	if x.gate, err = x.authorize(x.target, params); err != nil {
 		return x.fail(err)
@@ -103,7 +110,7 @@ func (x *exchange) charge() error {
 	if !x.runsSomething() || x.pass != nil {
 		return nil
 	}
-	return x.g.limiter.Take(x.caller, t.server.name, t.kind, t.own, func() bool { return x.resumed != nil && x.g.spendNonce("rate", x.resumed) == nil })
+	return x.g.limiter.Take(x.caller, t.server.name, t.kind, t.own, func() bool { return x.resumed != nil && x.g.isFirstUse(x.resumed) })
 }
 
 // runsSomething tells a call, a prompt or a read from a request that only refers to one.
@@ -132,7 +139,7 @@ func (x *exchange) send(held *heldCall) (relay.Reply, *answer, error) {
 	}
 }
 
-func (x *exchange) sendTo(u *server) (relay.Reply, *answer, error) {
+func (x *exchange) sendTo(u *server) (reply relay.Reply, asked *answer, err error) {
 	t := x.target
 	p := x.newPeer()
 	request := &relay.Request{Client: x.clientOf(u), Message: x.message, ReadOnly: t.readOnly, LogLevel: x.logLevel, Peer: p}
@@ -143,9 +150,13 @@ func (x *exchange) sendTo(u *server) (relay.Reply, *answer, error) {
 	if t.entry != nil {
 		request.HeaderParams = t.entry.HeaderParams
 	}
+	started, span := time.Now(), x.traceSend(u, request)
 	if x.mayBeAskedMidCall(u) {
-		return x.await(x.hold(p, request))
+		reply, asked, err = x.await(x.hold(p, request))
+	} else {
+		reply, err = u.Do(x.ctx, request)
 	}
-	reply, err := u.Do(x.ctx, request)
-	return reply, nil, err
+	x.atUpstream, x.sends = x.atUpstream+time.Since(started), x.sends+1
+	endSend(span, reply, err)
+	return reply, asked, err
 }

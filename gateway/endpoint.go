@@ -12,6 +12,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/replicas"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/stream"
 	"github.com/mcpgateway/mcp-gateway/internal/audit"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
@@ -34,6 +35,16 @@ func refuse(w http.ResponseWriter, status int, format string, args ...any) {
 // serveMCP is the Streamable HTTP endpoint, for both eras.
 func (g *Gateway) serveMCP(w http.ResponseWriter, r *http.Request) {
 	s, view := g.current.Load(), chi.URLParam(r, "view")
+	hopped := g.replicas != nil && len(r.Header[replicas.Header]) > 0
+	if hopped {
+		hop, ok := g.replicas.Accept(w, r)
+		if !ok {
+			return
+		}
+		if r.Header.Del(replicas.Header); hop.Authorization != "" {
+			r.Header.Set("Authorization", hop.Authorization)
+		}
+	}
 	caller, err := s.auth.Authenticate(r.Context(), r.Header, view)
 	if err != nil {
 		status, message := g.challenge(w, r, err)
@@ -41,7 +52,7 @@ func (g *Gateway) serveMCP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	accepts := stream.ParseAccept(r.Header["Accept"])
-	x := &exchange{g: g, snapshot: s, caller: caller, view: view, w: w, r: r, header: r.Header, ctx: r.Context(), out: stream.New(w, accepts)}
+	x := &exchange{g: g, snapshot: s, caller: caller, view: view, w: w, r: r, header: r.Header, host: r.Host, hopped: hopped, ctx: r.Context(), out: stream.New(w, accepts)}
 	if x.access = s.policy.For(caller, cmp.Or(view, defaultView)); x.access == nil {
 		if s.policy.HasView(cmp.Or(view, defaultView)) {
 			g.auditRefusal(caller, r)
@@ -139,7 +150,7 @@ func (x *exchange) batch(items wire.Value) answer {
 		one.message, one.batched = wire.NewMessage(item.Copy()), true
 		running.Go(func() {
 			a := one.handle()
-			defer a.relayed.Release()
+			defer a.release()
 			if a.isMessage() {
 				var response []byte
 				for _, piece := range one.encode(a, nil) {

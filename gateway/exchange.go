@@ -12,9 +12,10 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/sessions"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/stream"
-	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -56,6 +57,14 @@ type exchange struct {
 	resumed *requestState
 	// formAnswer is what that round says to the gateway's own form.
 	formAnswer []byte
+	// host is the request's. hopped is set if it came from another replica, and so goes no further.
+	host   string
+	hopped bool
+	// span is nil unless traces are on.
+	span trace.Span
+	// atUpstream is the time spent on sends, of which there were so many.
+	atUpstream time.Duration
+	sends      int
 	// rerouted is set if a reload replaced the upstream after the routing.
 	rerouted bool
 	// sentToConnect is set if the user has already been shown the link to connect.
@@ -78,8 +87,9 @@ func (x *exchange) handle() answer {
 	x.requestID()
 	x.g.work.unrecorded.Add(1)
 	defer x.g.work.unrecorded.Add(-1)
+	x.startSpan()
 	a := x.admit()
-	if m.IsRequest() {
+	if x.endSpan(a); m.IsRequest() && !a.forwarded {
 		x.record(a, time.Since(started))
 	}
 	return a
@@ -218,14 +228,21 @@ func (x *exchange) inSession(next func() answer) answer {
 			"send one message with the %s that initialize returns, or with protocol version %s in params._meta", mcp.HeaderSessionID, mcp.LATEST_PROTOCOL_VERSION)
 	}
 	session, err := sessions.Open(x.sealer, x.g.store, x.caller.ID(), token)
-	switch {
-	case errors.Is(err, sessions.ErrUnknown):
+	if err != nil {
 		return invalid(http.StatusNotFound, mcp.INVALID_REQUEST, "%v", err)
-	case err != nil:
-		return refused(http.StatusServiceUnavailable, fault.New(fault.Unavailable, "the gateway cannot read its store; retry later").Because(err.Error()))
+	}
+	if session.Level != "" {
+		_ = x.g.audience.setLevel(session.ID, session.Level, x.cfg.Limits) // with no room, it hears more than it asked for
 	}
 	x.session, x.capabilities = session, session.Capabilities
 	return next()
+}
+
+// remember stores a session's wishes for the other replicas, as far as the store allows.
+func (x *exchange) remember(edit func(*sessions.Wishes)) {
+	if x.g.replicas != nil {
+		_ = x.session.Change(x.g.store, edit) // this replica still has them
+	}
 }
 
 // refresh moves the exchange to the newest snapshot, with the caller's own upstreams in it.
@@ -245,7 +262,7 @@ func (x *exchange) refresh() {
 // detached returns a copy that holds the client and nothing of its request, for what outlives that.
 func (x *exchange) detached() exchange {
 	return exchange{
-		g: x.g, snapshot: &snapshot{generation: x.generation}, caller: x.caller, view: x.view, access: x.access, header: x.header,
+		g: x.g, snapshot: &snapshot{generation: x.generation}, caller: x.caller, view: x.view, access: x.access, header: x.header, host: x.host, hopped: x.hopped,
 		session: x.session, modern: x.modern, capabilities: x.capabilities,
 	}
 }

@@ -25,9 +25,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"golang.org/x/time/rate"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/approvals"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/pins"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/replicas"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/sampler"
 	"github.com/mcpgateway/mcp-gateway/internal/api"
 	"github.com/mcpgateway/mcp-gateway/internal/audit"
@@ -35,6 +38,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/store"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
+	"github.com/mcpgateway/mcp-gateway/internal/version"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/metrics"
 )
@@ -60,6 +64,11 @@ func WithRegistry(registry *prometheus.Registry) Option {
 	return func(g *Gateway) { g.registry = registry }
 }
 
+// WithTracerProvider turns traces on.
+func WithTracerProvider(provider trace.TracerProvider) Option {
+	return func(g *Gateway) { g.tracer = provider.Tracer(version.Name) }
+}
+
 // Gateway serves the routes of the listen address. It opens no listener itself.
 type Gateway struct {
 	// Fixed at New.
@@ -67,6 +76,16 @@ type Gateway struct {
 	registry *prometheus.Registry
 	metrics  *metrics.Metrics
 	store    store.Store
+	// shared and replicas are nil unless the store is shared, and tracer unless traces are on.
+	shared   *store.Redis
+	replicas *replicas.Set
+	tracer   trace.Tracer
+	// leaving ends when a shutdown begins.
+	leaving context.Context
+	leave   context.CancelFunc
+	// port is that of the listener, once learning has found it.
+	port     atomic.Int32
+	learning sync.Once
 	trail    *audit.Trail
 	tasks    *task.Group
 	routes   http.Handler
@@ -119,19 +138,23 @@ func New(cfg *config.Config, options ...Option) (_ *Gateway, err error) {
 	if err := datadir.Create(cfg.DataDir); err != nil {
 		return nil, err
 	}
-	if g.store, err = store.OpenBolt(cfg.DataDir); err != nil {
+	g.metrics = metrics.New()
+	if err := g.openStore(cfg); err != nil {
 		return nil, err
 	}
-	if g.trail, err = audit.Open(cfg.Audit, cfg.DataDir, g.log); err != nil {
-		return nil, errors.Join(err, g.store.Close())
-	}
-	g.keyring, g.pins = auth.NewKeyring(g.store), pins.NewKeeper(g.store)
-	g.approvals = approvals.NewBook(g.store, func() *seal.Sealer { return g.current.Load().sealer })
+	sealer := func() *seal.Sealer { return g.current.Load().sealer }
+	g.keyring, g.pins, g.approvals = auth.NewKeyring(g.store, g.shared != nil), pins.NewKeeper(g.store), approvals.NewBook(g.store, sealer)
+	g.leaving, g.leave = context.WithCancel(g.tasks.Context())
 	g.issuerTrouble.Interval, g.storeTrouble.Interval, g.strangers.lines = time.Minute, time.Minute, rate.NewLimiter(1, 100)
 	if err := g.apply(cfg); err != nil {
 		return nil, errors.Join(err, g.trail.Close(), g.store.Close())
 	}
-	if g.metrics, err = metrics.New(g.registry, metrics.Sources{Health: g.health, Pending: g.countPending, Quarantined: g.countQuarantined, Trail: g.trail}); err != nil {
+	if g.shared != nil {
+		g.replicas = replicas.Join(g.store, sealer, g.describeSelf, g.log)
+	}
+	if err := g.metrics.Register(g.registry, metrics.Sources{
+		Health: g.health, Pending: g.countPending, Quarantined: g.countQuarantined, Trail: g.trail, Process: g.describeProcess,
+	}); err != nil {
 		return nil, errors.Join(fmt.Errorf("registering the metrics: %w", err), g.Close())
 	}
 	g.routes = g.newRouter()
@@ -145,14 +168,49 @@ func New(cfg *config.Config, options ...Option) (_ *Gateway, err error) {
 	return g, nil
 }
 
-// ServeHTTP serves /mcp and the API.
-func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) { g.routes.ServeHTTP(w, r) }
+func (g *Gateway) openStore(cfg *config.Config) (err error) {
+	if cfg.Store.URL == "" {
+		g.store, err = store.OpenBolt(cfg.DataDir, g.metrics.Store)
+	} else {
+		g.shared, err = store.OpenRedis(cfg.Store, g.metrics.Store, g.log)
+		g.store, g.limiter.Shared = g.shared, g.shared
+	}
+	if err != nil {
+		return err
+	}
+	if g.trail, err = audit.Open(cfg.Audit, cfg.DataDir, g.shared, g.log); err != nil {
+		return errors.Join(err, g.store.Close())
+	}
+	return nil
+}
+
+func (g *Gateway) describeProcess() metrics.Process {
+	p := metrics.Process{StoreUp: true, Replicas: 1, Streams: g.audience.count()}
+	if g.shared != nil {
+		p.StoreUp, p.Replicas = g.shared.Up(), len(g.replicas.All())
+	}
+	return p
+}
+
+// ServeHTTP serves /mcp, the API and the console.
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if g.replicas != nil {
+		g.learnPort(r)
+	}
+	g.routes.ServeHTTP(w, r)
+}
 
 // Drain starts a shutdown: /readyz fails, listening streams end, and Drain
 // waits until the calls now under way have finished or ctx ends. Requests are
 // still served, since a call may be waiting for its client's answer.
 func (g *Gateway) Drain(ctx context.Context) {
 	finished := g.work.drain()
+	if g.replicas != nil {
+		// First, so that the streams which end next come back to another owner.
+		g.replicas.Beat()
+		task.Sleep(ctx, replicas.Notice)
+	}
+	g.leave()
 	g.audience.dismiss()
 	select {
 	case <-finished:
@@ -178,7 +236,9 @@ func (g *Gateway) Close() error {
 	g.held.abandonAll()
 	s.provider.Close()
 	g.work.awaitAll(lastLines)
-	g.listStrangers("")
+	if g.listStrangers(""); g.replicas != nil {
+		g.replicas.Close()
+	}
 	return errors.Join(g.trail.Close(), g.store.Close())
 }
 
@@ -190,6 +250,10 @@ func (g *Gateway) sweep(ctx context.Context) {
 		g.keyring.Sweep()
 		g.listStrangers("")
 		g.releaseAbsentUsers()
+		if g.replicas != nil {
+			g.replicas.Sweep()
+			g.resealTokens() // a replica with older keys may have stored some since
+		}
 		if err := g.store.Sweep(); err != nil {
 			g.log.Warn("cannot drop expired state", "cause", err)
 		}

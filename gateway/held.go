@@ -11,6 +11,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/stream"
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -184,7 +185,7 @@ func (x *exchange) await(h *heldCall) (relay.Reply, *answer, error) {
 		}
 		h.attach(nil)
 		if id, parked := x.g.held.park(h, patience+heldGrace, x.cfg.Limits.HeldCalls); parked {
-			return relay.Reply{}, x.inputRequired(body, requestState{Held: id}, patience), nil
+			return relay.Reply{}, x.inputRequired(body, requestState{Held: id, Replica: x.g.replicaID()}, patience), nil
 		}
 		h.attach(x)
 		h.answer(func(string) *clientAnswer { return &clientAnswer{err: tooManyHeld()} })
@@ -194,6 +195,9 @@ func (x *exchange) await(h *heldCall) (relay.Reply, *answer, error) {
 // reclaim takes back a held call, and gives it the client's answers. What is left unanswered is asked again.
 func (x *exchange) reclaim(id string) (*heldCall, error) {
 	h := x.g.held.take(id)
+	if h == nil && x.resumed.Replica != x.g.replicaID() {
+		return nil, fault.New(fault.OutcomeUnknown, "The gateway replica that held this call has gone, and the call with it. What the server did before its question stands. Make the call again from the start.")
+	}
 	if h == nil {
 		return nil, badState(errors.New("it was already used, or its call has ended"))
 	}

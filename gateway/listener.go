@@ -25,7 +25,8 @@ type listener struct {
 	viewer  exchange
 	seen    [relay.Kinds]uint64
 	session string
-	// caller and view are those that opened the stream.
+	// caller, view and header are those that opened the stream.
+	header http.Header
 	caller *identity.Caller
 	view   string
 	// id is a subscriptions/listen's, which tags all that is sent on it.
@@ -51,7 +52,7 @@ func (x *exchange) newListener() (*listener, context.Context, error) {
 		timer := time.AfterFunc(time.Until(expiry), end)
 		context.AfterFunc(ctx, func() { timer.Stop() })
 	}
-	l := &listener{out: x.out, end: end, viewer: x.detached(), caller: x.caller, view: x.view}
+	l := &listener{out: x.out, end: end, viewer: x.detached(), caller: x.caller, view: x.view, header: x.header}
 	l.look()
 	return l, ctx, nil
 }
@@ -91,6 +92,9 @@ func (l *listener) send(m *wire.Message) {
 
 // listenOld serves an old client's GET.
 func (x *exchange) listenOld() answer {
+	if a, done := x.atOwner(x.sessionLease()); done {
+		return a
+	}
 	l, ctx, err := x.newListener()
 	if err != nil {
 		return invalid(http.StatusNotAcceptable, mcp.INVALID_REQUEST, "%v", err)
@@ -101,6 +105,7 @@ func (x *exchange) listenOld() answer {
 		return refused(http.StatusServiceUnavailable, failure)
 	}
 	defer x.g.audience.leave(l)
+	x.resubscribe()
 	x.snapshot = nil // a stream may stay for days, and must not keep an old catalog alive
 	x.out.Open(l.end)
 	<-ctx.Done()

@@ -57,6 +57,13 @@ func (g *Gateway) finishLogin(ctx context.Context, query url.Values, browser str
 	g.log.Info("logged in", "server", a.Server, "shared", a.User == "")
 
 	g.auditLogin(a.User, a.Server, "logged_in", "")
+	g.takeUpLogin(ctx, a, u)
+	g.tellReplicas(news{Login: &a})
+	return a.Server, nil
+}
+
+// takeUpLogin reconnects with a new login.
+func (g *Gateway) takeUpLogin(ctx context.Context, a accountRef, u *server) {
 	ctx, cancel := context.WithTimeout(ctx, settleWait)
 	defer cancel()
 	for _, instance := range g.usersOf(a, u) {
@@ -67,7 +74,6 @@ func (g *Gateway) finishLogin(ctx context.Context, query url.Values, browser str
 			}
 		}
 	}
-	return a.Server, nil
 }
 
 // usersOf returns the running upstreams whose own connections use an account.
@@ -166,6 +172,17 @@ func (g *Gateway) endLogin(a accountRef, u *server) error {
 	if source, _ := identity.Split(a.User); source == identity.Admin || source == identity.Anonymous {
 		err = errors.Join(err, u.credentials.OAuth.Unbind())
 	}
+	err = errors.Join(err, g.dropLogin(a, u))
+	g.tellReplicas(news{Logout: &a})
+	if err == nil {
+		g.log.Info("logged out", "server", a.Server, "shared", a.User == "")
+		g.auditLogin(a.User, a.Server, "logged_out", "")
+	}
+	return err
+}
+
+// dropLogin ends the connections that used a login.
+func (g *Gateway) dropLogin(a accountRef, u *server) (err error) {
 	for _, instance := range g.usersOf(a, u) {
 		if a.User == "" {
 			instance.Reconnect()
@@ -178,10 +195,6 @@ func (g *Gateway) endLogin(a accountRef, u *server) error {
 		instance.Close(now)
 		err = errors.Join(err, instance.Forget(a.User))
 		g.usersChanged.Raise()
-	}
-	if err == nil {
-		g.log.Info("logged out", "server", a.Server, "shared", a.User == "")
-		g.auditLogin(a.User, a.Server, "logged_out", "")
 	}
 	return err
 }

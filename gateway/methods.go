@@ -76,8 +76,7 @@ func (x *exchange) dispatch() answer {
 	case mcp.MethodResourcesSubscribe:
 		return x.subscribe()
 	case mcp.MethodResourcesUnsubscribe:
-		x.g.audience.unsubscribe(x.session.ID, x.message.Params.Get("uri").Text(), nil)
-		return result([]byte("{}"))
+		return x.unsubscribe()
 	case mcp.MethodSubscriptionsListen:
 		return x.listenNew()
 	default:
@@ -89,17 +88,12 @@ func (x *exchange) dispatch() answer {
 func (x *exchange) notified(method mcp.MCPMethod) {
 	switch method {
 	case mcp.MethodNotificationCancelled:
-		x.g.running.cancel(x.session.ID, x.message.Params.Get("requestId"))
+		if id := x.message.Params.Get("requestId"); id.Exists() && id.SizeHint() < maxForm {
+			x.tellAll(news{Cancel: id.AsKey()})
+		}
 	case mcp.MethodNotificationRootsListChanged:
-		x.tellUpstreams(relay.News{RootsChanged: true})
+		x.tellAll(news{RootsChanged: true})
 	default:
-	}
-}
-
-func (x *exchange) tellUpstreams(news relay.News) {
-	x.refresh()
-	for name := range x.upstreams {
-		x.upstream(name).Tell(x.ctx, x.client(), news)
 	}
 }
 
@@ -111,7 +105,8 @@ func (x *exchange) setLogLevel() answer {
 	if err := x.g.audience.setLevel(x.session.ID, level, x.cfg.Limits); err != nil {
 		return x.fail(err)
 	}
-	x.tellUpstreams(relay.News{LogLevel: level})
+	x.remember(func(w *sessions.Wishes) { w.Level = level })
+	x.tellAll(news{LogLevel: level})
 	return result([]byte("{}"))
 }
 
@@ -185,8 +180,6 @@ func (x *exchange) endSession() answer {
 	if err := x.session.End(x.g.store); err != nil {
 		return refused(http.StatusServiceUnavailable, fault.New(fault.Unavailable, "the gateway cannot write its store; retry later").Because(err.Error()))
 	}
-	x.g.running.cancelAll(x.session.ID)
-	x.g.audience.forget(x.session.ID)
-	x.tellUpstreams(relay.News{Ended: true})
+	x.tellAll(news{Ended: true})
 	return answer{status: http.StatusOK}
 }

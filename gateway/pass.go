@@ -63,7 +63,7 @@ func (x *exchange) spend() error {
 	var err error
 	switch {
 	case p.round != nil:
-		err = g.spendNonce("round", p.round)
+		err = g.spendRound(p.round)
 	case p.connection.Err() != nil:
 		err = errCancelled
 	default:

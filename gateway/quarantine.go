@@ -151,6 +151,7 @@ func (g *Gateway) acceptPins(p person, name, digest string) (accepted api.Server
 		g.trail.Add(&audit.Line{Event: audit.Pin, Server: name, Tool: e.Own, Outcome: "accepted", Approver: p.Name, Detail: "definition " + e.Quarantine.Pin.Digest})
 	}
 	g.republish()
+	g.tellReplicas(news{Pins: true})
 	accepted.Pinned = len(g.pins.Known(name).Tools)
 	return accepted, nil
 }

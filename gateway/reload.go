@@ -64,6 +64,7 @@ func (g *Gateway) apply(cfg *config.Config) error {
 	for _, warning := range cfg.Warnings {
 		g.log.Warn("config", "warning", warning)
 	}
+	g.resealTokens()
 	g.budget.SetLimit(int64(cfg.Limits.BufferedBytes))
 	g.limiter.Configure(cfg.RateLimits)
 	for name, entry := range cfg.Servers {
@@ -84,6 +85,12 @@ func (g *Gateway) apply(cfg *config.Config) error {
 	})...)
 	old.provider.Close()
 	return nil
+}
+
+func (g *Gateway) resealTokens() {
+	if err := g.keyring.Reseal(); err != nil {
+		g.log.Warn("cannot seal the stored tokens with the first of secret_keys; keep the older keys until this warning stops", "cause", err)
+	}
 }
 
 // retire closes upstreams once their calls have finished.
@@ -109,18 +116,22 @@ func keepFixed(cfg, running *config.Config) (*config.Config, error) {
 	if cfg.Auth.Implied && running.Auth.Enabled() {
 		return nil, errors.New("auth is gone, which would admit everyone; if that is meant, set auth.anonymous: true or restart the gateway")
 	}
+	if running.Store.URL != "" && len(cfg.SecretKeys) == 0 {
+		return nil, errors.New("secret_keys is gone, and the store needs it until the gateway is restarted")
+	}
 	kept := *cfg
 	kept.Warnings = slices.Clone(cfg.Warnings)
 	for key, changed := range map[string]bool{
 		"listen": cfg.Listen != running.Listen, "ops_listen": cfg.OpsListen != running.OpsListen, "data_dir": cfg.DataDir != running.DataDir,
 		"tls": (cfg.TLS.Cert == "") != (running.TLS.Cert == ""), "log.format": cfg.Log.Format != running.Log.Format, "audit": cfg.Audit != running.Audit,
+		"store": cfg.Store != running.Store,
 	} {
 		if changed {
 			kept.Warnings = append(kept.Warnings, key+" has changed, which takes a restart")
 		}
 	}
 	kept.Listen, kept.OpsListen, kept.DataDir, kept.Log.Format = running.Listen, running.OpsListen, running.DataDir, running.Log.Format
-	if kept.Audit = running.Audit; (cfg.TLS.Cert == "") != (running.TLS.Cert == "") {
+	if kept.Audit, kept.Store = running.Audit, running.Store; (cfg.TLS.Cert == "") != (running.TLS.Cert == "") {
 		kept.TLS = running.TLS
 	}
 	return &kept, nil
@@ -142,7 +153,7 @@ func (g *Gateway) newGeneration(cfg *config.Config, old *generation) (gen *gener
 	}
 	gen = &generation{
 		cfg: cfg, auth: auth.New(cfg.Auth, adminToken, old.auth), guard: newGuard(cfg), provider: sampler.NewProvider(cfg.SamplingProvider),
-		upstreams: map[string]*server{}, builder: catalog.NewBuilder(cfg),
+		upstreams: map[string]*server{}, builder: catalog.NewBuilder(cfg), certificate: certificateOf(cfg),
 	}
 	if gen.policy, err = auth.NewPolicy(cfg); err != nil {
 		return nil, err

@@ -36,8 +36,9 @@ type requestState struct {
 	Upstream json.RawMessage `json:"u,omitempty"`
 	// Answers are those that the gateway gave in the client's place.
 	Answers map[string]json.RawMessage `json:"a,omitempty"`
-	// Held names an old upstream's live call.
-	Held string `json:"h,omitempty"`
+	// Held names an old upstream's live call, and Replica the one that holds it.
+	Replica string `json:"r,omitempty"`
+	Held    string `json:"h,omitempty"`
 	// Visits are the keys of the URLs that an old upstream wants opened before it is called again.
 	Visits []string `json:"v,omitempty"`
 	// Connect is when the user was sent to connect their account.
@@ -66,17 +67,22 @@ func digestOf(arguments wire.Value) string {
 	return hex.EncodeToString(digest[:])
 }
 
-// spendNonce succeeds once for each round and use.
-func (g *Gateway) spendNonce(use string, state *requestState) error {
-	// Kept a little longer than the state opens, for the sake of clocks that differ.
-	first, err := g.store.Swap(store.Nonces, use+"/"+state.Nonce, nil, []byte{1}, state.expiry.Add(time.Hour))
-	switch {
+// spendRound succeeds once for each later round of an approved call. Its nonce is
+// stored until it is spent, and not after, so a store that loses data revives none.
+func (g *Gateway) spendRound(state *requestState) error {
+	switch first, err := g.store.Swap(store.Nonces, "round/"+state.Nonce, []byte{1}, nil, time.Time{}); {
 	case err != nil:
 		return storeDown(err)
-	case !first || time.Since(state.expiry) > time.Hour/2:
+	case !first:
 		return badState(errors.New("it was already used"))
 	}
 	return nil
+}
+
+// isFirstUse is true once for each later round.
+func (g *Gateway) isFirstUse(state *requestState) bool {
+	first, _ := g.store.Swap(store.Nonces, "used/"+state.Nonce, nil, []byte{1}, state.expiry.Add(time.Minute))
+	return first
 }
 
 func badState(err error) error {
@@ -86,7 +92,9 @@ func badState(err error) error {
 // inputRequired is the answer that hands questions to a new client.
 func (x *exchange) inputRequired(body wire.Value, state requestState, patience time.Duration) *answer {
 	if state.Nonce = rand.Text(); x.pass != nil && state.Connect.IsZero() {
-		state.Grant = &x.pass.grant
+		if state.Grant = &x.pass.grant; state.Held == "" {
+			_ = x.g.store.Put(store.Nonces, "round/"+state.Nonce, []byte{1}, time.Now().Add(patience)) // without it the next round is refused
+		}
 	}
 	body.Set("resultType", wire.String(string(mcp.ResultTypeInputRequired)))
 	body.Set("requestState", wire.String(x.sealer.Seal(wire.Encode(state), time.Now().Add(patience), x.stateBinding()...)))
@@ -103,25 +111,34 @@ func (q question) asInputRequest() []byte {
 	return request.Raw()
 }
 
+// openState reads the requestState of a later round.
+func (x *exchange) openState() error {
+	token := x.message.Params.Get("requestState")
+	if !token.Exists() || token.IsNull() || token.Is("") {
+		return nil
+	}
+	state := new(requestState)
+	payload, expiry, err := x.sealer.Open(token.Text(), x.stateBinding()...)
+	if err == nil {
+		err = json.Unmarshal(payload, state)
+	}
+	if err != nil {
+		return badState(err)
+	}
+	if state.expiry, x.resumed = expiry, state; state.Grant != nil {
+		x.pass, x.approvalID = &pass{grant: *state.Grant, round: state}, state.Grant.ID
+	}
+	return nil
+}
+
 // resume takes up a request where its requestState left off, and returns its held call if it has one.
 func (x *exchange) resume() (*heldCall, error) {
 	params := x.message.Params
-	responses, token := params.Get("inputResponses"), params.Get("requestState")
-	x.dropUnwanted(responses)
-	if !token.Exists() || token.IsNull() || token.Is("") {
+	responses := params.Get("inputResponses")
+	if x.dropUnwanted(responses); x.resumed == nil {
 		return nil, nil
 	}
-	var state requestState
-	payload, expiry, err := x.sealer.Open(token.Text(), x.stateBinding()...)
-	if err == nil {
-		err = json.Unmarshal(payload, &state)
-	}
-	if err != nil {
-		return nil, badState(err)
-	}
-	if state.expiry, x.resumed = expiry, &state; state.Grant != nil {
-		x.pass, x.approvalID = &pass{grant: *state.Grant, round: &state}, state.Grant.ID
-	}
+	state := *x.resumed
 	if state.Held != "" {
 		return x.reclaim(state.Held)
 	}

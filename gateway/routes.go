@@ -7,6 +7,7 @@ import (
 	"github.com/go-chi/chi/v5"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/replicas"
 	"github.com/mcpgateway/mcp-gateway/internal/api"
 )
 
@@ -20,6 +21,9 @@ func (g *Gateway) newRouter() http.Handler {
 	router.HandleFunc("/mcp/{view}/", g.serveMCP)
 	router.Group(g.wellKnownRoutes)
 	router.Route("/oauth", g.oauthRoutes)
+	if g.replicas != nil {
+		router.Post(replicas.NewsPath, g.serveNews)
+	}
 	router.Route("/console", g.consoleRoutes)
 	router.Route("/api/v1", g.apiRoutes)
 	router.NotFound(func(w http.ResponseWriter, _ *http.Request) {

@@ -39,10 +39,10 @@ func (r *runningCalls) track(parent context.Context, session string, id wire.Val
 	}
 }
 
-func (r *runningCalls) cancel(session string, id wire.Value) {
+func (r *runningCalls) cancel(session, id string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if cancel := r.calls[runningKey{session, id.AsKey()}]; cancel != nil {
+	if cancel := r.calls[runningKey{session, id}]; cancel != nil {
 		(*cancel)(errCancelled)
 	}
 }

@@ -6,11 +6,13 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/sessions"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -51,7 +53,7 @@ func (f *following) current() *exchange {
 	if x.session != nil {
 		// A session outlives the token that subscribed, and has the rights of the one that listens.
 		if l := x.g.audience.listenerOf(x.session.ID); l != nil && (l.caller != x.caller || l.view != x.view) {
-			x.caller, x.view, x.snapshot = l.caller, l.view, nil
+			x.caller, x.view, x.header, x.snapshot = l.caller, l.view, l.header, nil
 		}
 	}
 	x.refresh()
@@ -99,6 +101,12 @@ func (f *following) watch(ctx context.Context, opened func(uris, tasks []string)
 		return relay.ErrReplaced
 	}
 	u, client := x.target.server, x.clientOf(x.target.server)
+	// An old session's subscription came here for the session's sake, and may need another owner still.
+	if x.hopped = x.hopped && x.session == nil; x.leaseOf(u) != "" && !strings.HasPrefix(x.leaseOf(u), "session/") {
+		if owner := x.g.replicas.Owner(x.leaseOf(u)); owner != nil {
+			return f.watchAt(ctx, x, owner, opened)
+		}
+	}
 	if len(f.tasks) > 0 {
 		client.Capabilities.Other = []byte(tasksCapability)
 	}
@@ -132,40 +140,79 @@ func (f *following) notify(m *wire.Message) {
 	}
 }
 
+// follow starts an old session's subscription to the exchange's target. It returns nil if the session has it already.
+func (x *exchange) follow() (_ *following, stop func(), _ error) {
+	g, session, uri := x.g, x.session.ID, x.target.shown
+	ctx, cancel := context.WithCancel(g.tasks.Context())
+	if fresh, err := g.audience.subscribe(session, uri, &cancel, x.cfg.Limits); !fresh {
+		cancel()
+		return nil, nil, err
+	}
+	stop = func() { g.audience.unsubscribe(session, uri, &cancel) }
+	f := x.newFollowing(x.target.server, func(m *wire.Message) { g.audience.streamOf(session).Send(m.Root.Raw()) })
+	f.uris[x.target.own] = uri
+	f.start(ctx, stop)
+	return f, stop, nil
+}
+
 // subscribe serves an old client's resources/subscribe.
 func (x *exchange) subscribe() answer {
+	if a, done := x.atOwner(x.sessionLease()); done {
+		return a
+	}
 	uri := x.message.Params.Get("uri").Text()
 	var err error
 	if x.target, err = x.route(relay.Resources, uri); err != nil {
 		return x.fail(err)
 	}
-	g, session := x.g, x.session.ID
-	ctx, cancel := context.WithCancel(g.tasks.Context())
-	if fresh, err := g.audience.subscribe(session, uri, &cancel, x.cfg.Limits); !fresh {
-		if cancel(); err != nil {
-			return x.fail(err)
+	f, stop, err := x.follow()
+	if f != nil {
+		x.out.KeepAlive()
+		select {
+		case <-f.settled:
+			if err = f.err; err == nil && len(f.granted.ResourceSubscriptions) == 0 {
+				err = wire.Errorf(mcp.METHOD_NOT_FOUND, "the server does not offer a subscription to this resource")
+			}
+		case <-x.ctx.Done():
+			err = errCancelled
 		}
-		return result([]byte("{}"))
-	}
-	stop := func() { g.audience.unsubscribe(session, uri, &cancel) }
-	f := x.newFollowing(x.target.server, func(m *wire.Message) { g.audience.streamOf(session).Send(m.Root.Raw()) })
-	f.uris[x.target.own] = uri
-	f.start(ctx, stop)
-
-	x.out.KeepAlive()
-	select {
-	case <-f.settled:
-		if err = f.err; err == nil && len(f.granted.ResourceSubscriptions) == 0 {
-			err = wire.Errorf(mcp.METHOD_NOT_FOUND, "the server does not offer a subscription to this resource")
+		if err != nil {
+			stop()
 		}
-	case <-x.ctx.Done():
-		err = errCancelled
 	}
 	if err != nil {
-		stop()
 		return x.fail(err)
 	}
+	x.remember(func(w *sessions.Wishes) {
+		if !slices.Contains(w.Subscriptions, uri) && len(w.Subscriptions) < x.cfg.Limits.Subscriptions {
+			w.Subscriptions = append(w.Subscriptions, uri)
+		}
+	})
 	return result([]byte("{}"))
+}
+
+func (x *exchange) unsubscribe() answer {
+	if a, done := x.atOwner(x.sessionLease()); done {
+		return a
+	}
+	uri := x.message.Params.Get("uri").Text()
+	x.g.audience.unsubscribe(x.session.ID, uri, nil)
+	x.remember(func(w *sessions.Wishes) {
+		w.Subscriptions = slices.DeleteFunc(w.Subscriptions, func(other string) bool { return other == uri })
+	})
+	return result([]byte("{}"))
+}
+
+// resubscribe takes up the subscriptions that a session made at a replica that has gone.
+func (x *exchange) resubscribe() {
+	for _, uri := range x.session.Subscriptions {
+		_ = x.awaitLists(func() (found bool) {
+			if x.target, found = x.lookUp(relay.Resources, uri); found {
+				_, _, _ = x.follow() // the client has had its answer
+			}
+			return found
+		})
+	}
 }
 
 // listenNew serves a new client's subscriptions/listen.

@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -148,6 +149,11 @@ func (s *session) roundTrip(ctx context.Context, request *relay.Request, e *exch
 	} else {
 		relay.DeleteModernMeta(m.Params)
 		m.Params.Delete("inputResponses", "requestState")
+	}
+	if out.Header == nil {
+		out.Header = request.Header.Clone()
+	} else {
+		maps.Copy(out.Header, request.Header)
 	}
 	out.Body = m.Root.AppendTo(make([]byte, 0, m.Root.SizeHint()+len("\n")))
 

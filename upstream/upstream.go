@@ -111,6 +111,17 @@ func (u *Upstream) Lists() (lists *relay.Lists, settled bool) {
 	return u.lister.current.Load(), settled
 }
 
+// Stateful reports whether a call may depend on an earlier one's session or child. Before a connect, that is a guess.
+func (u *Upstream) Stateful() bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if primary := u.life.primary; primary != nil {
+		return !primary.session.stateless
+	}
+	lists := u.lister.current.Load()
+	return lists == nil || !lists.Modern() || lists.Transport != overHTTP
+}
+
 // Refresh fetches the lists again in the background, if they are stale.
 func (u *Upstream) Refresh() { u.lister.refreshIfStale() }
 

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -73,7 +71,20 @@ func (p *process) serve(cfg *config.Config) error {
 	p.adopt(cfg, certificate)
 	p.log = newLogger(cfg.Log.Format, &p.level)
 	changes := newWatcher(cfg.Files)
-	if p.gateway, err = gateway.New(cfg, gateway.WithLogger(p.log)); err != nil {
+	options := []gateway.Option{gateway.WithLogger(p.log)}
+	traces, err := newTracerProvider(p.log)
+	if err != nil {
+		return usageError{err}
+	}
+	if traces != nil {
+		options = append(options, gateway.WithTracerProvider(traces))
+		defer func() {
+			ctx, cancel := context.WithTimeout(context.Background(), lastWords)
+			defer cancel()
+			_ = traces.Shutdown(ctx) // the error handler has logged why
+		}()
+	}
+	if p.gateway, err = gateway.New(cfg, options...); err != nil {
 		return err
 	}
 
@@ -108,7 +119,7 @@ func (p *process) serve(cfg *config.Config) error {
 		case <-stop:
 		case err = <-failed:
 		}
-		return errors.Join(err, p.shutDown(front, cfg.DataDir, stop))
+		return errors.Join(err, p.shutDown(front, cfg, stop))
 	}
 }
 
@@ -153,39 +164,6 @@ func (p *process) reload(changes *watcher) {
 	}
 }
 
-// listen serves in the background, and returns the URL by which this machine reaches the listener.
-func (p *process) listen(key, address string, handler http.Handler, secure bool, failed chan<- error) (*http.Server, string, error) {
-	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
-	if err != nil {
-		return nil, "", fmt.Errorf("%w; stop what is using that address, or set %s to another", err, key)
-	}
-	server := &http.Server{
-		Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog: slog.NewLogLogger(p.log.Handler(), slog.LevelWarn),
-	}
-	run := func() error { return server.Serve(listener) }
-	if secure {
-		server.TLSConfig = &tls.Config{
-			MinVersion:     tls.VersionTLS12,
-			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return p.certificate.Load(), nil },
-		}
-		run = func() error { return server.ServeTLS(listener, "", "") }
-	}
-	go func() { failed <- run() }()
-	return server, localURL(listener.Addr().String(), secure), nil
-}
-
-func localURL(address string, secure bool) string {
-	host, port, _ := net.SplitHostPort(address)
-	if host == "" || net.ParseIP(host).IsUnspecified() {
-		host = "127.0.0.1"
-	}
-	if secure {
-		return "https://" + net.JoinHostPort(host, port)
-	}
-	return "http://" + net.JoinHostPort(host, port)
-}
-
 func printWelcome(cfg *config.Config, url, opsURL string) {
 	if cfg.PublicURL != "" {
 		url = cfg.PublicURL
@@ -209,7 +187,7 @@ func printWelcome(cfg *config.Config, url, opsURL string) {
 }
 
 // shutDown lets calls finish, until the time is up or a second signal comes.
-func (p *process) shutDown(front *http.Server, dataDir string, stop <-chan os.Signal) error {
+func (p *process) shutDown(front *listener, cfg *config.Config, stop <-chan os.Signal) error {
 	p.log.Info("shutting down: calls under way may finish", "at_most", drainTimeout.String())
 	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 	defer cancel()
@@ -220,10 +198,12 @@ func (p *process) shutDown(front *http.Server, dataDir string, stop <-chan os.Si
 		case <-ctx.Done():
 		}
 	}()
-	front.SetKeepAlivesEnabled(false)
-	p.gateway.Drain(ctx)
+	front.leaving.Store(true)
+	if p.gateway.Drain(ctx); cfg.Store.URL != "" {
+		front.stopAccepting(ctx)
+	}
 	_ = front.Shutdown(ctx) // what is left is failed next
-	_ = os.Remove(filepath.Join(dataDir, datadir.URL))
+	_ = os.Remove(filepath.Join(cfg.DataDir, datadir.URL))
 	err := p.gateway.Close()
 
 	last, cancelLast := context.WithTimeout(context.Background(), lastWords)

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/store"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -30,9 +31,11 @@ const (
 
 // Trail is the audit trail of one gateway.
 type Trail struct {
-	log   *slog.Logger
-	echo  io.Writer // may be nil
-	tasks *task.Group
+	log  *slog.Logger
+	echo io.Writer // may be nil
+	// shared is nil unless there are replicas.
+	shared *store.Redis
+	tasks  *task.Group
 	// Dropped counts the lines that were lost, and Failures the writes that failed.
 	Dropped, Failures atomic.Int64
 
@@ -48,8 +51,8 @@ type Trail struct {
 }
 
 // Open opens the trail. Close must be called.
-func Open(settings config.Audit, dataDir string, log *slog.Logger) (*Trail, error) {
-	t := &Trail{log: log, tasks: task.NewGroup(), file: file{path: settings.Path, maxSize: int64(settings.MaxSize), keep: settings.Keep}}
+func Open(settings config.Audit, dataDir string, shared *store.Redis, log *slog.Logger) (*Trail, error) {
+	t := &Trail{log: log, shared: shared, tasks: task.NewGroup(), file: file{path: settings.Path, maxSize: int64(settings.MaxSize), keep: settings.Keep}}
 	if settings.Path == "-" {
 		t.echo, t.file.path = os.Stdout, ""
 	}
@@ -80,10 +83,16 @@ func (t *Trail) Add(l *Line) {
 	t.queued = l.appendTo(t.queued)
 }
 
-// Commit returns once a line is on disk. If it fails, the line is not tried again.
+// Commit returns once a line is in the shared store, if there is one, and on disk. If it fails, the line is not tried again.
 func (t *Trail) Commit(l *Line) error {
 	l.Time = time.Now()
-	return t.flush(l.appendTo(nil))
+	text := l.appendTo(nil)
+	if t.shared != nil {
+		if err := t.shared.Push(decisionsLog, []string{string(text)}, keptDecisions); err != nil {
+			return err
+		}
+	}
+	return t.flush(text)
 }
 
 // flush writes what is queued, and then syncs with last if there is one.
@@ -112,6 +121,7 @@ func (t *Trail) flush(last []byte) error {
 		_, unechoed := t.echo.Write(lines[:n])
 		err = errors.Join(err, unechoed)
 	}
+	t.share(lines[:min(n, queued)])
 	if n < queued {
 		t.mu.Lock()
 		t.queued, t.spare = append(lines[n:queued], t.queued...), nil
@@ -129,6 +139,9 @@ func (t *Trail) flush(last []byte) error {
 // Find returns the newest lines that a query picks, the newest first.
 func (t *Trail) Find(q Query) (found []Line, err error) {
 	_ = t.flush(nil) // what is on disk can be read all the same
+	if t.shared != nil {
+		return t.findShared(q)
+	}
 	t.writing.Lock()
 	files := t.file.openAll()
 	t.writing.Unlock()

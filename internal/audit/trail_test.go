@@ -15,7 +15,7 @@ import (
 
 func open(t *testing.T, dir string, maxSize config.Size) *Trail {
 	t.Helper()
-	trail, err := Open(config.Audit{MaxSize: maxSize, Keep: 2}, dir, slog.New(slog.DiscardHandler))
+	trail, err := Open(config.Audit{MaxSize: maxSize, Keep: 2}, dir, nil, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -67,6 +67,8 @@ type Request struct {
 	// BeforeSend, if set, has the last word, once nothing else stands between the request and its session.
 	// Its error is returned as it is.
 	BeforeSend func() error
+	// Header, which may be nil, is added over Streamable HTTP.
+	Header http.Header
 	// HeaderParams are the arguments that a new upstream wants as headers too.
 	HeaderParams []mcp.ParamHeaderBinding
 	// LogLevel is the least severe level that the client asked for, if it did.

@@ -23,10 +23,13 @@ const (
 //
 // Format 1: the bucket "meta" holds "format". In every other bucket a value is
 // its expiry (8 bytes, big-endian Unix milliseconds) followed by the caller's bytes.
-type Bolt struct{ db *bolt.DB }
+type Bolt struct {
+	db      *bolt.DB
+	observe Observer
+}
 
 // OpenBolt opens or creates the store in dir.
-func OpenBolt(dir string) (*Bolt, error) {
+func OpenBolt(dir string, observe Observer) (*Bolt, error) {
 	path := filepath.Join(dir, fileName)
 	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait})
 	if errors.Is(err, bolterrors.ErrTimeout) {
@@ -40,7 +43,7 @@ func OpenBolt(dir string) (*Bolt, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening %s: %w", path, err)
 	}
-	return &Bolt{db}, nil
+	return &Bolt{db, observe}, nil
 }
 
 func checkFormat(tx *bolt.Tx) error {
@@ -49,13 +52,24 @@ func checkFormat(tx *bolt.Tx) error {
 		return err
 	}
 	if found := meta.Get([]byte("format")); found != nil && string(found) != format {
-		return fmt.Errorf("it has format %s and this gateway reads format %s; run the release that wrote it, or a later one", found, format)
+		return laterFormat(string(found))
 	}
 	return meta.Put([]byte("format"), []byte(format))
 }
 
 // Close releases the file.
 func (s *Bolt) Close() error { return s.db.Close() }
+
+func (s *Bolt) do(operation string, in func(func(*bolt.Tx) error) error, work func(*bolt.Tx) error) error {
+	started := time.Now()
+	err := in(work)
+	if errors.Is(err, errChanged) {
+		s.observe(operation, time.Since(started), nil)
+	} else {
+		s.observe(operation, time.Since(started), err)
+	}
+	return err
+}
 
 func get(tx *bolt.Tx, bucket Bucket, key string) []byte {
 	if b := tx.Bucket([]byte(bucket)); b != nil {
@@ -79,7 +93,7 @@ func put(tx *bolt.Tx, bucket Bucket, key string, value []byte, expiry time.Time)
 
 // Get implements Store.
 func (s *Bolt) Get(bucket Bucket, key string) (value []byte, err error) {
-	err = s.db.View(func(tx *bolt.Tx) error {
+	err = s.do("get", s.db.View, func(tx *bolt.Tx) error {
 		value = bytes.Clone(get(tx, bucket, key))
 		return nil
 	})
@@ -88,14 +102,14 @@ func (s *Bolt) Get(bucket Bucket, key string) (value []byte, err error) {
 
 // Put implements Store.
 func (s *Bolt) Put(bucket Bucket, key string, value []byte, expiry time.Time) error {
-	return s.db.Batch(func(tx *bolt.Tx) error { return put(tx, bucket, key, value, expiry) })
+	return s.do("put", s.db.Batch, func(tx *bolt.Tx) error { return put(tx, bucket, key, value, expiry) })
 }
 
 var errChanged = errors.New("the value has changed")
 
 // Swap implements Store.
 func (s *Bolt) Swap(bucket Bucket, key string, old, value []byte, expiry time.Time) (bool, error) {
-	err := s.db.Update(func(tx *bolt.Tx) error {
+	err := s.do("swap", s.db.Update, func(tx *bolt.Tx) error {
 		if !bytes.Equal(get(tx, bucket, key), old) {
 			return errChanged // which spares the disk a commit
 		}
@@ -109,7 +123,7 @@ func (s *Bolt) Swap(bucket Bucket, key string, old, value []byte, expiry time.Ti
 
 // List implements Store.
 func (s *Bolt) List(bucket Bucket, prefix string) (entries []Entry, err error) {
-	err = s.db.View(func(tx *bolt.Tx) error {
+	err = s.do("list", s.db.View, func(tx *bolt.Tx) error {
 		b := tx.Bucket([]byte(bucket))
 		if b == nil {
 			return nil
@@ -127,7 +141,7 @@ func (s *Bolt) List(bucket Bucket, prefix string) (entries []Entry, err error) {
 
 // Sweep implements Store.
 func (s *Bolt) Sweep() error {
-	return s.db.Update(func(tx *bolt.Tx) error {
+	return s.do("sweep", s.db.Update, func(tx *bolt.Tx) error {
 		return tx.ForEach(func(name []byte, b *bolt.Bucket) error {
 			if string(name) == metaBucket {
 				return nil

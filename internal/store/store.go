@@ -2,7 +2,10 @@
 // not know what the values mean.
 package store
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Bucket is a kind of value.
 type Bucket string
@@ -17,6 +20,9 @@ const (
 	ApprovalDetails Bucket = "approval_details"
 	Nonces          Bucket = "nonces"
 	Console         Bucket = "console"
+	Locks           Bucket = "locks"
+	Replicas        Bucket = "replicas"
+	Leases          Bucket = "leases"
 )
 
 // format is the version of the layout around the values.
@@ -43,4 +49,11 @@ type Store interface {
 	// Sweep frees the room of what has expired.
 	Sweep() error
 	Close() error
+}
+
+// Observer hears of each operation.
+type Observer func(operation string, took time.Duration, err error)
+
+func laterFormat(found string) error {
+	return fmt.Errorf("it has format %s and this gateway reads format %s; run the release that wrote it, or a later one", found, format)
 }

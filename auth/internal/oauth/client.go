@@ -28,7 +28,9 @@ type Client struct {
 	http           *http.Client
 
 	// heard is the upstream's last challenge.
-	heard       atomic.Pointer[challenge]
+	heard atomic.Pointer[challenge]
+	// boundTo is the issuer that the configured client was last found to belong to.
+	boundTo     atomic.Pointer[string]
 	registering sync.Mutex
 	accounts    sync.Map // by user, to spare each request a hash
 }
@@ -69,11 +71,12 @@ func (c *Client) load(a *account) (*grant, error) {
 			return nil, err
 		}
 	}
-	if g := a.grant.Load(); g != nil {
+	// Another replica may have renewed or ended it.
+	if g := a.grant.Load(); g != nil && (!c.vault.shared || !c.Interactive()) {
 		return g, nil
 	}
 	g := new(grant)
-	if err := c.vault.get(a.key, g); err != nil {
+	if err := c.vault.get(a.key, g); err != nil && c.Interactive() {
 		return nil, fmt.Errorf("reading the stored tokens: %w", err)
 	}
 	a.grant.Store(g)
@@ -115,27 +118,58 @@ func (c *Client) token(ctx context.Context, caller *identity.Caller, rejected st
 		return g.Access, nil
 	}
 	defer a.busy.Unlock()
-	g, err := c.load(a)
-	if err != nil {
-		return "", c.explain(err)
-	}
-	if g.good(g.RenewAt) && g.Access != rejected {
-		return g.Access, nil
-	}
-	if err = a.failure; err == nil || time.Since(a.failedAt) > failurePause {
-		var renewed *grant
-		if renewed, err = c.renew(ctx, a, *g, caller); err == nil {
-			err = c.save(a, renewed)
+	err := a.failure
+	if err == nil || errors.Is(err, errNoLogin) || time.Since(a.failedAt) > failurePause {
+		if err = c.freshen(ctx, a, caller, rejected); err != nil {
+			a.failure, a.failedAt = err, time.Now()
 		}
-		if err == nil {
-			return renewed.Access, nil
-		}
-		a.failure, a.failedAt = err, time.Now()
 	}
-	if g = a.grant.Load(); g.good(g.Expiry) && g.Access != rejected {
+	if g = a.grant.Load(); g != nil && g.Access != "" && (err == nil || (g.good(g.Expiry) && g.Access != rejected)) {
+		a.failure = err
 		return g.Access, nil
 	}
 	return "", c.explain(err)
+}
+
+// freshen renews an account's token, unless another caller or replica just has. Call it with busy held.
+func (c *Client) freshen(ctx context.Context, a *account, caller *identity.Caller, rejected string) error {
+	settled := func(g *grant, err error) bool { return err != nil || (g.good(g.RenewAt) && g.Access != rejected) }
+	g, err := c.load(a)
+	if !settled(g, err) && g.Refresh != "" && c.Interactive() {
+		var unlock func()
+		if unlock, err = c.vault.lock(a); err == nil {
+			defer unlock()
+			g, err = c.load(a)
+		}
+	}
+	if settled(g, err) {
+		return err
+	}
+	if g, err = c.renew(ctx, a, *g, caller); err != nil {
+		return err
+	}
+	return c.save(a, g)
+}
+
+// hold locks an account against this process and the other replicas.
+func (c *Client) hold(a *account) (release func(), _ error) {
+	a.busy.Lock()
+	unlock, err := c.vault.lock(a)
+	if err != nil {
+		a.busy.Unlock()
+		return nil, err
+	}
+	return func() { unlock(); a.busy.Unlock() }, nil
+}
+
+// Reread makes the next request read an account from the store, where another replica has changed it.
+func (c *Client) Reread(user string) {
+	a := c.account(user)
+	a.busy.Lock()
+	defer a.busy.Unlock()
+	a.grant.Store(nil)
+	a.failure, a.unsaved = nil, nil
+	c.boundTo.Store(nil)
 }
 
 var errNoLogin = errors.New("there is no login")
@@ -245,8 +279,11 @@ func (c *Client) Refused(ctx context.Context, caller *identity.Caller, response 
 func (c *Client) want(caller *identity.Caller, scopes []string) bool {
 	const maxScopes = 100
 	a := c.account(c.userOf(caller))
-	a.busy.Lock()
-	defer a.busy.Unlock()
+	release, err := c.hold(a)
+	if err != nil {
+		return false
+	}
+	defer release()
 	g, err := c.load(a)
 	if err != nil || len(union(g.Scopes, scopes)) == len(g.Scopes) || len(g.Scopes)+len(g.Wanted)+len(scopes) > maxScopes {
 		return false

@@ -98,8 +98,11 @@ var ErrNotPending = errors.New("this login has expired, was already finished, or
 // Finish takes the query that the browser came back with. It works once.
 func (c *Client) Finish(ctx context.Context, user, browser string, query url.Values) error {
 	a := c.account(user)
-	a.busy.Lock()
-	defer a.busy.Unlock()
+	release, err := c.hold(a)
+	if err != nil {
+		return err
+	}
+	defer release()
 	var waiting pending
 	if err := c.vault.get(pendingKey(a), &waiting); err != nil {
 		return err
@@ -136,7 +139,7 @@ func (c *Client) Finish(ctx context.Context, user, browser string, query url.Val
 func (c *Client) LoggedInAt(user string) time.Time {
 	a := c.account(user)
 	g := a.grant.Load()
-	if g == nil {
+	if g == nil || c.vault.shared {
 		a.busy.Lock()
 		defer a.busy.Unlock()
 		g, _ = c.load(a)
@@ -151,8 +154,11 @@ func (c *Client) LoggedInAt(user string) time.Time {
 // registration along, and frees the configured client from its issuer.
 func (c *Client) Logout(user string) error {
 	a := c.account(user)
-	a.busy.Lock()
-	defer a.busy.Unlock()
+	release, err := c.hold(a)
+	if err != nil {
+		return err
+	}
+	defer release()
 	g, err := c.load(a)
 	if err = errors.Join(err, c.vault.delete(a.key), c.vault.delete(pendingKey(a))); err != nil {
 		return err

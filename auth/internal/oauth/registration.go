@@ -72,6 +72,9 @@ func (c *Client) issuerKey() string { return keyOf("issuer", c.name, c.resource,
 func (c *Client) preRegistered(p *provider) (registration, error) {
 	var bound string
 	err := c.vault.get(c.issuerKey(), &bound)
+	if known := c.boundTo.Load(); err != nil && (known != nil || p.configured) {
+		bound, err = *cmp.Or(known, &bound), nil // tokens are still renewed while the store is down
+	}
 	switch {
 	case err != nil || p.configured:
 	case bound == "":
@@ -79,6 +82,9 @@ func (c *Client) preRegistered(p *provider) (registration, error) {
 	case bound != p.Issuer:
 		err = fmt.Errorf("its authorization server changed from %s to %.200s, and oauth.client_id belongs to the first; "+
 			"configure a client of the new one, or run 'gateway logout %s' to use this one there", bound, p.Issuer, c.name)
+	}
+	if err == nil {
+		c.boundTo.Store(&p.Issuer)
 	}
 	r := registration{ID: c.settings.ClientID, Method: c.method(p, "none")}
 	if c.settings.PrivateKey != "" {

@@ -6,9 +6,12 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"crypto/rand"
 
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/store"
@@ -24,6 +27,8 @@ const (
 // Vault keeps tokens, registrations and pending logins, encrypted in the store.
 type Vault struct {
 	db store.Store
+	// shared is set if other processes change the store too.
+	shared bool
 	// rekeying keeps a write from using a key that is being replaced.
 	rekeying sync.RWMutex
 	sealer   *seal.Sealer
@@ -46,23 +51,42 @@ type account struct {
 	failedAt time.Time
 }
 
-// NewVault returns a Vault that cannot be used until Rekey.
-func NewVault(db store.Store) *Vault { return &Vault{db: db} }
+// NewVault returns a Vault that cannot be used until Use.
+func NewVault(db store.Store, shared bool) *Vault { return &Vault{db: db, shared: shared} }
 
-// Rekey seals all that is stored with the sealer's first key, so that the others can be dropped later.
-func (v *Vault) Rekey(sealer *seal.Sealer) error {
+// Use sets the keys.
+func (v *Vault) Use(sealer *seal.Sealer) {
 	v.rekeying.Lock()
 	defer v.rekeying.Unlock()
+	v.sealer = sealer
+}
+
+// Reseal seals all that is stored with the first key, so that the others can be dropped later.
+func (v *Vault) Reseal() error {
+	v.rekeying.RLock()
+	defer v.rekeying.RUnlock()
 	entries, err := v.db.List(store.OAuth, "")
 	for _, e := range entries {
-		if token, expiry, changed := sealer.Reseal(string(e.Value), purpose, e.Key); changed && err == nil {
+		if token, expiry, changed := v.sealer.Reseal(string(e.Value), purpose, e.Key); changed && err == nil {
 			_, err = v.db.Swap(store.OAuth, e.Key, e.Value, []byte(token), expiry)
 		}
 	}
-	if err == nil {
-		v.sealer = sealer
-	}
 	return err
+}
+
+// lock keeps other replicas from changing an account. It lapses if this one dies.
+func (v *Vault) lock(a *account) (unlock func(), _ error) {
+	const lease, pause = requestTimeout + 10*time.Second, 25 * time.Millisecond
+	if !v.shared {
+		return func() {}, nil
+	}
+	mine := []byte(rand.Text())
+	for deadline := time.Now().Add(lease + time.Second); time.Now().Before(deadline); time.Sleep(pause) {
+		if taken, err := v.db.Swap(store.Locks, a.key, nil, mine, time.Now().Add(lease)); taken || err != nil {
+			return func() { _, _ = v.db.Swap(store.Locks, a.key, mine, nil, time.Time{}) }, err
+		}
+	}
+	return nil, errors.New("other replicas keep the login locked")
 }
 
 func keyOf(parts ...string) string {

@@ -9,9 +9,11 @@ package sessions
 import (
 	"crypto/rand"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
-	"fmt"
 	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
@@ -37,7 +39,8 @@ type Session struct {
 	ID           string
 	Version      string
 	Capabilities relay.Capabilities
-	expiry       time.Time
+	Wishes
+	expiry time.Time
 }
 
 // Start returns the token of a new session.
@@ -63,7 +66,14 @@ func other(capabilities wire.Value) []byte {
 	return rest.Raw()
 }
 
-// Open returns the caller's session.
+// Wishes is what a session has asked for since, as the store holds it. That is JSON, and part of format 1.
+type Wishes struct {
+	Ended         bool             `json:"ended,omitempty"`
+	Level         mcp.LoggingLevel `json:"level,omitempty"`
+	Subscriptions []string         `json:"subscriptions,omitempty"`
+}
+
+// Open returns the caller's session. While the store is down, one that was ended opens again, for its own caller.
 func Open(sealer *seal.Sealer, db store.Store, caller, token string) (*Session, error) {
 	payload, expiry, err := sealer.Open(token, purpose, caller)
 	if err != nil || len(payload) <= idSize+versionSize {
@@ -74,17 +84,28 @@ func Open(sealer *seal.Sealer, db store.Store, caller, token string) (*Session, 
 	if s.Capabilities.Abilities = relay.Abilities(rest[0]); len(rest) > 1 {
 		s.Capabilities.Other = rest[1:]
 	}
-	ended, err := db.Get(store.Sessions, s.ID)
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("looking up the session: %w", err)
-	case ended != nil:
+	if stored, _ := db.Get(store.Sessions, s.ID); stored != nil && (json.Unmarshal(stored, &s.Wishes) != nil || s.Ended) {
 		return nil, ErrUnknown
 	}
 	return s, nil
 }
 
+// Change edits the stored wishes.
+func (s *Session) Change(db store.Store, edit func(*Wishes)) error {
+	for {
+		var w Wishes
+		stored, err := db.Get(store.Sessions, s.ID)
+		if _ = json.Unmarshal(stored, &w); err != nil || w.Ended {
+			return err
+		}
+		edit(&w)
+		if done, err := db.Swap(store.Sessions, s.ID, stored, wire.Encode(w), s.expiry); done || err != nil {
+			return err
+		}
+	}
+}
+
 // End makes the session unknown for as long as its token would have opened.
 func (s *Session) End(db store.Store) error {
-	return db.Put(store.Sessions, s.ID, []byte("ended"), s.expiry.Add(time.Second))
+	return db.Put(store.Sessions, s.ID, wire.Encode(Wishes{Ended: true}), s.expiry.Add(time.Second))
 }

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/task"
+)
+
+// listener is one address that is being served.
+type listener struct {
+	*http.Server
+	socket net.Listener
+	// leaving ends each connection after its next response. Closing an idle one could cut off a request that is on its way.
+	leaving atomic.Bool
+}
+
+// stopAccepting closes the socket so that a load balancer which still sends here loses no
+// request: each of its connections is either served or refused, and never reset.
+func (l *listener) stopAccepting(ctx context.Context) {
+	const backlogWait, requestWait = 200 * time.Millisecond, 500 * time.Millisecond
+	ignoreNewConnections(l.socket)
+	task.Sleep(ctx, backlogWait)
+	_ = l.socket.Close()
+	task.Sleep(ctx, requestWait)
+}
+
+// listen serves in the background, and returns the URL by which this machine reaches the listener.
+func (p *process) listen(key, address string, handler http.Handler, secure bool, failed chan<- error) (*listener, string, error) {
+	socket, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
+	if err != nil {
+		return nil, "", fmt.Errorf("%w; stop what is using that address, or set %s to another", err, key)
+	}
+	l := &listener{socket: socket}
+	serve := func(w http.ResponseWriter, r *http.Request) {
+		if l.leaving.Load() {
+			w.Header().Set("Connection", "close")
+		}
+		handler.ServeHTTP(w, r)
+	}
+	l.Server = &http.Server{
+		Handler: http.HandlerFunc(serve), ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+		ErrorLog: slog.NewLogLogger(p.log.Handler(), slog.LevelWarn),
+	}
+	run := func() error { return l.Serve(socket) }
+	if secure {
+		l.TLSConfig = &tls.Config{
+			MinVersion:     tls.VersionTLS12,
+			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return p.certificate.Load(), nil },
+		}
+		run = func() error { return l.ServeTLS(socket, "", "") }
+	}
+	go func() { failed <- run() }()
+	return l, localURL(socket.Addr().String(), secure), nil
+}
+
+func localURL(address string, secure bool) string {
+	host, port, _ := net.SplitHostPort(address)
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	if secure {
+		return "https://" + net.JoinHostPort(host, port)
+	}
+	return "http://" + net.JoinHostPort(host, port)
+}

@@ -1,0 +1,77 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// This file is what only replicas need a store for. One process keeps its quotas in memory, and its log in a file.
+
+// Quota is a token bucket.
+type Quota struct {
+	Key       string
+	PerSecond float64
+	Burst     int
+}
+
+// Each key holds the time, in microseconds on the store's own clock, at which its bucket is full again.
+// ARGV: for each, the microseconds that a token takes, and the burst.
+var takeScript = redis.NewScript(`
+local clock = redis.call('TIME')
+local now, wait, full = clock[1] * 1e6 + clock[2], 0, {}
+for i, key in ipairs(KEYS) do
+  local step = tonumber(ARGV[2 * i - 1])
+  full[i] = math.max(tonumber(redis.call('GET', key) or 0), now) + step
+  wait = math.max(wait, full[i] - now - step * ARGV[2 * i])
+end
+if wait > 0 then return math.ceil(wait) end
+for i, key in ipairs(KEYS) do
+  redis.call('SET', key, string.format('%.0f', full[i]), 'PX', string.format('%.0f', (full[i] - now) / 1000 + 1))
+end
+return 0`)
+
+// Take takes a token from every quota, or from none, and then says how long to wait.
+func (s *Redis) Take(quotas []Quota) (wait time.Duration, _ error) {
+	var keys []string
+	var args []any
+	for _, q := range quotas {
+		keys, args = append(keys, s.key("quota:"+q.Key)), append(args, int64(max(1, min(1e6/q.PerSecond, 1e14))), q.Burst)
+	}
+	err := s.do("take", func(ctx context.Context, c *redis.Client) error {
+		micros, err := takeScript.Run(ctx, c, keys, args...).Int64()
+		wait = time.Duration(micros) * time.Microsecond
+		return err
+	})
+	return wait, err
+}
+
+// Push adds lines to a log, which keeps only so many.
+func (s *Redis) Push(log string, lines []string, keep int) error {
+	return s.do("push", func(ctx context.Context, c *redis.Client) error {
+		_, err := c.Pipelined(ctx, func(p redis.Pipeliner) error {
+			p.LPush(ctx, s.key("log:"+log), lines)
+			p.LTrim(ctx, s.key("log:"+log), 0, int64(keep-1))
+			return nil
+		})
+		return err
+	})
+}
+
+// Recent yields a log's lines, the newest first. One may come twice, if lines are pushed meanwhile.
+func (s *Redis) Recent(log string, yield func(string) bool) error {
+	return s.do("recent", func(ctx context.Context, c *redis.Client) error {
+		for from := int64(0); ; from += pageSize {
+			lines, err := c.LRange(ctx, s.key("log:"+log), from, from+pageSize-1).Result()
+			for _, line := range lines {
+				if !yield(line) {
+					return nil
+				}
+			}
+			if len(lines) < pageSize {
+				return err
+			}
+		}
+	})
+}
