@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/approvals"
@@ -21,8 +22,7 @@ const decisionPoll = 250 * time.Millisecond
 
 // callOnceApproved asks for approval, or joins the request that the same call has made, and acts on what comes of it.
 func (x *exchange) callOnceApproved() answer {
-	// Nobody is shown these, so they cannot be part of what is approved.
-	x.message.Params.Delete("inputResponses", "requestState")
+	x.dropUnseen()
 	r, err := x.requestApproval()
 	if err != nil {
 		return x.fail(err)
@@ -75,6 +75,13 @@ func (x *exchange) callOnceApproved() answer {
 	}
 }
 
+// dropUnseen removes the params that no person is shown, but for _meta and those named.
+func (x *exchange) dropUnseen(kept ...string) {
+	named, _ := subject(x.message)
+	kept = append(kept, named.Key(), "arguments", "_meta")
+	x.message.Params.DeleteFunc(func(member wire.Value) bool { return !slices.Contains(kept, member.Key()) })
+}
+
 // hasLeft reports whether nobody is there for the result. An old client's disconnect
 // cancels no call that was sent, but it must not spend an approval.
 func (x *exchange) hasLeft() bool { return x.ctx.Err() != nil || x.r.Context().Err() != nil }
@@ -106,8 +113,10 @@ func (x *exchange) requestApproval() (*approvals.Request, error) {
 	r, made, err := x.g.approvals.Join(approvals.Request{Caller: x.caller.ID(), Binding: x.binding(t), Approval: api.Approval{
 		Subject: x.caller.Name, Source: x.caller.Source, Method: x.message.Method, Server: t.server.name, Tool: t.own, Reason: x.gate,
 		Arguments: arguments, Size: len(arguments), Digest: digestOf(x.message.Params.Get("arguments")), CreatedAt: now, ExpiresAt: now.Add(t.server.cfg.Approval.TTL),
-	}}, limits.PendingApprovals, func(id string) string { return baseURL(x.cfg, x.r.Host) + "/console/approvals/" + id })
-	switch {
+	}}, limits.PendingApprovals, x.charge, func(id string) string { return baseURL(x.cfg, x.r.Host) + "/console/approvals/" + id })
+	switch _, limited := errors.AsType[*fault.Error](err); {
+	case limited:
+		return nil, err
 	case errors.Is(err, approvals.ErrFull):
 		return nil, fault.New(fault.Overloaded, "This call needs approval, and the user already has %d calls waiting for that. Nothing was sent. Retry once some are decided.", limits.PendingApprovals).
 			After(time.Minute).Because("limits.pending_approvals")
@@ -147,11 +156,11 @@ func ranElsewhere() *fault.Error {
 // shareEnding answers for a request that is gone: another caller has spent it, or it has expired.
 func (x *exchange) shareEnding(r *approvals.Request) answer {
 	ending, err := x.g.approvals.Ending(r.ID)
-	switch {
+	switch x.sharedApprover = ending.Approver; {
 	case ending.Reply != nil:
 		return x.deliver(relay.Reply{Message: wire.NewMessage(ending.Reply), Modern: ending.Modern})
-	case errors.Is(err, approvals.ErrGone) && r.State == api.Pending && time.Until(r.ExpiresAt) < time.Second:
-		failure := fault.New(fault.ApprovalDenied, "Nobody approved this call before its request expired. Nothing was sent. Calling it again makes a new request.")
+	case errors.Is(err, approvals.ErrGone) && r.State != api.Running && time.Until(r.ExpiresAt) < time.Second:
+		failure := fault.New(fault.ApprovalDenied, "The request for approval expired before this call could run. Nothing was sent. Calling it again makes a new request.")
 		failure.ApprovalID = r.ID
 		return x.fail(failure)
 	}

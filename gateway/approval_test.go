@@ -200,7 +200,7 @@ func TestRacingRetriesRunOnce(t *testing.T) {
 func TestAllWhoWaitGetTheOneRunsResultAndOneWhoLeftSpendsNothing(t *testing.T) {
 	t.Parallel()
 	up := mcptest.Start(t, "http", options{})
-	r := front(t, up, longWait)
+	r := front(t, up, longWait, "pool: {max_in_flight: 1, max_queued: 20}")
 	old, modern := r.connect(client{}), r.connect(client{Modern: true})
 	ctx, leave := context.WithCancel(t.Context())
 	left := background(func() response {
@@ -429,4 +429,28 @@ func TestASuspiciousDescriptionIsReportedAndUnlessTrustedQuarantined(t *testing.
 	contains(t, "the status", fmt.Sprint(r.server("trusted").Reports), "prompt injection")
 	r.api(http.MethodPost, "pins/up/accept", adminToken)
 	equal(t, "the list after", c.Names(), []string{"trusted__a", "up__a"})
+}
+
+func TestANoInTheFormHoldsWhateverHappenedMeanwhile(t *testing.T) {
+	t.Parallel()
+	up := mcptest.Start(t, "http", options{})
+	r := front(t, up, longWait)
+	for _, meanwhile := range []func(){
+		func() { r.decide(r.awaitPending(), "approve", adminToken) },
+		func() { equal(t, "reload", r.reload("mcp_servers: {up: {%s}}", up.Config), nil) },
+	} {
+		c := r.connect(client{Modern: true, Capabilities: elicits, Answer: func(_, _ string) string { meanwhile(); return `{"action":"decline"}` }})
+		equal(t, "the call", c.Call("up__write", aWrite).Reason(), "approval_denied")
+	}
+	equal(t, "calls upstream", calls(up), 0)
+}
+
+func TestAnApprovedCallCountsOnceAndCarriesNothingUnseen(t *testing.T) {
+	t.Parallel()
+	r := start(t, "rate_limits: [{rate: 1/d}]\nmcp_servers: {up: {%s, trust: restricted, approval: {wait: 0}}}", mcptest.Start(t, "http", options{}).Config)
+	c := r.connect(client{})
+	r.approved(c, "up__echo", `{"a":1}`)
+	echoed := c.Request("tools/call", `{"name":"up__echo","arguments":{"a":1},"extra":2}`).Text()
+	equal(t, "the params", at(echoed, "params"), `{"name":"echo","arguments":{"a":1}}`)
+	equal(t, "the next request", c.Call("up__echo", `{"a":1}`).Reason(), "rate_limited")
 }

@@ -65,16 +65,21 @@ func (x *exchange) call() answer {
 	params.Delete("task") // the experimental tasks are not declared, so the call runs as a plain one
 
 	held, err := x.resume()
-	if err == nil && held == nil {
-		err = x.charge()
-	}
 	switch {
 	case err != nil:
-		return x.fail(err)
-	case held == nil && x.gate != "" && x.pass == nil:
+	case held != nil:
+		return x.converse(held)
+	case x.pass != nil:
+		return x.continueApproved()
+	case x.gate != "" || (x.resumed != nil && x.resumed.Form != ""):
 		return x.callOnceApproved()
+	default:
+		err = x.charge()
 	}
-	return x.converse(held)
+	if err != nil {
+		return x.fail(err)
+	}
+	return x.converse(nil)
 }
 
 // converse sends the request, and again with the answers for as long as the upstream asks for input.
@@ -107,7 +112,7 @@ func (x *exchange) converse(held *heldCall) answer {
 // charge counts a call against the rate limits. A later round is free, unless it is a replay.
 func (x *exchange) charge() error {
 	t := x.target
-	if !x.runsSomething() || x.pass != nil {
+	if !x.runsSomething() {
 		return nil
 	}
 	return x.g.limiter.Take(x.caller, t.server.name, t.kind, t.own, func() bool { return x.resumed != nil && x.g.isFirstUse(x.resumed) })

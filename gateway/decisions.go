@@ -37,10 +37,10 @@ func (s *snapshot) standingOf(p person, r *approvals.Request) standing {
 	return standing{approver, approver}
 }
 
-var errOwnCall = errors.New("the credential that made a call cannot approve it; that takes another admin or approver, or the caller signed in through auth.console_login")
+var errOwnCall = errors.New("the credential that made a call cannot approve it; that takes another admin or approver, or the caller signed in through auth.console_login; gateway call makes its calls with the admin token unless it is given --token")
 
 // decide records a decision by someone who may make it.
-func (g *Gateway) decide(id string, approve bool, approver, via string) (*approvals.Request, error) {
+func (g *Gateway) decide(id string, approve bool, approverID, approver, via string) (*approvals.Request, error) {
 	change := g.approvals.Deny
 	if approve {
 		change = g.approvals.Approve
@@ -53,8 +53,11 @@ func (g *Gateway) decide(id string, approve bool, approver, via string) (*approv
 	if line.Outcome, line.Detail = r.State, "by "+via; g.trail.Commit(line) != nil {
 		g.trail.Add(line) // no call is sent until the trail works again
 	}
-	g.metrics.Approval(r.Server, r.State)
-	return r, nil
+	if g.metrics.Approval(r.Server, r.State); !approve && approverID == r.Caller {
+		// Their own no does not bind callers: they may ask again at once.
+		err = g.approvals.Finish(r.ID, approvals.Ending{Failure: refusedApproval(r)})
+	}
+	return r, err
 }
 
 // approvalFor returns a request if the person may see it. To others it does not exist.
@@ -81,7 +84,7 @@ func (g *Gateway) decideAs(p person, id string, approve bool) (*approvals.Reques
 		g.trail.Add(line)
 		return nil, errOwnCall
 	}
-	return g.decide(id, approve, p.Name, p.via)
+	return g.decide(id, approve, p.ID(), p.Name, p.via)
 }
 
 func (g *Gateway) approvalsFor(p person) ([]*approvals.Request, error) {

@@ -53,6 +53,8 @@ type exchange struct {
 	pass *pass
 	// approvalID names the request for approval that the call has made or joined.
 	approvalID string
+	// sharedApprover is set if the result is that of an identical request, which this person approved.
+	sharedApprover string
 	// resumed is the state that a later round came with.
 	resumed *requestState
 	// formAnswer is what that round says to the gateway's own form.

@@ -10,7 +10,6 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/approvals"
-	"github.com/mcpgateway/mcp-gateway/internal/api"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/visible"
@@ -111,18 +110,12 @@ func (g *Gateway) decideByForm(r *approvals.Request, response []byte) error {
 	v := wire.Trusted(response)
 	action, approve := v.Get("action"), v.Get("content").Get("approve")
 	_, clashes := v.Clash(nil)
-	if r.State != api.Pending {
-		return nil
-	}
 	if clashes || (!action.Is("decline") && !action.Is("cancel") && (!action.Is("accept") || !approve.IsBool())) {
 		return errUndecided
 	}
+	// A no also takes back what someone else has approved meanwhile.
 	yes := action.Is("accept") && approve.IsTrue()
-	_, err := g.decide(r.ID, yes, r.Subject, "form")
-	if err == nil && !yes {
-		// Their own no does not bind callers: they may ask again at once.
-		err = g.approvals.Finish(r.ID, approvals.Ending{Failure: refusedApproval(r)})
-	}
+	_, err := g.decide(r.ID, yes, r.Caller, r.Subject, "form")
 	if errors.Is(err, approvals.ErrSettled) || errors.Is(err, approvals.ErrGone) {
 		return nil
 	}

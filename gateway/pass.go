@@ -3,11 +3,14 @@ package gateway
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/approvals"
+	"github.com/mcpgateway/mcp-gateway/internal/api"
 	"github.com/mcpgateway/mcp-gateway/internal/audit"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/store"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 )
 
@@ -101,18 +104,54 @@ func (x *exchange) runApproved(r *approvals.Request) (_ answer, ran bool) {
 	a := x.converse(nil)
 	if !p.spent {
 		x.pass = nil
-		return a, !errors.Is(p.err, errSpent)
+		// It may have been turned away from a queue that the winner was in.
+		now, err := x.g.approvals.Get(r.ID)
+		return a, !errors.Is(p.err, errSpent) && !errors.Is(err, approvals.ErrGone) && (err != nil || now.State != api.Running)
 	}
 	p.stopBeating()
 	var err error
-	if failure, _ := errors.AsType[*fault.Error](p.err); failure != nil && failure.NotSent && p.rounds == 1 {
+	if p.unsent() {
 		err = x.g.approvals.Refund(r.ID)
 	} else {
-		p.ending.Failure = failure
+		p.ending.Approver = r.Approver
+		p.ending.Failure, _ = errors.AsType[*fault.Error](p.err)
 		err = x.g.approvals.Finish(r.ID, p.ending)
 	}
 	if err != nil {
 		x.g.log.Warn("cannot record the end of an approved call; it stays spent", "id", r.ID, "cause", err)
 	}
 	return a, true
+}
+
+// unsent reports whether the pass was spent on a request that the upstream never had.
+func (p *pass) unsent() bool {
+	failure, _ := errors.AsType[*fault.Error](p.err)
+	return p.spent && p.rounds == 1 && failure != nil && failure.NotSent
+}
+
+// continueApproved runs a later round of an approved call.
+func (x *exchange) continueApproved() answer {
+	x.dropUnseen("inputResponses", "requestState")
+	a := x.converse(nil)
+	if x.pass.unsent() {
+		x.g.allowRound(x.resumed)
+	}
+	return a
+}
+
+// allowRound stores a round's nonce. If that fails, the round is refused.
+func (g *Gateway) allowRound(state *requestState) {
+	_ = g.store.Put(store.Nonces, "round/"+state.Nonce, []byte{1}, state.expiry)
+}
+
+// spendRound succeeds once for each later round of an approved call. Its nonce is
+// stored until it is spent, and not after, so a store that loses data revives none.
+func (g *Gateway) spendRound(state *requestState) error {
+	switch first, err := g.store.Swap(store.Nonces, "round/"+state.Nonce, []byte{1}, nil, time.Time{}); {
+	case err != nil:
+		return storeDown(err)
+	case !first:
+		return badState(errors.New("it was already used"))
+	}
+	return nil
 }

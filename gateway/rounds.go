@@ -67,18 +67,6 @@ func digestOf(arguments wire.Value) string {
 	return hex.EncodeToString(digest[:])
 }
 
-// spendRound succeeds once for each later round of an approved call. Its nonce is
-// stored until it is spent, and not after, so a store that loses data revives none.
-func (g *Gateway) spendRound(state *requestState) error {
-	switch first, err := g.store.Swap(store.Nonces, "round/"+state.Nonce, []byte{1}, nil, time.Time{}); {
-	case err != nil:
-		return storeDown(err)
-	case !first:
-		return badState(errors.New("it was already used"))
-	}
-	return nil
-}
-
 // isFirstUse is true once for each later round.
 func (g *Gateway) isFirstUse(state *requestState) bool {
 	first, _ := g.store.Swap(store.Nonces, "used/"+state.Nonce, nil, []byte{1}, state.expiry.Add(time.Minute))
@@ -93,7 +81,8 @@ func badState(err error) error {
 func (x *exchange) inputRequired(body wire.Value, state requestState, patience time.Duration) *answer {
 	if state.Nonce = rand.Text(); x.pass != nil && state.Connect.IsZero() {
 		if state.Grant = &x.pass.grant; state.Held == "" {
-			_ = x.g.store.Put(store.Nonces, "round/"+state.Nonce, []byte{1}, time.Now().Add(patience)) // without it the next round is refused
+			state.expiry = time.Now().Add(patience)
+			x.g.allowRound(&state)
 		}
 	}
 	body.Set("resultType", wire.String(string(mcp.ResultTypeInputRequired)))

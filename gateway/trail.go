@@ -40,6 +40,8 @@ func (x *exchange) audit(a answer, method, outcome string, took time.Duration) {
 	}
 	if x.pass != nil {
 		line.Approver = x.pass.Approver
+	} else if x.sharedApprover != "" {
+		line.Event, line.Approver = audit.Shared, x.sharedApprover
 	}
 	if a.unfinished && outcome == outcomeOK {
 		line.Outcome = "input_required"

@@ -3,11 +3,14 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,13 +25,16 @@ func auditCommand() *cobra.Command {
 		"subject": cmd.Flags().String("subject", "", "only this caller's lines"),
 		"server":  cmd.Flags().String("server", "", "only this server's"),
 		"tool":    cmd.Flags().String("tool", "", "only this tool's, by the server's own name for it"),
-		"event":   cmd.Flags().String("event", "", "only call, send, refusal, approval_request, decision, login, pin or gap"),
+		"event":   cmd.Flags().String("event", "", "only one of "+strings.Join(audit.Events(), ", ")),
 		"since":   cmd.Flags().String("since", "", "only from this time on: 90m, 7d, 2026-12-01, or RFC 3339"),
 	}
 	limit := cmd.Flags().Int("limit", 100, "the newest `N` lines at most")
 	return remoteCommand(cmd, func(ctx context.Context, r *remote, _ []string) error {
 		if _, err := audit.ParseSince(cmp.Or(*filters["since"], "0")); err != nil {
 			return usageError{err}
+		}
+		if event := *filters["event"]; event != "" && !slices.Contains(audit.Events(), event) {
+			return usageError{errors.New("--event must be one of " + strings.Join(audit.Events(), ", "))}
 		}
 		query := url.Values{"limit": {strconv.Itoa(*limit)}}
 		for name, value := range filters {

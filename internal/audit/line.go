@@ -18,7 +18,9 @@ const Format = 1
 const (
 	Call = "call"
 	// Send comes before an approved call is sent. Its Call follows when it has ended.
-	Send     = "send"
+	Send = "send"
+	// Shared is a request that was given the result of an identical one.
+	Shared   = "shared_result"
 	Refusal  = "refusal"
 	Request  = "approval_request"
 	Decision = "decision"
@@ -27,6 +29,11 @@ const (
 	// Gap stands for Count lines that could not be kept.
 	Gap = "gap"
 )
+
+// Events returns them all.
+func Events() []string {
+	return []string{Call, Send, Shared, Refusal, Request, Decision, Login, Pin, Gap}
+}
 
 // Line is one event.
 type Line struct {

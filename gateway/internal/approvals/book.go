@@ -55,9 +55,10 @@ type Request struct {
 
 // Ending is how an approved call went, for the other callers who waited on it.
 type Ending struct {
-	Reply   []byte       `json:"reply,omitempty"`
-	Modern  bool         `json:"modern,omitempty"`
-	Failure *fault.Error `json:"failure,omitempty"`
+	Approver string       `json:"approver,omitempty"`
+	Reply    []byte       `json:"reply,omitempty"`
+	Modern   bool         `json:"modern,omitempty"`
+	Failure  *fault.Error `json:"failure,omitempty"`
 }
 
 // Book is the requests in a store.
@@ -123,8 +124,9 @@ func (b *Book) swap(old []byte, r *Request) (bool, error) {
 	return b.db.Swap(store.Approvals, key, old, b.seal(key, wire.Encode(r), expiry), expiry)
 }
 
-// Join returns the request for the same call, and first makes it from r if there is none. link gives an id's URL.
-func (b *Book) Join(r Request, limit int, link func(id string) string) (_ *Request, made bool, _ error) {
+// Join returns the request for the same call, and first makes it from r if there is none
+// and admit agrees. link gives an id's URL.
+func (b *Book) Join(r Request, limit int, admit func() error, link func(id string) string) (_ *Request, made bool, _ error) {
 	key, arguments := tag(r.Caller, callerSize)+tag(r.Binding, callSize), r.Arguments
 	lock := &b.joining[int(key[0])%len(b.joining)]
 	lock.Lock()
@@ -140,6 +142,9 @@ func (b *Book) Join(r Request, limit int, link func(id string) string) (_ *Reque
 		}
 		if len(slices.DeleteFunc(others, func(other *Request) bool { return other.State == api.Denied })) >= limit {
 			return nil, false, ErrFull
+		}
+		if err := admit(); err != nil {
+			return nil, false, err
 		}
 		r.ID, r.State, r.Arguments = key+strings.ToLower(rand.Text()[:randomSize]), api.Pending, nil
 		r.URL = link(r.ID)
