@@ -28,11 +28,15 @@ func conformance(t *testing.T, args ...string) string {
 }
 
 func TestConformanceOfTheServerSide(t *testing.T) {
+	testServerScenarios(t, func(t *testing.T, config string) string { return serve(t, "%s", config).URL })
+}
+
+func testServerScenarios(t *testing.T, start func(t *testing.T, config string) (url string)) {
 	for revision, want := range map[string]int{mcptest.Legacy: 30, mcptest.Modern: 37} {
 		t.Run(revision, func(t *testing.T) {
 			stateless := map[bool]string{true: "-stateless", false: "-stateless=false"}[revision == mcptest.Modern]
-			g := serve(t, "mcp_servers: {reference: {url: %s, prefix: ''}}", listening(t, "everything-server", "-http=127.0.0.1:PORT", stateless))
-			summary, passed := conformance(t, "server", "--url", g.URL, "--requirements", revision), 0
+			url := start(t, "mcp_servers: {reference: {prefix: '', url: "+listening(t, "everything-server", "-http=127.0.0.1:PORT", stateless)+"}}")
+			summary, passed := conformance(t, "server", "--url", url, "--requirements", revision), 0
 			for _, scenario := range scored(t, revision).Server {
 				if regexp.MustCompile(`✓ ` + scenario + `: \d+ passed, 0 failed`).MatchString(summary) {
 					passed++

@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 	mcptest.ServeIfChild()
 	serveSDKIfChild()
 	tools, _ = filepath.Abs("../.tools")
-	path := strings.Join([]string{tools + "/bin", tools + "/node_modules/.bin", os.Getenv("PATH")}, ":")
+	path := strings.Join([]string{tools + "/bin", tools + "/node_modules/.bin", os.Getenv("PATH"), "/usr/sbin"}, ":")
 	err := os.Setenv("PATH", path)
 	if built = os.Getenv(builtVariable); built == "" {
 		err = errors.Join(err, runIsolated())
@@ -48,7 +48,7 @@ func TestMain(m *testing.M) {
 
 func runIsolated() error {
 	var missing []string
-	for _, program := range []string{"node", "python", "everything-server", "conformance", "mcp-server-everything", "mcp-server-filesystem", "chromium"} {
+	for _, program := range []string{"node", "python", "everything-server", "conformance", "mcp-server-everything", "mcp-server-filesystem", "chromium", "nginx", "valkey-server"} {
 		if _, err := exec.LookPath(program); err != nil {
 			missing = append(missing, program)
 		}
