@@ -79,6 +79,12 @@ type View struct {
 	// Include, unless nil, is all that the view can show. Exclude is taken from that.
 	Include []string `koanf:"include"`
 	Exclude []string `koanf:"exclude"`
+	// Search lists three tools in place of all: one to find a tool, and two to call it.
+	Search bool `koanf:"search"`
+	// UtilityTools adds tools for resources and prompts, for clients that know only tools.
+	UtilityTools bool `koanf:"utility_tools"`
+	// Schemas, if portable, repairs input schemas for strict model providers.
+	Schemas string `koanf:"schemas" default:"original" enum:"original,portable"`
 }
 
 // IdentityHeader tells an upstream something of the caller, on every request.

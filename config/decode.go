@@ -17,12 +17,6 @@ import (
 // maxValues bounds what aliases can multiply a file into.
 const maxValues = 1 << 20
 
-// unsupported are keys of features that this version lacks. They are refused by
-// name, since ignoring one would leave a guard silently off.
-var unsupported = map[reflect.Type][]string{
-	reflect.TypeFor[View](): {"search", "utility_tools", "schemas"},
-}
-
 // fieldsOf yields a section's keys with their fields.
 func fieldsOf(section reflect.Type) iter.Seq2[string, reflect.StructField] {
 	return func(yield func(string, reflect.StructField) bool) {
@@ -121,8 +115,6 @@ func (r *reader) section(n *yaml.Node, section reflect.Type, at keyPath) tree {
 		case len(at) == 0 && strings.HasPrefix(name, "x-"): // a home for anchors
 		case name == "type" && section == reflect.TypeFor[Server]():
 			r.fail(at.with(name), "unknown key; did you mean \"transport\"?")
-		case slices.Contains(unsupported[section], name):
-			r.fail(at.with(name), "this version of the gateway does not support this key; remove it")
 		default:
 			r.fail(at.with(name), "unknown key; did you mean %q?", nearest(name, slices.Values(known)))
 		}
