@@ -38,7 +38,12 @@ func main() {
 
 	// Whatever fails before a command starts to run is a mistake in its use.
 	running := false
-	root.PersistentPreRun = func(*cobra.Command, []string) { running = true }
+	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) {
+		running = true
+		if cmd.Name() == "serve" {
+			reapIfInit()
+		}
+	}
 	cmd, err := root.ExecuteC()
 	if err == nil {
 		return
