@@ -2,12 +2,28 @@
 RACE ?= $(if $(and $(filter 1,$(shell go env CGO_ENABLED)),$(shell command -v $(firstword $(shell go env CC)))),-race)
 SEED ?= $(shell date +%s)
 FUZZTIME ?= 1m
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+DIST ?= dist
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: build test e2e lint soak fuzz tools
+.PHONY: build dist test e2e lint soak fuzz tools
 
 build: ## the binary, in bin/
 	CGO_ENABLED=0 go build -trimpath -o bin/gateway ./cmd/gateway
+
+dist: ## an archive for each of PLATFORMS, and their checksums, in dist/
+	@set -e; mkdir -p "$(DIST)"; out=$$(cd "$(DIST)" && pwd); stage=$$(mktemp -d); trap 'rm -rf "$$stage"' EXIT; \
+	rm -f "$$out"/mcp-gateway_*.tar.gz "$$out"/mcp-gateway_*.zip "$$out/checksums.txt"; \
+	for platform in $(PLATFORMS); do \
+		os=$${platform%/*}; arch=$${platform#*/}; name=mcp-gateway_$(VERSION)_$${os}_$$arch; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -trimpath -o "$$stage/$$name/" \
+			-ldflags "-s -X $$(go list -m)/internal/version.stamp=$(VERSION)" ./cmd/gateway; \
+		cp -R README.md docs "$$stage/$$name"; \
+		if [ $$os = windows ]; then (cd "$$stage" && zip -qr "$$out/$$name.zip" $$name); \
+		else tar -czf "$$out/$$name.tar.gz" -C "$$stage" $$name; fi; \
+	done; \
+	cd "$$out"; $$(command -v sha256sum || echo shasum -a 256) mcp-gateway_* >checksums.txt; cat checksums.txt
 
 test: ## needs only Go
 	go test $(RACE) ./...

@@ -8,8 +8,14 @@ const Name = "mcp-gateway"
 
 const module = "github.com/mcpgateway/mcp-gateway"
 
-// String returns the module version that Go recorded in the binary, or "devel".
+// stamp is set by the linker, for archives and images, which are built where Go may see no tag.
+var stamp string
+
+// String returns the stamped version, else the module version that Go recorded in the binary, else "devel".
 func String() string {
+	if stamp != "" {
+		return stamp
+	}
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, m := range append(info.Deps, &info.Main) {
 			if m.Path == module && m.Version != "" && m.Version != "(devel)" {
