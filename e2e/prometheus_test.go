@@ -96,6 +96,11 @@ scrape_configs: [{job_name: mcp-gateway, static_configs: [{targets: %s, labels: 
 			}
 		}
 	}
+	// The store refuses writes for one round, so that its errors have a series.
+	for _, needed := range []string{"1", "0"} {
+		output(t, exec.CommandContext(t.Context(), "valkey-cli", "-u", store, "config", "set", "min-replicas-to-write", needed))
+		traffic()
+	}
 
 	answers := map[string]string{}
 	hasData := func(query string) bool {

@@ -25,11 +25,11 @@ groups:
           summary: The config was refused, and a replica that restarts will not come up.
 
       - alert: MCPGatewaySlow
-        expr: histogram_quantile(0.99, sum by (namespace, job, instance, le) (rate(mcp_gateway_own_duration_seconds_bucket{job="mcp-gateway"}[5m]))) > 0.1
+        expr: histogram_quantile(0.99, sum by (namespace, job, instance, le) (rate(mcp_gateway_own_duration_seconds_bucket{job="mcp-gateway"}[5m]))) > 0.05
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Replica {{ $labels.instance }} adds over 100 ms to 1% of calls.
+          summary: Replica {{ $labels.instance }} adds over 50 ms to 1% of calls.
 
       - alert: MCPGatewayStoreDown
         expr: min by (namespace, job) (mcp_gateway_store_up{job="mcp-gateway"}) == 0
@@ -48,11 +48,11 @@ groups:
           summary: Over 5% of store operations fail.
 
       - alert: MCPGatewayStoreSlow
-        expr: histogram_quantile(0.99, sum by (namespace, job, le) (rate(mcp_gateway_store_operation_duration_seconds_bucket{job="mcp-gateway"}[5m]))) > 0.1
+        expr: histogram_quantile(0.99, sum by (namespace, job, le) (rate(mcp_gateway_store_operation_duration_seconds_bucket{job="mcp-gateway"}[5m]))) > 0.05
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: 1% of store operations take over 100 ms.
+          summary: 1% of store operations take over 50 ms.
 
       - alert: MCPGatewayForwardsFailing
         expr: |-

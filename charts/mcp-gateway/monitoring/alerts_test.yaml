@@ -57,7 +57,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: mcp-gateway, instance: a}
             exp_annotations:
-              summary: Replica a adds over 100 ms to 1% of calls.
+              summary: Replica a adds over 50 ms to 1% of calls.
 
   - interval: 1m
     input_series:
@@ -102,7 +102,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: mcp-gateway}
             exp_annotations:
-              summary: 1% of store operations take over 100 ms.
+              summary: 1% of store operations take over 50 ms.
 
   - interval: 1m
     input_series:
