@@ -93,7 +93,7 @@ func TestTheChartsConfigPassesCheck(t *testing.T) {
 		manifests := render(t, values)
 		config, env := podOf(t, manifests)
 		check := exec.CommandContext(t.Context(), built+"/gateway", "check", "--config", config)
-		check.Env = append(env, "STORE_PASSWORD=password", "ALICE_KEY="+strings.Repeat("a", 32))
+		check.Env = append([]string{"STORE_PASSWORD=password", "ALICE_KEY=" + strings.Repeat("a", 32)}, env...)
 		output(t, check)
 		contains(t, "the config", mcptest.TextAt(manifests["ConfigMap/mcp-gateway"], "data", "config.yaml"), parts...)
 	}
