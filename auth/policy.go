@@ -139,6 +139,25 @@ func (a *Access) Role() string {
 	return a.role
 }
 
+// View returns the settings of the view that the access is through.
+func (a *Access) View() *config.View {
+	if a == nil {
+		return new(config.View)
+	}
+	return &a.view.View
+}
+
+// Shadows reports whether a tool's name is taken by one of the view's utility tools.
+// Behind a search, an upstream's tool can still be reached under such a name.
+func (a *Access) Shadows(name string) bool {
+	return a.View().UtilityTools && !a.View().Search && relay.IsUtilityTool(name)
+}
+
+// Widest returns all that a view could show anyone, whatever the rules.
+func (p *Policy) Widest(name string) *Access {
+	return &Access{role: "widest " + name, policy: &Policy{open: true}, view: p.views[name]}
+}
+
 func targetOf(server string, kind relay.Kind, own string) string {
 	return server + "/" + kind.Capability() + "/" + own
 }

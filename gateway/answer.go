@@ -115,7 +115,7 @@ func (x *exchange) fail(err error) answer {
 		return answer{outcome: outcomeCancelled}
 	}
 	a, data := answer{outcome: string(failure.Reason), failure: failure}, dataOf(failure, x.target.serverName())
-	if x.message.Method != string(mcp.MethodToolsCall) {
+	if x.message.Method != string(mcp.MethodToolsCall) && x.outer == nil {
 		a.err = &wire.Error{Code: mcp.INTERNAL_ERROR, Message: failure.Message, Data: data}
 		return a
 	}

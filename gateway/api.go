@@ -53,6 +53,7 @@ func (g *Gateway) apiRoutes(router chi.Router) {
 	router.Get("/approvals/{id}", g.forCallers(g.showApproval))
 	router.Post("/approvals/{id}/approve", g.forCallers(g.decideApproval(true)))
 	router.Post("/approvals/{id}/deny", g.forCallers(g.decideApproval(false)))
+	router.Get("/catalog", g.forAdmins(g.listCatalog))
 	router.Get("/pins", g.forAdmins(g.listPins))
 	router.Post("/pins/{name}/accept", g.forAdmins(g.serveAcceptPins))
 	router.Get("/audit", g.forAdmins(g.listAudit))

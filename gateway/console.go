@@ -148,7 +148,8 @@ func (g *Gateway) toolsPage(v *visitor) {
 		if !v.frame.Admin && (at < 0 || e.Quarantine != nil) {
 			continue
 		}
-		row := toolRow(e, v.policy.Gates(caller, e.Server, e.Own, v.frame.Admin))
+		row := console.Tool{Tool: describeTool(e, v.policy.Gates(caller, e.Server, e.Own, v.frame.Admin))}
+		row.Description = strings.Join(strings.Fields(wire.Trusted(e.Encoded(catalog.Form{Modern: true})).Get("description").Text()), " ")
 		text := strings.ToLower(row.Name + " " + row.Server + " " + row.Gate + " " + row.Description)
 		if slices.ContainsFunc(strings.Fields(strings.ToLower(page.Query)), func(word string) bool { return !strings.Contains(text, word) }) {
 			continue
@@ -161,20 +162,6 @@ func (g *Gateway) toolsPage(v *visitor) {
 		}
 	}
 	v.show("tools", "Tools", page)
-}
-
-func toolRow(e *catalog.Entry, byRule bool) console.Tool {
-	description := strings.Join(strings.Fields(wire.Trusted(e.Definition()).Get("description").Text()), " ")
-	row := console.Tool{Name: e.Name, Server: e.Server, Description: description, ReadOnly: e.ReadOnly, Gate: "runs"}
-	switch {
-	case e.Quarantine != nil:
-		row.Gate, row.Why = "quarantined", e.Quarantine.Reason
-	case e.Gate != "":
-		row.Gate, row.Why = "approval", e.Gate
-	case byRule:
-		row.Gate, row.Why = "approval_by_rule", "for the callers and arguments that the rule names"
-	}
-	return row
 }
 
 func (g *Gateway) acceptForm(v *visitor) {

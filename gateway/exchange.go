@@ -53,6 +53,10 @@ type exchange struct {
 	pass *pass
 	// approvalID names the request for approval that the call has made or joined.
 	approvalID string
+	// builtin names the gateway's own tool that the client called, if any. If that stands for
+	// another request, message is that one, and outer the client's.
+	builtin string
+	outer   *wire.Message
 	// sharedApprover is set if the result is that of an identical request, which this person approved.
 	sharedApprover string
 	// resumed is the state that a later round came with.

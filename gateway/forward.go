@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -138,7 +139,7 @@ func (x *exchange) forward(to *replicas.Replica, leased bool) (_ answer, reached
 	var body []byte
 	listening, over := x.message == nil, x.g.leaving
 	if !listening {
-		body, over = x.message.Root.Copy(), x.g.tasks.Context()
+		body, over = cmp.Or(x.outer, x.message).Root.Copy(), x.g.tasks.Context()
 		x.out.KeepAlive()
 	}
 	defer context.AfterFunc(over, cancel)()

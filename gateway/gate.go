@@ -7,6 +7,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/catalog"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -23,6 +24,8 @@ func (x *exchange) authorize(t target, params wire.Value) (gate string, _ error)
 			Because(e.Quarantine.Reason)
 	case t.kind == relay.Prompts && !x.runsSomething() && !x.access.Completes(t.server.name, t.own, params.Get("context").Get("arguments")):
 		return "", fault.New(fault.Denied, "The gateway's rules do not allow this prompt with these arguments. Nothing was sent.")
+	case x.builtin == "call_read_only_tool" && !t.readOnly:
+		return "", fault.New(fault.Denied, "The tool %s is not read-only. Nothing was sent. Call it with call_tool.", t.shown)
 	case !x.runsSomething() || (e != nil && e.Connect):
 		return "", nil
 	case e != nil:
@@ -52,7 +55,7 @@ func argumentsOf(t target, params wire.Value) wire.Value {
 func (x *exchange) binding(t target) string {
 	s, definition := t.server.cfg, [sha256.Size]byte{}
 	if t.entry != nil {
-		definition = wire.Trusted(t.entry.Definition()).Digest()
+		definition = wire.Trusted(t.entry.Encoded(catalog.Form{Modern: true})).Digest()
 	}
 	sum := sha256.Sum256(wire.Encode(append([]string{
 		x.caller.ID(), x.message.Method, t.server.name, t.own, hex.EncodeToString(definition[:]), digestOf(x.message.Params.Get("arguments")),
@@ -65,12 +68,12 @@ func (x *exchange) binding(t target) string {
 // for a person, a queue or a connect, and an upstream that has just started may list other tools.
 func (x *exchange) lastCheck() func() error {
 	u := x.target.server
-	if !x.runsSomething() || (x.pass == nil && !x.rerouted && !u.cfg.Pin && u.cfg.Trust == "full") {
+	if !x.runsSomething() || (x.pass == nil && !x.rerouted && x.builtin == "" && !u.cfg.Pin && u.cfg.Trust == "full") {
 		return nil
 	}
 	// A held call is sent from another goroutine, while x waits for it and keeps its message.
 	y, routed := x.detached(), x.snapshot
-	y.message, y.target, y.pass, y.rerouted = x.message, x.target, x.pass, x.rerouted
+	y.message, y.target, y.pass, y.rerouted, y.builtin = x.message, x.target, x.pass, x.rerouted, x.builtin
 	checked := false
 	return func() (err error) {
 		if checked {

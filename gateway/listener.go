@@ -9,6 +9,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/stream"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
@@ -63,11 +64,27 @@ func (l *listener) look() (changed [relay.Kinds]bool) {
 	v.refresh()
 	for kind := range relay.Kind(relay.Kinds) {
 		digest := v.catalog.Listing(kind, v.access.Role(), v.access).Digest
+		if kind == relay.Tools {
+			digest = shapedDigest(digest, v.access.View())
+		}
 		changed[kind], l.seen[kind] = digest != l.seen[kind], digest
 	}
 	// One notification stands for resources and templates alike.
 	changed[relay.Resources] = changed[relay.Resources] || changed[relay.Templates]
 	return changed
+}
+
+// shapedDigest changes when what a view makes of its tools does. A search's list stays as it is.
+func shapedDigest(digest uint64, view *config.View) uint64 {
+	if view.Search {
+		digest = 0
+	}
+	for i, on := range []bool{view.Search, view.UtilityTools, view.Schemas == "portable"} {
+		if on {
+			digest += 1 << i
+		}
+	}
+	return digest
 }
 
 // send takes over a notification.

@@ -79,6 +79,8 @@ func (x *exchange) dispatch() answer {
 		return x.unsubscribe()
 	case mcp.MethodSubscriptionsListen:
 		return x.listenNew()
+	case mcp.MethodToolsCall:
+		return x.callTool()
 	default:
 		return x.call()
 	}
@@ -163,9 +165,7 @@ func (x *exchange) list(kind relay.Kind) answer {
 	if err := x.awaitLists(func() bool { return false }); err != nil {
 		return x.fail(err)
 	}
-	for name := range x.upstreams {
-		x.upstream(name).Refresh()
-	}
+	x.refreshLists()
 	end := []byte("]}")
 	if x.modern {
 		rest := x.complete(struct{}{})
@@ -173,7 +173,14 @@ func (x *exchange) list(kind relay.Kind) answer {
 		end = append([]byte("],"), rest.Raw()[1:]...)
 	}
 	start := []byte(`{"` + kind.Member() + `":[`)
-	return result(slices.Concat([][]byte{start}, x.catalog.Listing(kind, x.access.Role(), x.access).Encoded(x.modern), [][]byte{end})...)
+	return result(slices.Concat([][]byte{start}, listed(x.catalog, x.access, kind, x.modern), [][]byte{end})...)
+}
+
+// refreshLists has the stale ones fetched again, in the background.
+func (x *exchange) refreshLists() {
+	for name := range x.upstreams {
+		x.upstream(name).Refresh()
+	}
 }
 
 func (x *exchange) endSession() answer {

@@ -106,6 +106,10 @@ func (x *exchange) translateToolResult(body wire.Value) {
 	for block := range content.Children() {
 		x.exposeBlock(block)
 	}
+	x.shortenTexts(content)
+}
+
+func (x *exchange) shortenTexts(content wire.Value) {
 	if limit := x.target.server.cfg.MaxResultChars; limit > 0 {
 		for block := range content.Children() {
 			shorten(block.Get("text"), limit)

@@ -142,7 +142,7 @@ func (x *exchange) checkHeaderParams(bindings []mcp.ParamHeaderBinding) error {
 			argument = argument.Get(step)
 		}
 	}
-	if !x.modern || len(bindings) == 0 {
+	if !x.modern || len(bindings) == 0 || x.outer != nil {
 		return nil
 	}
 	var repeated error

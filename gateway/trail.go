@@ -33,7 +33,12 @@ func (x *exchange) audit(a answer, method, outcome string, took time.Duration) {
 		Outcome: outcome, DurationMs: float64(took.Microseconds()) / 1000, ApprovalID: x.approvalID,
 	}
 	if named, _ := subject(x.message); t.server == nil {
-		line.Event, line.Tool = audit.Refusal, named.Text()
+		if line.Tool = named.Text(); outcome != outcomeOK {
+			line.Event = audit.Refusal
+		}
+	}
+	if x.outer != nil {
+		line.Detail = "through " + x.builtin
 	}
 	if x.runsSomething() {
 		line.Digest = digestOf(params.Get("arguments"))

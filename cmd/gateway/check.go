@@ -16,9 +16,10 @@ import (
 )
 
 func checkCommand() *cobra.Command {
-	return &cobra.Command{
+	var connect bool
+	check := &cobra.Command{
 		Use:   "check",
-		Short: "Check the config, without starting anything",
+		Short: "Check the config, and with --connect each server",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := loadConfig(cmd)
@@ -38,11 +39,19 @@ func checkCommand() *cobra.Command {
 					}
 				}
 			}
+			if err == nil {
+				fmt.Printf("%s is valid: %s\n", cfg.Files[0], plural(len(cfg.Servers), "server"))
+			}
+			var unwell error
+			if connect {
+				unwell = examine(cmd.Context(), cfg)
+			}
 			if err != nil {
 				return usageError{err}
 			}
-			fmt.Printf("%s is valid: %s\n", cfg.Files[0], plural(len(cfg.Servers), "server"))
-			return nil
+			return unwell
 		},
 	}
+	check.Flags().BoolVar(&connect, "connect", false, "also reach each server, and report on its tools and on each view")
+	return check
 }

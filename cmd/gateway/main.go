@@ -36,6 +36,8 @@ func main() {
 	root.AddCommand(serveCommand(), checkCommand(), toolsCommand(), callCommand(), statusCommand(), reconnectCommand(),
 		loginCommand(), logoutCommand(), keyCommand(), approvalsCommand(), pinsCommand(), auditCommand(), consoleCommand(), versionCommand())
 
+	root.AddCommand(stdioCommand())
+
 	// Whatever fails before a command starts to run is a mistake in its use.
 	running := false
 	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) {

@@ -124,3 +124,31 @@ type Audit struct {
 type Link struct {
 	URL string `json:"url"`
 }
+
+// Catalog is the body of GET catalog. It leaves out the tools that each user lists for themselves.
+type Catalog struct {
+	Tools []Tool `json:"tools"`
+	Views []View `json:"views"`
+}
+
+// Tool is one tool, whoever may see it.
+type Tool struct {
+	Name   string `json:"name"`
+	Server string `json:"server"`
+	// Own is the upstream's name for it.
+	Own      string `json:"own_name"`
+	ReadOnly bool   `json:"read_only"`
+	// Gate is runs, approval, approval_by_rule or quarantined.
+	Gate   string `json:"gate"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// View is the most that a view lists to anyone.
+type View struct {
+	Name        string `json:"name"`
+	Tools       int    `json:"tools"`
+	Bytes       int    `json:"bytes"`
+	LongestName int    `json:"longest_name"`
+	// BareArrays counts the tools whose input has an array with no items.
+	BareArrays int `json:"bare_arrays"`
+}

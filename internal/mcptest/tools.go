@@ -178,3 +178,16 @@ func (s *Server) serveTask(r request) (member, value string) {
 	s.broadcast(id, "notifications/tasks", task)
 	return "result", "{}"
 }
+
+// ManyTools returns n tools of an ordinary size, each for its own verb and noun.
+func ManyTools(n int) (tools []string) {
+	verbs := strings.Fields("get list create update delete search export archive assign approve")
+	nouns := strings.Fields("invoice customer ticket branch comment release dashboard alert meeting contract")
+	for i := range n {
+		verb, noun := verbs[i%10], nouns[i/10%10]
+		tools = append(tools, fmt.Sprintf(`{"name":"%s_%s_%d","description":"%[1]s the %[2]s records of team %[3]d, and return what has changed. It needs the id of a record.",`+
+			`"inputSchema":{"type":"object","properties":{"id":{"type":"string","description":"The id of the %[2]s"},"fields":{"type":"array","items":{"type":"string"}}},"required":["id"]}}`,
+			verb, noun, i/100))
+	}
+	return tools
+}

@@ -116,3 +116,8 @@ type PoolUse struct {
 	Sessions    int `json:"sessions"`
 	MaxSessions int `json:"max_sessions"`
 }
+
+// IsUtilityTool reports whether a name is that of a tool which stands for resources or prompts.
+func IsUtilityTool(name string) bool {
+	return name == "list_resources" || name == "read_resource" || name == "list_prompts" || name == "get_prompt"
+}

@@ -36,9 +36,41 @@ type Entry struct {
 
 	// modern and legacy are its definition for each era; most often they are one slice.
 	modern, legacy []byte
+	derived        *derived
 	// exact is set if Name needed no sanitising or shortening.
 	exact   bool
 	matches *regexp.Regexp // the URIs that a template covers
+}
+
+// derived is what only some views need of an entry, and is made when one first does.
+type derived struct {
+	document       func() document
+	modern, legacy func() []byte
+}
+
+func (e *Entry) derive() *Entry {
+	e.derived = &derived{
+		document: sync.OnceValue(func() document { return documentOf(e) }),
+		modern:   sync.OnceValue(func() []byte { return portable(e.modern) }),
+		legacy:   sync.OnceValue(func() []byte { return portable(e.legacy) }),
+	}
+	return e
+}
+
+// Form is one of the ways in which an entry is shown. Only tools are made portable.
+type Form struct{ Modern, Portable bool }
+
+// Encoded returns the entry's definition, which must not be changed.
+func (e *Entry) Encoded(form Form) []byte {
+	switch {
+	case !form.Portable && form.Modern:
+		return e.modern
+	case !form.Portable:
+		return e.legacy
+	case form.Modern:
+		return e.derived.modern()
+	}
+	return e.derived.legacy()
 }
 
 // Source is one upstream's part in a catalog.
@@ -183,7 +215,7 @@ func (e *Entry) named(kind relay.Kind, name string) *Entry {
 	}
 	out := *e
 	out.Name, out.modern, out.legacy = name, rename(e.modern), rename(e.legacy)
-	return &out
+	return out.derive()
 }
 
 // Find returns the item that clients know by this name, or nil.

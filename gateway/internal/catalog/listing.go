@@ -17,6 +17,8 @@ type Viewer interface {
 	Sees(server string, kind relay.Kind, own string) bool
 	// Reaches reports whether anything of an upstream could be seen.
 	Reaches(server string) bool
+	// Shadows reports whether the gateway has a tool of its own by this name, in place of an upstream's.
+	Shadows(name string) bool
 }
 
 // VisibleTo reports whether the viewer may know of the entry.
@@ -44,7 +46,7 @@ type Listing struct {
 	entries []*Entry
 	// Digest changes when the items do, and when one of their upstreams says that they have.
 	Digest uint64
-	joined [2]func() [][]byte
+	joined map[Form]func() [][]byte
 }
 
 type listingKey struct {
@@ -65,39 +67,32 @@ func (c *Catalog) Listing(kind relay.Kind, role string, viewer Viewer) *Listing 
 	c.mu.Unlock()
 	l.once.Do(func() {
 		for _, e := range c.entries[kind] {
-			if e.VisibleTo(viewer, kind) {
+			if e.VisibleTo(viewer, kind) && (kind != relay.Tools || !viewer.Shadows(e.Name)) {
 				l.entries = append(l.entries, e)
 				l.Digest += maphash.Bytes(digestSeed, e.modern) + uint64(c.sections[e.Server].announced(kind))
 			}
 		}
-		for era, modern := range []bool{false, true} {
-			if l.joined[era] = func() [][]byte { return l.pieces(modern) }; join {
-				l.joined[era] = sync.OnceValue(func() [][]byte { return [][]byte{bytes.Join(l.pieces(modern), nil)} })
+		l.joined = map[Form]func() [][]byte{}
+		for _, form := range []Form{{}, {Modern: true}, {Portable: true}, {true, true}} {
+			if l.joined[form] = func() [][]byte { return Pieces(l.entries, form) }; join {
+				l.joined[form] = sync.OnceValue(func() [][]byte { return [][]byte{bytes.Join(Pieces(l.entries, form), nil)} })
 			}
 		}
 	})
 	return l
 }
 
-func (l *Listing) pieces(modern bool) [][]byte {
-	comma, pieces := []byte(","), make([][]byte, 0, 2*len(l.entries))
-	for _, e := range l.entries {
-		if modern {
-			pieces = append(pieces, e.modern, comma)
-		} else {
-			pieces = append(pieces, e.legacy, comma)
-		}
+// Pieces returns definitions with commas between them.
+func Pieces(entries []*Entry, form Form) [][]byte {
+	comma, pieces := []byte(","), make([][]byte, 0, 2*len(entries))
+	for _, e := range entries {
+		pieces = append(pieces, e.Encoded(form), comma)
 	}
 	return pieces[:max(0, len(pieces)-1)]
 }
 
-// Encoded returns the definitions with commas between them, in pieces that must not be changed.
-func (l *Listing) Encoded(modern bool) [][]byte {
-	if modern {
-		return l.joined[1]()
-	}
-	return l.joined[0]()
-}
+// Encoded is Pieces for the whole listing. They must not be changed.
+func (l *Listing) Encoded(form Form) [][]byte { return l.joined[form]() }
 
 // Entries returns the items, which must not be changed.
 func (l *Listing) Entries() []*Entry { return l.entries }

@@ -27,24 +27,32 @@ func walkSchema(schema wire.Value, yield func(wire.Value) bool) bool {
 	if !yield(schema) {
 		return false
 	}
-	for keyword := range schema.Children() {
-		many := keyword.IsArray()
-		switch keyword.Key() {
-		case "properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies":
-			many = true
-		case "items", "prefixItems", "additionalItems", "unevaluatedItems", "contains", "additionalProperties", "unevaluatedProperties",
-			"propertyNames", "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contentSchema":
-		default:
-			continue
-		}
-		if !many && !walkSchema(keyword, yield) {
-			return false
-		}
-		if many && !all(keyword, func(sub wire.Value) bool { return walkSchema(sub, yield) }) {
+	for _, sub := range childSchemas(schema) {
+		if !walkSchema(sub, yield) {
 			return false
 		}
 	}
 	return true
+}
+
+// childSchemas yields the schemas directly within one, each with the keyword that holds it.
+func childSchemas(schema wire.Value) iter.Seq2[string, wire.Value] {
+	return func(yield func(string, wire.Value) bool) {
+		for keyword := range schema.Children() {
+			name, many := keyword.Key(), keyword.IsArray()
+			switch name {
+			case "properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies":
+				many = true
+			case "items", "prefixItems", "additionalItems", "unevaluatedItems", "contains", "additionalProperties", "unevaluatedProperties",
+				"propertyNames", "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contentSchema":
+			default:
+				continue
+			}
+			if (!many && !yield(name, keyword)) || (many && !all(keyword, func(sub wire.Value) bool { return yield(name, sub) })) {
+				return
+			}
+		}
+	}
 }
 
 // compiles reports why the TypeScript SDK's validator, Ajv, would refuse a

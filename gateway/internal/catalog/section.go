@@ -52,7 +52,7 @@ func (s *section) connectTool() *Entry {
 	e.modern = wire.Encode(mcp.NewTool(e.Name, mcp.WithDestructiveHintAnnotation(false), mcp.WithDescription(
 		"Connect the user's account at "+s.name+". It returns a link for the user to open; the tools of "+s.name+" can be used after that.")))
 	e.legacy = e.modern
-	return e
+	return e.derive()
 }
 
 func (b *Builder) section(source Source, old *section) *section {
@@ -145,7 +145,7 @@ func (s *section) entry(kind relay.Kind, own string, raw []byte, remark func(str
 	repairShape(kind, item, repaired)
 	switch kind {
 	case relay.Tools:
-		return e, s.tool(e, item, repaired)
+		return e.derive(), s.tool(e, item, repaired)
 	case relay.Prompts:
 		s.christen(e, own)
 	case relay.Templates:

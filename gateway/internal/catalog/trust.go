@@ -77,9 +77,6 @@ func (c *Catalog) IsFrom(server string, lists *relay.Lists, set *pins.Set) bool 
 	return s != nil && s.lists == lists && s.pins == set
 }
 
-// Definition returns the entry as a new client sees it. It must not be changed.
-func (e *Entry) Definition() []byte { return e.modern }
-
 // Tools returns every tool that has a name, hidden and quarantined ones too, in the order of the names.
 func (c *Catalog) Tools() []*Entry {
 	return slices.SortedFunc(maps.Values(c.byName[relay.Tools]), func(a, b *Entry) int { return strings.Compare(a.Name, b.Name) })

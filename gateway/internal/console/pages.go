@@ -56,10 +56,8 @@ type Upstreams struct {
 
 // Tool is one row of the catalog.
 type Tool struct {
-	Name, Server, Description string
-	ReadOnly                  bool
-	// Gate is runs, approval, approval_by_rule or quarantined.
-	Gate, Why string
+	api.Tool
+	Description string
 }
 
 // Tools is a search of the catalog. Total counts the matches, of which only the first may be shown.

@@ -1,0 +1,194 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"os/signal"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway"
+	"github.com/mcpgateway/mcp-gateway/internal/api"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/task"
+	"github.com/mcpgateway/mcp-gateway/internal/visible"
+)
+
+// This file is check --connect. It runs a gateway with no listener and a state of
+// its own, so that it changes no pin and spends no refresh token of the real one.
+
+const progressInterval = 2 * time.Second
+
+// clientLimits are as clients' users report them, and change by release. prefix is what each adds to a name, for a server called "gateway".
+var clientLimits = []struct {
+	client              string
+	tools, name, prefix int
+}{
+	{"Cursor", 40, 60, len("gateway")}, {"VS Code", 128, 64, 0}, {"Claude Desktop", 256, 64, 0}, {"Gemini CLI", 512, 63, 0},
+	{"Claude Code", 0, 64, len("mcp__gateway__")}, {"Codex", 0, 64, 0},
+}
+
+// patient is that gateway.
+type patient struct {
+	*gateway.Gateway
+	cfg     *config.Config
+	started time.Time
+}
+
+// response is what a handler wrote.
+type response struct{ bytes.Buffer }
+
+func (*response) Header() http.Header { return http.Header{} }
+func (*response) WriteHeader(int)     {}
+
+func (p patient) ask(route string, into any) error {
+	request, _ := http.NewRequestWithContext(context.Background(), http.MethodGet, "http://localhost/api/v1/"+route, nil)
+	request.Header.Set("Authorization", "Bearer "+p.cfg.AdminToken)
+	var body response
+	p.ServeHTTP(&body, request)
+	return json.Unmarshal(body.Bytes(), into)
+}
+
+func examine(ctx context.Context, cfg *config.Config) (err error) {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if cfg.DataDir, err = os.MkdirTemp("", "gateway-check"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(cfg.DataDir)
+	cfg.AdminToken, cfg.Store, cfg.Audit.Path, cfg.StartupWait = rand.Text(), config.Store{}, "", time.Hour
+	for name, server := range cfg.Servers {
+		server.Reconnect.InitialRetries = 0
+		cfg.Servers[name] = server
+	}
+	p := patient{cfg: cfg, started: time.Now()}
+	if p.Gateway, err = gateway.New(cfg, gateway.WithLogger(slog.New(slog.DiscardHandler))); err != nil {
+		return err
+	}
+	defer p.Close()
+
+	status, err := p.awaitServers(ctx)
+	var catalog api.Catalog
+	if err = cmp.Or(err, p.ask("catalog", &catalog)); err != nil {
+		return err
+	}
+	failed := p.printServers(status.Servers, catalog.Tools)
+	printViews(catalog.Views)
+	if failed > 0 {
+		return fmt.Errorf("%s did not connect", plural(failed, "server"))
+	}
+	return nil
+}
+
+// awaitServers returns once each has connected or failed, or the user has had enough.
+func (p patient) awaitServers(ctx context.Context) (status api.Status, _ error) {
+	for said := p.started.Add(-progressInterval / 2); ; {
+		status = api.Status{}
+		if err := p.ask("servers", &status); err != nil || status.Ready || !task.Sleep(ctx, 20*time.Millisecond) {
+			return status, err
+		}
+		if time.Since(said) > progressInterval {
+			var waiting []string
+			for _, s := range status.Servers {
+				if s.State == relay.Connecting {
+					waiting = append(waiting, s.Name)
+				}
+			}
+			fmt.Fprintf(os.Stderr, "%s: waiting for %s\n", span(time.Since(p.started)), cmp.Or(oneLine(strings.Join(waiting, ", "), 200), "the lists"))
+			said = time.Now()
+		}
+	}
+}
+
+func (p patient) printServers(servers []api.Server, tools []api.Tool) (failed int) {
+	rows, notes := [][]string{{"SERVER", "STATE", "TOOK", "TRANSPORT", "ERA", "TOOLS", "PROMPTS", "RESOURCES"}}, ""
+	for _, s := range servers {
+		lines, took, era := p.notesOn(s, tools), "-", "-"
+		switch s.State {
+		case relay.Connected:
+			took, era = s.Since.Sub(p.started).Round(time.Millisecond).String(), s.Era+" ("+s.ProtocolVersion+")"
+		case relay.LoginRequired:
+			lines = []string{"it answers, and needs a login; check has none, so 'gateway status' has to say the rest"}
+		case relay.Dormant:
+			lines = []string{"each user connects and lists for themselves, so it was not reached"}
+		case relay.Disabled:
+		default:
+			failed, s.State = failed+1, relay.Failed
+			lines = append(lines, cmp.Or(s.LastError, "it had not answered yet"))
+			for _, line := range s.Stderr[max(0, len(s.Stderr)-shownLines):] {
+				lines = append(lines, "stderr: "+line)
+			}
+		}
+		rows = append(rows, []string{oneLine(s.Name, 60), string(s.State), took, cmp.Or(s.Transport, "-"), era, strconv.Itoa(s.Tools), strconv.Itoa(s.Prompts), strconv.Itoa(s.Resources)})
+		for i, line := range lines {
+			if i == 0 {
+				notes += "\n" + visible.Line(s.Name) + "\n"
+			}
+			notes += "  " + visible.Line(line) + "\n"
+		}
+	}
+	fmt.Println()
+	printTable(rows)
+	fmt.Print(notes)
+	return failed
+}
+
+func (p patient) notesOn(s api.Server, tools []api.Tool) []string {
+	prefix, groups := p.cfg.Servers[s.Name].Prefix, map[string][]string{}
+	if prefix != "" {
+		prefix += p.cfg.Naming.Separator
+	}
+	for _, tool := range tools {
+		if tool.Server != s.Name {
+			continue
+		}
+		if groups[tool.Gate] = append(groups[tool.Gate], tool.Own); tool.Name != prefix+tool.Own {
+			groups["renamed"] = append(groups["renamed"], tool.Own+" as "+tool.Name)
+		}
+	}
+	lines := slices.Clone(s.Reports)
+	for _, group := range [][2]string{{"renamed", "renamed"}, {"approval", "needs approval"}, {"approval_by_rule", "needs approval where a rule says so"}} {
+		if names := groups[group[0]]; names != nil {
+			lines = append(lines, group[1]+": "+strings.Join(names, ", "))
+		}
+	}
+	return lines
+}
+
+func printViews(views []api.View) {
+	rows := [][]string{{"VIEW", "TOOLS", "SIZE", "CLIENTS' LIMITS"}}
+	for _, v := range views {
+		var many, long, verdicts []string
+		for _, limit := range clientLimits {
+			if limit.tools > 0 && v.Tools > limit.tools {
+				many = append(many, fmt.Sprintf("%s (%d)", limit.client, limit.tools))
+			}
+			if v.LongestName+limit.prefix > limit.name {
+				long = append(long, limit.client)
+			}
+		}
+		if many != nil {
+			verdicts = append(verdicts, "too many tools for "+strings.Join(many, ", ")+": narrow it, or set search: true")
+		}
+		if long != nil {
+			verdicts = append(verdicts, "names too long for "+strings.Join(long, ", ")+": lower naming.max_length")
+		}
+		if v.BareArrays > 0 {
+			verdicts = append(verdicts, plural(v.BareArrays, "schema")+" that Gemini CLI refuses: set schemas: portable")
+		}
+		rows = append(rows, []string{v.Name, strconv.Itoa(v.Tools), fmt.Sprintf("%.1f KiB", float64(v.Bytes)/1024), cmp.Or(strings.Join(verdicts, "; "), "fits all")})
+	}
+	fmt.Println()
+	printTable(rows)
+}
