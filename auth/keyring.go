@@ -57,6 +57,9 @@ func NewKeyring(db store.Store, shared bool) *Keyring {
 	return &Keyring{vault: oauth.NewVault(db, shared)}
 }
 
+// Flush stores the tokens that could not be stored when they were issued.
+func (k *Keyring) Flush() { k.vault.Flush() }
+
 // Reseal seals the stored tokens with the first secret key, so that the others can be dropped later.
 func (k *Keyring) Reseal() error { return k.vault.Reseal() }
 

@@ -3,8 +3,11 @@
 package e2e
 
 import (
+	"context"
 	"encoding/json"
+	"os/exec"
 	"slices"
+	"strings"
 	"testing"
 
 	mcpgoclient "github.com/mark3labs/mcp-go/client"
@@ -34,7 +37,11 @@ func reportOf(t *testing.T, name string, args ...string) (r report) {
 }
 
 func connect(t *testing.T, client *mcp.Client, url, version string) *mcp.ClientSession {
-	session := must(client.Connect(t.Context(), &mcp.StreamableClientTransport{Endpoint: url}, &mcp.ClientSessionOptions{ProtocolVersion: version}))(t)
+	var transport mcp.Transport = &mcp.StreamableClientTransport{Endpoint: url}
+	if url, bridged := strings.CutPrefix(url, "stdio "); bridged {
+		transport = &mcp.CommandTransport{Command: exec.CommandContext(context.Background(), built+"/gateway", "stdio", "--url", url)}
+	}
+	session := must(client.Connect(t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: version}))(t)
 	t.Cleanup(func() { _ = session.Close() })
 	return session
 }
@@ -104,6 +111,7 @@ func TestEveryClientCallsEveryServer(t *testing.T) {
 		"go-sdk, old": {mcptest.Legacy, withGoSDK}, "go-sdk, new": {mcptest.Modern, withGoSDK},
 		"mcp-go, old": {"2025-06-18", withMCPGo}, "mcp-go, new": {mcptest.Modern, withMCPGo},
 		"TypeScript, old": {mcptest.Legacy, withTypeScript}, "TypeScript, new": {mcptest.Modern, withTypeScript},
+		"go-sdk on stdio, old": {mcptest.Legacy, withBridge}, "go-sdk on stdio, new": {mcptest.Modern, withBridge},
 		"Python": {mcptest.Legacy, withPython},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -114,6 +122,10 @@ func TestEveryClientCallsEveryServer(t *testing.T) {
 			contains(t, "the list", mcptest.JSON(r.Tools), "files__write_file", "1_sse__echo", "streamable__echo", "stateless__test_simple_text", "malformed__nulls", "malformed__ref")
 		})
 	}
+}
+
+func withBridge(t *testing.T, url, version string, calls []call) report {
+	return withGoSDK(t, "stdio "+url, version, calls)
 }
 
 func withTypeScript(t *testing.T, url, version string, calls []call) report {

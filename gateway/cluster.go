@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"crypto/tls"
 	"encoding/json"
@@ -20,19 +21,20 @@ import (
 
 // This file makes the gateway one of several replicas: how it is reached, and the news that all must hear.
 
-// certificateOf returns the digest by which other replicas know this one's certificate, or nil.
-func certificateOf(cfg *config.Config) []byte {
+// certificatesOf returns the digests by which other replicas know this one: its certificate's, and
+// that of the one before, which is served until the reload is over.
+func certificatesOf(cfg *config.Config, earlier [][]byte) [][]byte {
 	pair, err := tls.LoadX509KeyPair(cfg.TLS.Cert, cfg.TLS.Key)
 	if err != nil {
-		return nil
+		return earlier
 	}
 	sum := sha256.Sum256(pair.Certificate[0])
-	return sum[:]
+	return append([][]byte{sum[:]}, earlier[:min(len(earlier), 1)]...)
 }
 
 func (g *Gateway) describeSelf() replicas.Replica {
 	s := g.current.Load()
-	self := replicas.Replica{Address: s.cfg.Store.Advertise, Certificate: s.certificate, Leaving: g.work.draining()}
+	self := replicas.Replica{Address: s.cfg.Store.Advertise, Certificates: s.certificates, Leaving: g.work.draining()}
 	host, port, _ := net.SplitHostPort(s.cfg.Listen)
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = g.shared.LocalIP()
@@ -110,9 +112,9 @@ func (g *Gateway) hearClient(n news) {
 	}
 }
 
-func (g *Gateway) serveNews(w http.ResponseWriter, r *http.Request) {
+func (g *Gateway) hear(ctx context.Context, text []byte) {
 	var n news
-	if hop, ok := g.replicas.Accept(w, r); !ok || json.Unmarshal(hop.News, &n) != nil {
+	if json.Unmarshal(text, &n) != nil {
 		return
 	}
 	switch s, a := g.current.Load(), cmp.Or(n.Login, n.Logout); {
@@ -126,7 +128,7 @@ func (g *Gateway) serveNews(w http.ResponseWriter, r *http.Request) {
 	case a != nil && s.upstreams[a.Server].usesOAuth():
 		u := s.upstreams[a.Server]
 		if u.credentials.OAuth.Reread(a.User); n.Login != nil {
-			g.takeUpLogin(r.Context(), *a, u)
+			g.takeUpLogin(ctx, *a, u)
 		} else {
 			_ = g.dropLogin(*a, u) // the replica that was asked has reported on the store
 		}

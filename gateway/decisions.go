@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 
@@ -46,10 +47,15 @@ func (g *Gateway) decide(id string, approve bool, approverID, approver, via stri
 		change = g.approvals.Approve
 	}
 	r, err := change(id, approver)
-	if err != nil {
+	if r == nil || errors.Is(err, approvals.ErrSettled) {
 		return r, err
 	}
 	line := approvalLine(audit.Decision, r)
+	if err != nil {
+		line.Outcome, line.Detail = r.State, "by "+via+"; the store did not confirm it"
+		g.trail.Add(line)
+		return r, fmt.Errorf("the decision may or may not have taken effect; look at the request again: %w", err)
+	}
 	if line.Outcome, line.Detail = r.State, "by "+via; g.trail.Commit(line) != nil {
 		g.trail.Add(line) // no call is sent until the trail works again
 	}

@@ -143,7 +143,8 @@ func (x *exchange) forward(to *replicas.Replica, leased bool) (_ answer, reached
 		x.out.KeepAlive()
 	}
 	defer context.AfterFunc(over, cancel)()
-	h, err := x.hop(ctx, to, leased, x.r.Method, x.r.Header.Clone(), body)
+	header := x.r.Header.Clone()
+	h, err := x.hop(ctx, to, leased, x.r.Method, header, x.traceHop(header, body))
 	if errors.Is(err, replicas.ErrUnreached) {
 		return answer{}, false
 	}

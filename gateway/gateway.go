@@ -46,6 +46,8 @@ import (
 const (
 	// sweepInterval is how often state that has expired is dropped.
 	sweepInterval = 10 * time.Minute
+	// catchUpInterval is how often what a store's outage or another replica has left behind is made up for.
+	catchUpInterval = 5 * time.Second
 	// lastLines is how long the requests that Close has failed have to write their audit lines.
 	lastLines = time.Second
 )
@@ -161,8 +163,9 @@ func New(cfg *config.Config, options ...Option) (_ *Gateway, err error) {
 	g.tasks.Go(func(ctx context.Context) { g.keepCatalog(ctx, cfg.StartupWait) })
 	g.tasks.Go(g.sweep)
 	g.tasks.Go(func(ctx context.Context) {
-		for task.Sleep(ctx, pinsInterval) {
+		for task.Sleep(ctx, catchUpInterval) {
 			g.rereadPins()
+			g.keyring.Flush()
 		}
 	})
 	return g, nil

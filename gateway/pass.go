@@ -36,7 +36,8 @@ type pass struct {
 	connection context.Context
 	round      *requestState
 
-	spent bool
+	// unconfirmed is set if the store failed during the spend, which may have been made.
+	spent, unconfirmed bool
 	// stopBeating is set while the request is running in the book.
 	stopBeating context.CancelFunc
 	rounds      int
@@ -79,7 +80,10 @@ func (x *exchange) spend() error {
 func (g *Gateway) spendApproval(p *pass) error {
 	if err := g.approvals.Spend(p.ID); errors.Is(err, approvals.ErrSettled) || errors.Is(err, approvals.ErrGone) {
 		return errSpent
-	} else if err != nil {
+	} else if p.unconfirmed = err != nil; err != nil {
+		if errors.Is(err, store.ErrUnreplicated) {
+			_ = g.approvals.Refund(p.ID) // which is as unreplicated, and as real
+		}
 		return storeDown(err)
 	}
 	if err := g.trail.Commit(approvalLine(audit.Send, p.request)); err != nil {
@@ -106,7 +110,8 @@ func (x *exchange) runApproved(r *approvals.Request) (_ answer, ran bool) {
 		x.pass = nil
 		// It may have been turned away from a queue that the winner was in.
 		now, err := x.g.approvals.Get(r.ID)
-		return a, !errors.Is(p.err, errSpent) && !errors.Is(err, approvals.ErrGone) && (err != nil || now.State != api.Running)
+		taken := errors.Is(p.err, errSpent) || errors.Is(err, approvals.ErrGone) || (err == nil && now.State == api.Running)
+		return a, p.unconfirmed || !taken
 	}
 	p.stopBeating()
 	var err error

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	udiff "github.com/aymanbagabas/go-udiff"
 
@@ -22,8 +21,6 @@ import (
 )
 
 // This file pins upstreams' tools, and shows and accepts what has changed since.
-
-const pinsInterval = 5 * time.Second
 
 // pinsOf returns an upstream's pins, and first makes them if its tools are being seen for the first time.
 func (g *Gateway) pinsOf(u *server, lists *relay.Lists) *pins.Set {

@@ -38,6 +38,9 @@ func (g *Gateway) Reload(load func() (*config.Config, error)) error {
 		g.log.Error("config reload failed; the last good config stays", "cause", err)
 		return err
 	}
+	if g.replicas != nil {
+		g.replicas.Beat() // before a new certificate is served
+	}
 	g.log.Info("config reloaded")
 	return nil
 }
@@ -153,7 +156,7 @@ func (g *Gateway) newGeneration(cfg *config.Config, old *generation) (gen *gener
 	}
 	gen = &generation{
 		cfg: cfg, auth: auth.New(cfg.Auth, adminToken, old.auth), guard: newGuard(cfg), provider: sampler.NewProvider(cfg.SamplingProvider),
-		upstreams: map[string]*server{}, builder: catalog.NewBuilder(cfg), certificate: certificateOf(cfg),
+		upstreams: map[string]*server{}, builder: catalog.NewBuilder(cfg), certificates: certificatesOf(cfg, old.certificates),
 	}
 	if gen.policy, err = auth.NewPolicy(cfg); err != nil {
 		return nil, err

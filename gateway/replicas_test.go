@@ -177,6 +177,8 @@ func TestPlainCallsNeedNoStoreAndGatedOnesFailClosedWithoutIt(t *testing.T) {
 	}
 	all.rigs[0].approved(c, "up__write", aWrite)
 
+	earlier := all.connect(client{})
+	earlier.Call("old__state", `{"set":"earlier"}`)
 	all.valkey.Stop()
 	for _, r := range all.rigs {
 		mcptest.Eventually(t, "the outage is noticed", func() bool { return r.metric("store_up") == 0 })
@@ -186,6 +188,9 @@ func TestPlainCallsNeedNoStoreAndGatedOnesFailClosedWithoutIt(t *testing.T) {
 		equal(t, "a plain call", c.Call("up__read", aWrite).Text(), "ran")
 		equal(t, "a limited call", c.Call("up__echo", "{}").Reason(), "")
 		equal(t, "an old client's state", old.Call("old__state", "{}").Text(), "kept")
+		equal(t, "the state of one whose lease only its owner has read", earlier.Call("old__state", "{}").Text(), "earlier")
+		c.Names()
+		c.Names()
 		equal(t, "an approved call", c.Call("up__write", aWrite).Reason(), "unavailable")
 		c.Names()
 	}
@@ -220,4 +225,16 @@ func TestAClientCannotPassForAReplica(t *testing.T) {
 	c := r.as("alice", true)
 	equal(t, "a request", c.Post(c.Encode("", "tools/list", "{}"), "Mcp-Gateway-Hop", "x").Status, http.StatusMisdirectedRequest)
 	equal(t, "news", mcptest.NewBrowser(t, "").Submit(r.front.URL+"/replicas/news", nil).Status, http.StatusMisdirectedRequest)
+}
+
+func TestAStoreThatLosesItsDataCostsNoOwnerItsLease(t *testing.T) {
+	t.Parallel()
+	all := startCluster(t, "mcp_servers: {up: {%s}}", mcptest.Start(t, "http", options{}).Config)
+	c := all.connect(client{})
+	c.Call("up__state", `{"set":"kept"}`)
+	all.valkey.Do("FLUSHALL")
+	mcptest.Eventually(t, "the lease is back", func() bool { return strings.Contains(all.valkey.Do("KEYS", "*"), "leases:session/") })
+	for range 3 {
+		equal(t, "the state", c.Call("up__state", "{}").Text(), "kept")
+	}
 }

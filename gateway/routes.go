@@ -22,7 +22,7 @@ func (g *Gateway) newRouter() http.Handler {
 	router.Group(g.wellKnownRoutes)
 	router.Route("/oauth", g.oauthRoutes)
 	if g.replicas != nil {
-		router.Post(replicas.NewsPath, g.serveNews)
+		router.Post(replicas.NewsPath, g.replicas.ServeNews(g.hear))
 	}
 	router.Route("/console", g.consoleRoutes)
 	router.Route("/api/v1", g.apiRoutes)

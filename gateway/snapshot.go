@@ -30,9 +30,9 @@ type generation struct {
 	upstreams map[string]*server
 	// perUser names the upstreams that each user has an instance of. Here they are placeholders.
 	perUser []string
-	// certificate is the digest of the one that is served, if any.
-	certificate []byte
-	builder     *catalog.Builder
+	// certificates are digests, if TLS is on.
+	certificates [][]byte
+	builder      *catalog.Builder
 }
 
 // server is an upstream under one config. A reload that leaves it untouched

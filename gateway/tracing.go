@@ -101,6 +101,17 @@ func (x *exchange) traceSend(u *server, request *relay.Request) trace.Span {
 	return span
 }
 
+// traceHop makes this replica's span the parent of the owner's, and returns the body to send.
+func (x *exchange) traceHop(header http.Header, body []byte) []byte {
+	if x.span == nil {
+		return body
+	}
+	ctx, message := trace.ContextWithSpan(context.Background(), x.span), wire.Trusted(body)
+	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(header))
+	propagation.TraceContext{}.Inject(ctx, metaCarrier{message.Get("params")})
+	return message.Raw()
+}
+
 func endSend(span trace.Span, reply relay.Reply, err error) {
 	if span == nil {
 		return

@@ -58,3 +58,13 @@ func (v *Valkey) Stop() {
 	_ = v.program.Cmd.Process.Kill()
 	<-v.program.Done
 }
+
+// Do runs a command with valkey-cli, and returns what that prints.
+func (v *Valkey) Do(command ...string) string {
+	v.t.Helper()
+	said, err := exec.CommandContext(v.t.Context(), "valkey-cli", append([]string{"-p", v.Port}, command...)...).CombinedOutput()
+	if err != nil {
+		v.t.Fatalf("%s: %v: %s", command, err, said)
+	}
+	return string(said)
+}

@@ -69,7 +69,12 @@ func OpenRedis(settings config.Store, observe Observer, log *slog.Logger) (*Redi
 	}
 	s.tasks.Go(func(ctx context.Context) {
 		for task.Sleep(ctx, probeInterval) {
-			if !s.Up() && s.connect() == nil {
+			if s.Up() {
+				continue
+			}
+			if err := s.connect(); err != nil {
+				s.fail(err)
+			} else {
 				s.outage.Store(nil)
 				log.Info("the store is back")
 			}
@@ -133,7 +138,15 @@ func (s *Redis) connect() error {
 }
 
 func (s *Redis) fail(err error) {
-	if err = fmt.Errorf("the store is down: %w", err); s.outage.CompareAndSwap(nil, &err) {
+	// The cause may change, from a refused connection to a refused password. Ports make network errors all differ.
+	kind := func(err error) string {
+		if _, answered := errors.AsType[redis.Error](err); answered || errors.Is(err, errFormat) {
+			return err.Error()
+		}
+		return fmt.Sprint(errors.AsType[*tls.CertificateVerificationError](err))
+	}
+	err = fmt.Errorf("the store is down: %w", err)
+	if before := s.outage.Swap(&err); before == nil || kind(*before) != kind(err) {
 		s.log.Error("plain calls go on, and gated ones are refused", "cause", err)
 	}
 }
@@ -150,7 +163,8 @@ func (s *Redis) keysOf(bucket Bucket, key string) []string {
 	return []string{s.key(string(bucket) + ":" + key), s.key("index:" + string(bucket))}
 }
 
-var errUnreplicated = errors.New("fewer of the store's replicas have the write than store.wait_replicas")
+// ErrUnreplicated is for a write that was made, but that a failover could undo.
+var ErrUnreplicated = errors.New("fewer of the store's replicas have the write than store.wait_replicas")
 
 func (s *Redis) do(operation string, work func(context.Context, *redis.Client) error) (err error) {
 	started := time.Now()
@@ -158,7 +172,7 @@ func (s *Redis) do(operation string, work func(context.Context, *redis.Client) e
 		err = *outage
 	} else if err = work(context.Background(), s.client.Load()); errors.Is(err, redis.Nil) {
 		err = nil
-	} else if err != nil && !errors.Is(err, errUnreplicated) && !errors.Is(err, redis.ErrPoolTimeout) && !errors.Is(err, redis.ErrClosed) {
+	} else if err != nil && !errors.Is(err, ErrUnreplicated) && !errors.Is(err, redis.ErrPoolTimeout) && !errors.Is(err, redis.ErrClosed) {
 		s.fail(err)
 	}
 	s.observe(operation, time.Since(started), err)
@@ -204,7 +218,7 @@ func (s *Redis) write(operation string, bucket Bucket, key string, value []byte,
 		}
 		have, err := conn.Wait(ctx, s.settings.WaitReplicas, replicationWait).Result()
 		if err == nil && have < int64(s.settings.WaitReplicas) {
-			return errUnreplicated
+			return ErrUnreplicated
 		}
 		return err
 	})

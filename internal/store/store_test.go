@@ -124,7 +124,7 @@ func TestValkeyWithAPasswordAndMutualTLS(t *testing.T) {
 func TestASpendCountsOnlyOnceTheStoresReplicaHasIt(t *testing.T) {
 	primary := mcptest.StartValkey(t, "--repl-diskless-sync-delay", "0")
 	s := must(openRedis(t, config.Store{URL: primary.URL, WaitReplicas: 1}))
-	if done, err := s.Swap(Approvals, "alone", nil, []byte("x"), later()); done || !errors.Is(err, errUnreplicated) {
+	if done, err := s.Swap(Approvals, "alone", nil, []byte("x"), later()); done || !errors.Is(err, ErrUnreplicated) {
 		t.Errorf("with no replica: %v, %v", done, err)
 	}
 	mcptest.StartValkey(t, "--replicaof", "127.0.0.1", primary.Port)

@@ -137,7 +137,12 @@ func (c *Client) freshen(ctx context.Context, a *account, caller *identity.Calle
 	g, err := c.load(a)
 	if !settled(g, err) && g.Refresh != "" && c.Interactive() {
 		var unlock func()
-		if unlock, err = c.vault.lock(a); err == nil {
+		patience, giveUp := context.WithCancel(ctx)
+		defer giveUp()
+		if g.good(g.Expiry) && g.Access != rejected {
+			giveUp() // the token still serves
+		}
+		if unlock, err = c.vault.lock(patience, a); err == nil {
 			defer unlock()
 			g, err = c.load(a)
 		}
@@ -154,7 +159,7 @@ func (c *Client) freshen(ctx context.Context, a *account, caller *identity.Calle
 // hold locks an account against this process and the other replicas.
 func (c *Client) hold(a *account) (release func(), _ error) {
 	a.busy.Lock()
-	unlock, err := c.vault.lock(a)
+	unlock, err := c.vault.lock(context.Background(), a)
 	if err != nil {
 		a.busy.Unlock()
 		return nil, err

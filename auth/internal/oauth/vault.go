@@ -3,6 +3,7 @@
 package oauth
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/store"
+	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -74,19 +76,35 @@ func (v *Vault) Reseal() error {
 	return err
 }
 
+// Flush stores the tokens that were issued while the store was down, before another replica uses those that they replace.
+func (v *Vault) Flush() {
+	for _, value := range v.accounts.Range {
+		if a := value.(*account); a.busy.TryLock() {
+			if a.unsaved != nil && v.put(a.key, a.unsaved, forever) == nil {
+				a.grant.Store(a.unsaved)
+				a.unsaved, a.failure = nil, nil
+			}
+			a.busy.Unlock()
+		}
+	}
+}
+
 // lock keeps other replicas from changing an account. It lapses if this one dies.
-func (v *Vault) lock(a *account) (unlock func(), _ error) {
+func (v *Vault) lock(ctx context.Context, a *account) (unlock func(), _ error) {
 	const lease, pause = requestTimeout + 10*time.Second, 25 * time.Millisecond
 	if !v.shared {
 		return func() {}, nil
 	}
 	mine := []byte(rand.Text())
-	for deadline := time.Now().Add(lease + time.Second); time.Now().Before(deadline); time.Sleep(pause) {
+	for deadline := time.Now().Add(lease + time.Second); time.Now().Before(deadline); {
 		if taken, err := v.db.Swap(store.Locks, a.key, nil, mine, time.Now().Add(lease)); taken || err != nil {
 			return func() { _, _ = v.db.Swap(store.Locks, a.key, mine, nil, time.Time{}) }, err
 		}
+		if !task.Sleep(ctx, pause) {
+			break
+		}
 	}
-	return nil, errors.New("other replicas keep the login locked")
+	return nil, errors.New("another replica is renewing the login")
 }
 
 func keyOf(parts ...string) string {

@@ -27,7 +27,8 @@ const (
 	// NewsPath is where a replica takes what another has to tell them all.
 	NewsPath = "/replicas/news"
 
-	dialTimeout = time.Second
+	// dialTimeout outlasts one lost SYN, since an owner that is not reached loses its leases.
+	dialTimeout = 2500 * time.Millisecond
 	newsTimeout = 2 * time.Second
 	// hopLife allows for clocks that differ.
 	hopLife = 5 * time.Minute
@@ -38,8 +39,9 @@ type Hop struct {
 	Authorization string `json:"a,omitempty"`
 	// Leased is set if the request could go to another owner, should this one be leaving.
 	Leased bool `json:"l,omitempty"`
-	// News is set for NewsPath.
-	News json.RawMessage `json:"n,omitempty"`
+	// For NewsPath, either Lease asks who owns one, or there is News.
+	Lease string          `json:"o,omitempty"`
+	News  json.RawMessage `json:"n,omitempty"`
 }
 
 // ErrUnreached means that the replica did not take the request.
@@ -49,7 +51,13 @@ func (s *Set) newTransport() *http.Transport {
 	// Replicas are dialled by address, which their certificates do not name. Their records vouch for those instead.
 	known := func(state tls.ConnectionState) error {
 		sum := sha256.Sum256(state.PeerCertificates[0].Raw)
-		if !slices.ContainsFunc(s.All(), func(r Replica) bool { return bytes.Equal(r.Certificate, sum[:]) }) {
+		serves := func(r Replica) bool {
+			return slices.ContainsFunc(r.Certificates, func(c []byte) bool { return bytes.Equal(c, sum[:]) })
+		}
+		if !slices.ContainsFunc(s.All(), serves) {
+			s.Beat() // it may have just been renewed
+		}
+		if !slices.ContainsFunc(s.All(), serves) {
 			return errors.New("its certificate is no replica's")
 		}
 		return nil
@@ -63,7 +71,7 @@ func (s *Set) newTransport() *http.Transport {
 
 // Send makes a request, whose URL has only a path, of another replica. Unless the error is ErrUnreached, it may have run.
 func (s *Set) Send(to *Replica, request *http.Request, hop Hop) (*http.Response, error) {
-	if request.URL.Scheme, request.URL.Host = "http", to.Address; to.Certificate != nil {
+	if request.URL.Scheme, request.URL.Host = "http", to.Address; to.Certificates != nil {
 		request.URL.Scheme = "https"
 	}
 	request.Header.Set(Header, s.sealer().Seal(wire.Encode(hop), time.Now().Add(hopLife), hopPurpose, to.ID))
@@ -112,23 +120,37 @@ func (s *Set) Accept(w http.ResponseWriter, r *http.Request) (hop Hop, ok bool) 
 	return hop, ok
 }
 
+// ServeNews serves NewsPath.
+func (s *Set) ServeNews(hear func(ctx context.Context, news []byte)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if hop, ok := s.Accept(w, r); ok && hop.Lease != "" {
+			_, _ = io.WriteString(w, s.knownOwner(hop.Lease))
+		} else if ok {
+			hear(r.Context(), hop.News)
+		}
+	}
+}
+
 // Tell gives every other replica some news, and waits a little for them to have acted on it.
-func (s *Set) Tell(news []byte) {
+func (s *Set) Tell(news []byte) { s.tell(Hop{News: news}) }
+
+// tell returns what each has answered, or "".
+func (s *Set) tell(hop Hop) []string {
 	ctx, cancel := context.WithTimeout(s.tasks.Context(), newsTimeout)
 	defer cancel()
+	others := slices.DeleteFunc(s.All(), func(r Replica) bool { return r.ID == s.ID })
+	answers := make([]string, len(others))
 	var telling sync.WaitGroup
-	for _, to := range s.All() {
-		if to.ID == s.ID {
-			continue
-		}
+	for i, to := range others {
 		telling.Go(func() {
 			request, _ := http.NewRequestWithContext(ctx, http.MethodPost, NewsPath, nil)
 			request.Host = "localhost" // which every Host check admits
-			if response, err := s.Send(&to, request, Hop{News: news}); err == nil {
-				_, _ = io.Copy(io.Discard, response.Body)
-				_ = response.Body.Close()
+			if response, err := s.Send(&to, request, hop); err == nil {
+				answer, _ := io.ReadAll(io.LimitReader(response.Body, 64))
+				answers[i], _ = string(answer), response.Body.Close()
 			}
 		})
 	}
 	telling.Wait()
+	return answers
 }

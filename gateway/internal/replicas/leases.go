@@ -17,7 +17,9 @@ const (
 	leaseLife = 24 * time.Hour
 	// recheckAfter is when a lease that is in use is read again, in the background.
 	recheckAfter = 5 * time.Second
-	forgetAfter  = 10 * time.Minute
+	// staleAfter is when it is read again before it is used.
+	staleAfter  = time.Minute
+	forgetAfter = time.Hour
 )
 
 type lease struct {
@@ -38,7 +40,7 @@ func (s *Set) Owner(name string) *Replica {
 
 	owner := s.able(known.owner)
 	switch age := time.Since(known.checked); {
-	case owner == nil || age > forgetAfter:
+	case owner == nil || age > staleAfter:
 		owner = s.settle(name, known.owner)
 	case age > recheckAfter:
 		s.tasks.Go(func(context.Context) { s.settle(name, known.owner) })
@@ -64,6 +66,9 @@ func (s *Set) settle(name, previous string) (owner *Replica) {
 		if owner = s.able(string(stored)); owner == nil {
 			owner = s.able(previous)
 		}
+		if owner == nil && (err != nil || (stored == nil && s.inDoubt())) {
+			owner = s.askAround(name)
+		}
 		// A replica takes what it is asked for, which spares that request a hop.
 		if owner == nil && err == nil {
 			owner = s.able(s.ID)
@@ -80,6 +85,44 @@ func (s *Set) settle(name, previous string) (owner *Replica) {
 	defer s.mu.Unlock()
 	s.leases[name] = &lease{owner.ID, time.Now()}
 	return owner
+}
+
+func (s *Set) inDoubt() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return time.Now().Before(s.doubtUntil)
+}
+
+// knownOwner returns the id of a lease's owner as this replica last knew it, or "".
+func (s *Set) knownOwner(name string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if l := s.leases[name]; l != nil {
+		return l.owner
+	}
+	return ""
+}
+
+// askAround returns the owner that some other replica knows of, for when the store cannot say.
+func (s *Set) askAround(name string) *Replica {
+	for _, id := range s.tell(Hop{Lease: name}) {
+		if owner := s.able(id); owner != nil {
+			return owner
+		}
+	}
+	return nil
+}
+
+// restoreLeases writes this replica's own back to a store that may have lost them.
+func (s *Set) restoreLeases(ctx context.Context) {
+	s.mu.Lock()
+	leases := maps.Clone(s.leases)
+	s.mu.Unlock()
+	for name, l := range leases {
+		if l.owner == s.ID && ctx.Err() == nil {
+			_, _ = s.db.Swap(store.Leases, name, nil, []byte(s.ID), time.Now().Add(leaseLife)) // another outage leads here again
+		}
+	}
 }
 
 // draw picks the same owner on every replica, with no word from the store.

@@ -38,8 +38,8 @@ type Replica struct {
 	ID string `json:"id"`
 	// Address is "" until it is known.
 	Address string `json:"address"`
-	// Certificate is the SHA-256 of the one that it serves, if it speaks TLS.
-	Certificate []byte `json:"certificate,omitempty"`
+	// Certificates are the SHA-256 of the one that it serves and of the one before, if it speaks TLS.
+	Certificates [][]byte `json:"certificates,omitempty"`
 	// Leaving replicas finish what they hold, and are given nothing new.
 	Leaving bool `json:"leaving,omitempty"`
 }
@@ -61,11 +61,16 @@ type Set struct {
 	log       *slog.Logger
 	tasks     *task.Group
 	transport *http.Transport
-	beating   sync.Mutex
+
+	beating sync.Mutex
+	// record is this replica's, as it last stored it.
+	record []byte
 
 	mu      sync.Mutex
 	members map[string]*member
 	leases  map[string]*lease
+	// doubtUntil is how long a lease may be missing from the store although it has an owner.
+	doubtUntil time.Time
 }
 
 // Join announces this replica until Close. describe says how it stands, and sealer returns the present keys.
@@ -88,12 +93,23 @@ func (s *Set) Beat() {
 	self := s.describe()
 	self.ID = s.ID
 	// Only the store's clock decides when a record is over.
-	record := s.sealer().Seal(wire.Encode(self), time.Now().Add(time.Hour), purpose, s.ID)
-	_ = s.db.Put(store.Replicas, s.ID, []byte(record), time.Now().Add(recordLife))
+	record, expiry := []byte(s.sealer().Seal(wire.Encode(self), time.Now().Add(time.Hour), purpose, s.ID)), time.Now().Add(recordLife)
+	intact, err := s.db.Swap(store.Replicas, s.ID, s.record, record, expiry)
+	if err == nil && !intact {
+		// The store has been away for long, or has lost its data.
+		err = s.db.Put(store.Replicas, s.ID, record, expiry)
+		s.tasks.Go(s.restoreLeases)
+	}
+	if err == nil {
+		s.record = record
+	}
 	entries, err := s.db.List(store.Replicas, "")
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if !intact {
+		s.doubtUntil = time.Now().Add(recordLife)
+	}
 	if err == nil {
 		maps.DeleteFunc(s.members, func(_ string, m *member) bool { m.misses++; return m.misses > maxMisses })
 	}
