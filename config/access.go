@@ -23,29 +23,37 @@ func (a Auth) Enabled() bool { return !a.Anonymous || len(a.APIKeys)+len(a.OIDC)
 
 // APIKey is one caller's bearer token, given as Key or as its digest.
 type APIKey struct {
-	Subject   string   `koanf:"subject"`
-	Key       string   `koanf:"key" secret:"true"`
-	KeySHA256 string   `koanf:"key_sha256"`
-	Email     string   `koanf:"email"`
-	Groups    []string `koanf:"groups"`
+	// Subject names the caller.
+	Subject string `koanf:"subject"`
+	// Key is the token, and KeySHA256 its digest in hexadecimal; give one.
+	Key       string `koanf:"key" secret:"true"`
+	KeySHA256 string `koanf:"key_sha256"`
+	// Email is for identity headers.
+	Email string `koanf:"email"`
+	// Groups are the caller's, for rules and views.
+	Groups []string `koanf:"groups"`
 }
 
 // Issuer is an OpenID provider whose access tokens are accepted.
 type Issuer struct {
+	// Issuer is the provider's URL.
 	Issuer string `koanf:"issuer"`
 	// Name qualifies its users and groups, as in user:corp/bob.
 	Name string `koanf:"name"`
 	// Audience holds the values of which a token must name one; by default PublicURL + "/mcp".
-	Audience     []string `koanf:"audience"`
-	SubjectClaim string   `koanf:"subject_claim" default:"sub"`
-	GroupsClaim  string   `koanf:"groups_claim" default:"groups"`
+	Audience []string `koanf:"audience"`
+	// SubjectClaim and GroupsClaim name the claims that say who is calling.
+	SubjectClaim string `koanf:"subject_claim" default:"sub"`
+	GroupsClaim  string `koanf:"groups_claim" default:"groups"`
 	// Scopes are what clients are told to ask for.
 	Scopes []string `koanf:"scopes"`
 }
 
 // ConsoleLogin is the gateway's own client at one of the issuers.
 type ConsoleLogin struct {
-	Issuer       string `koanf:"issuer"`
+	// Issuer is the provider's URL.
+	Issuer string `koanf:"issuer"`
+	// ClientID and ClientSecret are the gateway's at that provider.
 	ClientID     string `koanf:"client_id"`
 	ClientSecret string `koanf:"client_secret" secret:"true"`
 	// Scopes are asked for besides openid.
@@ -54,29 +62,35 @@ type ConsoleLogin struct {
 
 // Rule allows, denies or gates targets: SERVER/tools/NAME, SERVER/prompts/NAME or SERVER/resources/URI.
 type Rule struct {
-	// Who holds user:NAME, group:NAME or *. nil is everyone.
-	Who   []string `koanf:"who"`
+	// Who holds user:NAME, group:NAME or *. Without it, the rule is for everyone.
+	Who []string `koanf:"who"`
+	// Match holds targets, in which * matches anything.
 	Match []string `koanf:"match" default:"*"`
 	// When is a CEL condition over args and caller.
-	When   string `koanf:"when"`
+	When string `koanf:"when"`
+	// Action allow or deny decides; approve adds a gate, and matching goes on.
 	Action string `koanf:"action" enum:"allow,deny,approve"`
 }
 
 // RateLimit bounds the calls of the targets that it matches, all together.
 type RateLimit struct {
+	// Match holds targets, in which * matches anything.
 	Match []string `koanf:"match" default:"*"`
-	Per   string   `koanf:"per" default:"user" enum:"user,gateway"`
+	// Per says whether each user has an allowance, or all share one.
+	Per string `koanf:"per" default:"user" enum:"user,gateway"`
 	// Rate is written 60/m, with s, m, h or d.
-	Rate  string `koanf:"rate"`
-	Burst int    `koanf:"burst" min:"1"`
+	Rate string `koanf:"rate"`
+	// Burst is how many calls may come at once.
+	Burst int `koanf:"burst" min:"1"`
 	// PerSecond is Rate as Load read it.
 	PerSecond float64 `koanf:"-"`
 }
 
 // View is a narrower endpoint, served at /mcp/NAME. The one named "default" shapes /mcp.
 type View struct {
+	// Who holds user:NAME, group:NAME or *. Without it, everyone may use the view.
 	Who []string `koanf:"who"`
-	// Include, unless nil, is all that the view can show. Exclude is taken from that.
+	// Include, if set, is all that the view can show. Exclude is taken from that.
 	Include []string `koanf:"include"`
 	Exclude []string `koanf:"exclude"`
 	// Search lists three tools in place of all: one to find a tool, and two to call it.
@@ -89,7 +103,9 @@ type View struct {
 
 // IdentityHeader tells an upstream something of the caller, on every request.
 type IdentityHeader struct {
-	Name      string `koanf:"name"`
+	// Name is the header's.
+	Name string `koanf:"name"`
+	// ValueFrom says what the header holds.
 	ValueFrom string `koanf:"value_from" default:"static" enum:"static,subject,email,groups,claim,view,jwt,profile=view"`
 	// Value is the text for static, the claim's name for claim, and the audience for jwt.
 	Value string `koanf:"value"`
@@ -97,27 +113,36 @@ type IdentityHeader struct {
 
 // OAuth is how the gateway gets tokens for an upstream.
 type OAuth struct {
+	// Grant is the flow that gets the tokens.
 	Grant string `koanf:"grant" default:"authorization_code" enum:"authorization_code,client_credentials,token_exchange"`
 	// PerUser has each caller connect an account of their own. Load sets it for token_exchange.
 	PerUser bool `koanf:"per_user"`
 
+	// ClientID and ClientSecret are for a client that is already registered.
 	ClientID     string `koanf:"client_id"`
 	ClientSecret string `koanf:"client_secret" secret:"true"`
 	// PrivateKey is a PEM key, or the path of one. After Load it is the key.
-	PrivateKey              string `koanf:"private_key"`
+	PrivateKey string `koanf:"private_key"`
+	// TokenEndpointAuthMethod is how the gateway proves itself to the provider.
 	TokenEndpointAuthMethod string `koanf:"token_endpoint_auth_method" enum:"none,client_secret_basic,client_secret_post,private_key_jwt"`
-	ClientName              string `koanf:"client_name" default:"MCP Gateway"`
-	ClientMetadataURL       string `koanf:"client_metadata_url"`
-	ApplicationType         string `koanf:"application_type" enum:"native,web"`
+	// ClientName is sent when the gateway registers itself.
+	ClientName string `koanf:"client_name" default:"MCP Gateway"`
+	// ClientMetadataURL is the address of a client ID metadata document.
+	ClientMetadataURL string `koanf:"client_metadata_url"`
+	// ApplicationType is sent when the gateway registers itself.
+	ApplicationType string `koanf:"application_type" enum:"native,web"`
 
 	// RedirectURI replaces the gateway's own /oauth/callback. Load makes it of RedirectHost and RedirectPort.
 	RedirectURI  string `koanf:"redirect_uri"`
 	RedirectHost string `koanf:"redirect_host"`
 	RedirectPort int    `koanf:"redirect_port" max:"65535"`
 
-	Scope        []string `koanf:"scope"`
-	Audience     string   `koanf:"audience"`
-	SendResource bool     `koanf:"send_resource" default:"true"`
+	// Scope holds the scopes to ask for.
+	Scope []string `koanf:"scope"`
+	// Audience is sent to a provider that wants one.
+	Audience string `koanf:"audience"`
+	// SendResource false is for a provider that refuses the resource parameter.
+	SendResource bool `koanf:"send_resource" default:"true"`
 	// TokenURL and AuthorizeURL stand in for discovery.
 	TokenURL     string `koanf:"token_url"`
 	AuthorizeURL string `koanf:"authorize_url"`

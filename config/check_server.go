@@ -27,7 +27,7 @@ func (r *reader) finishServer(cfg *Config, name string, s *Server) {
 		if hasCommand {
 			r.warn(at.with("command"), "is ignored, because url is set too")
 		}
-		r.warnIgnored(at, "is ignored for a url", "args", "env", "cwd", "inherit_env")
+		r.warnIgnored(at, "is ignored for a url", "args", "env", "env_file", "cwd", "inherit_env")
 		r.finishURL(s, at)
 	case hasCommand:
 		r.warnIgnored(at, "is ignored for a command", "headers", "ssl_verify", "client_cert", "client_key")
@@ -103,6 +103,8 @@ func (r *reader) finishChild(s *Server, at keyPath) {
 	s.Transport, s.Cwd = "stdio", cmp.Or(s.Cwd, r.dir)
 	s.Isolation = cmp.Or(s.Isolation, "user")
 	s.Pool.MaxSessions = cmp.Or(s.Pool.MaxSessions, 64)
+	r.checkCommand(s, at)
+	r.readEnvFile(s, at.with("env_file"))
 
 	for name, value := range s.Env {
 		path := at.with("env", name)
@@ -168,6 +170,9 @@ func looksRandom(value string) bool {
 // ownHeaders are set by the gateway for each request.
 var ownHeaders = []string{"content-length", "transfer-encoding", "connection", "mcp-session-id", "mcp-method", "mcp-name", "last-event-id"}
 
+// publicHeaders never hold a secret.
+var publicHeaders = []string{"accept", "content-type", "user-agent", "host", "origin", "mcp-protocol-version"}
+
 func (r *reader) finishURL(s *Server, at keyPath) {
 	if s.Transport == "stdio" {
 		r.fail(at.with("transport"), "stdio needs a command and no url")
@@ -194,8 +199,7 @@ func (r *reader) finishURL(s *Server, at keyPath) {
 			r.fail(path, "is also set in another letter case; keep one")
 		}
 		seen[lower] = true
-		if public := []string{"accept", "content-type", "user-agent", "host", "origin", "mcp-protocol-version"}; !slices.Contains(public, lower) &&
-			(sensitiveName.MatchString(name) || looksRandom(value)) {
+		if !slices.Contains(publicHeaders, lower) && (sensitiveName.MatchString(name) || looksRandom(value)) {
 			r.keepSecret(value, path)
 			r.keepSecret(value[strings.LastIndexByte(value, ' ')+1:], path) // the token without its scheme
 		}

@@ -44,7 +44,7 @@ type Config struct {
 	ApprovalWebhook  Webhook          `koanf:"approval_webhook"`
 	Store            Store            `koanf:"store"`
 
-	// Rules, unless nil, deny whatever they do not allow.
+	// Rules, if set, deny whatever they do not allow.
 	Rules      []Rule          `koanf:"rules"`
 	RateLimits []RateLimit     `koanf:"rate_limits"`
 	Views      map[string]View `koanf:"views"`
@@ -61,12 +61,15 @@ type Config struct {
 
 // TLS makes Listen serve HTTPS.
 type TLS struct {
+	// Cert is the PEM file of the certificate and its chain.
 	Cert string `koanf:"cert" path:"true"`
-	Key  string `koanf:"key" path:"true"`
+	// Key is the PEM file of its private key.
+	Key string `koanf:"key" path:"true"`
 }
 
 // Log shapes the log on stderr.
 type Log struct {
+	// Level debug adds a line for each request.
 	Level string `koanf:"level" default:"info" enum:"debug,info,warn,error,warning=warn"`
 	// Format auto is text on a terminal and JSON elsewhere.
 	Format string `koanf:"format" default:"auto" enum:"auto,text,json"`
@@ -74,8 +77,10 @@ type Log struct {
 
 // Naming shapes the names of tools and prompts.
 type Naming struct {
+	// Separator goes between a prefix and a name.
 	Separator string `koanf:"separator" default:"__"`
-	MaxLength int    `koanf:"max_length" default:"48" min:"16" max:"128"`
+	// MaxLength leaves room for the prefix that clients add before their limit of 64.
+	MaxLength int `koanf:"max_length" default:"48" min:"16" max:"128"`
 }
 
 // Size is a number of bytes, written as 1048576 or 1MiB.
@@ -83,13 +88,18 @@ type Size int64
 
 // Limits bound what clients and upstreams can make the gateway hold.
 type Limits struct {
-	RequestBytes  Size `koanf:"request_bytes" default:"16MiB" min:"1" max:"536870912"`
+	// RequestBytes bounds a client's message.
+	RequestBytes Size `koanf:"request_bytes" default:"16MiB" min:"1" max:"536870912"`
+	// ResponseBytes bounds an upstream's message, and one whole list.
 	ResponseBytes Size `koanf:"response_bytes" default:"80MiB" min:"1" max:"536870912"`
 	// BufferedBytes bounds all large messages together.
-	BufferedBytes  Size `koanf:"buffered_bytes" default:"512MiB" min:"1"`
-	JSONDepth      int  `koanf:"json_depth" default:"200" min:"4" max:"5000"`
-	ListPages      int  `koanf:"list_pages" default:"50" min:"1"`
-	ToolsPerServer int  `koanf:"tools_per_server" default:"10000" min:"1"`
+	BufferedBytes Size `koanf:"buffered_bytes" default:"512MiB" min:"1"`
+	// JSONDepth bounds nesting, from either side.
+	JSONDepth int `koanf:"json_depth" default:"200" min:"4" max:"5000"`
+	// ListPages bounds the pages of one list.
+	ListPages int `koanf:"list_pages" default:"50" min:"1"`
+	// ToolsPerServer bounds the items of one list.
+	ToolsPerServer int `koanf:"tools_per_server" default:"10000" min:"1"`
 	// Streams bounds the listening streams that clients hold open.
 	Streams int `koanf:"streams" default:"50000" min:"1"`
 	// HeldCalls bounds the calls that are waiting for a client's answer.
@@ -103,16 +113,21 @@ type Limits struct {
 
 // MalwareCheck looks up the package behind npx, uvx or pipx run before it is started.
 type MalwareCheck struct {
-	Enabled bool   `koanf:"enabled"`
-	URL     string `koanf:"url" default:"https://api.osv.dev"`
+	// Enabled sends the names of packages to URL.
+	Enabled bool `koanf:"enabled"`
+	// URL is an API like OSV's.
+	URL string `koanf:"url" default:"https://api.osv.dev"`
 }
 
 // SamplingProvider is an OpenAI-compatible chat endpoint that answers sampling
 // for clients that cannot.
 type SamplingProvider struct {
-	URL    string `koanf:"url"`
+	// URL is the address of the chat API.
+	URL string `koanf:"url"`
+	// APIKey is sent as a bearer token.
 	APIKey string `koanf:"api_key" secret:"true"`
-	Model  string `koanf:"model"`
+	// Model is the model to ask.
+	Model string `koanf:"model"`
 }
 
 // Audit is where the audit trail goes.
@@ -126,6 +141,7 @@ type Audit struct {
 
 // Webhook is told of each call that waits for approval.
 type Webhook struct {
+	// URL gets a POST for each notice.
 	URL string `koanf:"url" secret:"true"`
 	// Secret signs each notice.
 	Secret string `koanf:"secret" secret:"true"`
@@ -133,7 +149,9 @@ type Webhook struct {
 
 // Store is the Redis or Valkey that replicas share. With no URL, the state is a file in DataDir.
 type Store struct {
-	URL      string `koanf:"url" secret:"true"`
+	// URL is redis://HOST:PORT, or rediss:// for TLS.
+	URL string `koanf:"url" secret:"true"`
+	// Password is for a password that does not fit in URL.
 	Password string `koanf:"password" secret:"true"`
 	// CAFile is trusted in place of the system's roots. CertFile and KeyFile are for mTLS.
 	CAFile   string `koanf:"ca_file" path:"true"`

@@ -17,6 +17,8 @@ import (
 // maxValues bounds what aliases can multiply a file into.
 const maxValues = 1 << 20
 
+const notSingle = "must be a single value, not a list or a section; put it in quotes if it is text"
+
 // fieldsOf yields a section's keys with their fields.
 func fieldsOf(section reflect.Type) iter.Seq2[string, reflect.StructField] {
 	return func(yield func(string, reflect.StructField) bool) {
@@ -69,6 +71,9 @@ func (r *reader) gather(n *yaml.Node, at keyPath, found map[string]*yaml.Node, m
 			merged = append(merged, value)
 		case key.Kind != yaml.ScalarNode || key.Value == "" || strings.Contains(key.Value, delimiter):
 			r.fail(at, "has a key on line %d that is not a name", key.Line)
+		case invisible.MatchString(key.Value):
+			r.places[path.id()] = place{r.name, key.Line}
+			r.fail(path, "the key "+hasInvisible)
 		case lines[key.Value] != 0:
 			r.places[path.id()] = place{r.name, key.Line}
 			r.fail(path, "duplicate key, already set on line %d; keep one", lines[key.Value])
@@ -113,6 +118,9 @@ func (r *reader) section(n *yaml.Node, section reflect.Type, at keyPath) tree {
 	for name := range given {
 		switch {
 		case len(at) == 0 && strings.HasPrefix(name, "x-"): // a home for anchors
+		case len(at) == 0 && name == "$schema": // for editors
+		case slices.Contains(known, strings.ToLower(name)):
+			r.fail(at.with(name), wrongCase, strings.ToLower(name))
 		case name == "type" && section == reflect.TypeFor[Server]():
 			r.fail(at.with(name), "unknown key; did you mean \"transport\"?")
 		default:
@@ -140,8 +148,13 @@ func (r *reader) value(n *yaml.Node, t reflect.Type, tag reflect.StructTag, at k
 	case isNull(n):
 		return nil, false
 	case n.Kind != yaml.ScalarNode:
-		r.fail(at, "must be a single value, not a list or a section; put it in quotes if it is text")
+		r.fail(at, notSingle)
 		return nil, false
+	}
+	if invisible.MatchString(n.Value) {
+		r.warn(at, "the value "+hasInvisible)
+	} else if strings.HasPrefix(n.Value, "“") && strings.HasSuffix(n.Value, "”") {
+		r.warn(at, "the curly quotes are part of the value; use straight ones to quote it")
 	}
 	text, ok := r.expand(n.Value, at)
 	if !ok {

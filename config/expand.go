@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 )
@@ -72,6 +73,10 @@ func (r *reader) reference(body string, at keyPath) (string, bool) {
 	switch {
 	case body == "workspaceFolder":
 		return r.dir, true
+	case body == "workspaceFolderBasename":
+		return filepath.Base(r.dir), true
+	case body == "pathSeparator", body == "/":
+		return string(filepath.Separator), true
 	case body == "userHome":
 		return r.expand("${HOME:-${USERPROFILE}}", at)
 	case !variableName.MatchString(name):

@@ -34,7 +34,8 @@ func WithListen(address string) Option { return func(r *reader) { r.listen = add
 func BestEffort() Option { return func(r *reader) { r.bestEffort = true } }
 
 // Load reads a config file, lays MCP_GATEWAY_ variables over it, and checks it.
-// The error lists every mistake, one on a line.
+// The file may also be an MCP client's, such as .mcp.json. The error lists every
+// mistake, one on a line.
 func Load(path string, options ...Option) (*Config, error) {
 	abs, err := filepath.Abs(path)
 	if err != nil {
@@ -44,7 +45,7 @@ func Load(path string, options ...Option) (*Config, error) {
 	for _, option := range options {
 		option(r)
 	}
-	text, err := readFile(path)
+	text, err := r.read()
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the config: %w", err)
 	}
@@ -56,16 +57,30 @@ func Load(path string, options ...Option) (*Config, error) {
 		return nil, err
 	}
 
-	k := koanf.New(delimiter)
-	for _, layer := range []tree{r.section(root, reflect.TypeFor[Config](), nil), r.overrides(reflect.TypeFor[Config](), nil)} {
-		if err := k.Load(layer, nil); err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
+	d := dialectOf(abs, text, root)
+	if d != native {
+		f := newClientFile(path, abs, d, root)
+		if lookup(root, "mcpServers") != nil {
+			r.serversKey = "mcpServers"
+		} else if lookup(root, "servers") != nil {
+			r.serversKey = "servers"
 		}
+		root = f.translate()
+		// What is left of a mistaken entry would only add mistakes that are not there.
+		if len(f.mistakes) > 0 && !r.bestEffort {
+			return nil, errors.New(strings.Join(inOrder(f.mistakes), "\n"))
+		}
+		r.warnings = append(r.warnings, f.warnings...)
 	}
-	cfg := new(Config)
-	strict := &mapstructure.DecoderConfig{ErrorUnused: true, Result: cfg}
-	if err := k.UnmarshalWithConf("", cfg, koanf.UnmarshalConf{DecoderConfig: strict}); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	cfg, err := r.decode(r.section(root, reflect.TypeFor[Config](), nil), r.overrides(reflect.TypeFor[Config](), nil))
+	if err != nil {
+		return nil, err
+	}
+	for name, server := range cfg.Servers {
+		if why := loop(cfg, server); why != "" && d != native {
+			r.warn(keyPath{"mcp_servers", name}, why)
+			delete(cfg.Servers, name)
+		}
 	}
 
 	r.finish(cfg)
@@ -76,6 +91,22 @@ func Load(path string, options ...Option) (*Config, error) {
 		return nil, errors.New(strings.Join(inOrder(r.mistakes), "\n"))
 	}
 	cfg.Files, cfg.Warnings = r.files, inOrder(r.warnings)
+	return cfg, nil
+}
+
+// decode merges the layers, the last on top, into a Config that is not checked yet.
+func (r *reader) decode(layers ...tree) (*Config, error) {
+	k := koanf.New(delimiter)
+	for _, layer := range layers {
+		if err := k.Load(layer, nil); err != nil {
+			return nil, fmt.Errorf("%s: %w", r.name, err)
+		}
+	}
+	cfg := new(Config)
+	strict := &mapstructure.DecoderConfig{ErrorUnused: true, Result: cfg}
+	if err := k.UnmarshalWithConf("", cfg, koanf.UnmarshalConf{DecoderConfig: strict}); err != nil {
+		return nil, fmt.Errorf("%s: %w", r.name, err)
+	}
 	return cfg, nil
 }
 

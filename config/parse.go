@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -39,6 +40,22 @@ var yamlLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 
 // parse returns the file's root node, or nil if the file says nothing.
 func parse(path string, text []byte) (*yaml.Node, error) {
+	format := parseYAML
+	if isTOML(path, text) {
+		format = parseTOML
+	}
+	root, err := format(path, text)
+	if err != nil {
+		// The pasted text is the cause only if the file fails otherwise without it.
+		cleaned := bytes.ReplaceAll(invisible.ReplaceAll(text, []byte(" ")), []byte("```"), []byte("#"))
+		if _, after := format(path, curlyQuote.ReplaceAll(cleaned, []byte(`"`))); after == nil || after.Error() != err.Error() {
+			err = cmp.Or(pasteError(path, text), err)
+		}
+	}
+	return root, err
+}
+
+func parseYAML(path string, text []byte) (*yaml.Node, error) {
 	// YAML is nearly a superset of JSON, but lacks its comments and some of its escapes.
 	if value, err := hujson.Parse(append(text, '\n')); err == nil {
 		return (&lineCounter{text: text, line: 1}).node(value), nil
@@ -62,11 +79,17 @@ func parse(path string, text []byte) (*yaml.Node, error) {
 
 var tabIndent = regexp.MustCompile(`(?m)^ *\t+ *[^\s#]`)
 
-var hujsonLine = regexp.MustCompile(`^hujson: line (\d+), column \d+: `)
+var (
+	hujsonLine = regexp.MustCompile(`^hujson: line (\d+), column \d+: `)
+	// hujsonLiteral matches a value that the parser quotes, which may be a secret.
+	hujsonLiteral = regexp.MustCompile(`(?s)invalid literal: .*`)
+	jsonStart     = regexp.MustCompile(`^(?s:\s|//[^\n]*|/\*.*?\*/)*\{`)
+)
 
 func syntaxError(path string, text []byte, err error) error {
-	if _, bad := hujson.Parse(text); bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) && bad != nil {
-		return fmt.Errorf("%s:%s; check the commas, brackets and quotes here", path, hujsonLine.ReplaceAllString(bad.Error(), "$1: "))
+	if _, bad := hujson.Parse(text); jsonStart.Match(text) && bad != nil {
+		cause := hujsonLiteral.ReplaceAllString(bad.Error(), `a value is not in double quotes, or has a \ that is not written \\`)
+		return fmt.Errorf("%s:%s; check the commas, brackets and quotes here", path, hujsonLine.ReplaceAllString(cause, "$1: "))
 	}
 	if tab := tabIndent.FindIndex(text); tab != nil {
 		return fmt.Errorf("%s:%d: this line is indented with a tab; YAML takes only spaces", path, 1+bytes.Count(text[:tab[0]], []byte("\n")))
@@ -91,7 +114,7 @@ type lineCounter struct {
 func (c *lineCounter) node(value hujson.Value) *yaml.Node {
 	c.line += bytes.Count(c.text[c.offset:value.StartOffset], []byte("\n"))
 	c.offset = value.StartOffset
-	n := &yaml.Node{Line: c.line}
+	n := &yaml.Node{Line: c.line, Column: value.StartOffset} // the column only orders what shares a line
 	switch v := value.Value.(type) {
 	case *hujson.Object:
 		n.Kind = yaml.MappingNode

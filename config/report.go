@@ -41,6 +41,7 @@ type reader struct {
 	dir        string
 	listen     string
 	bestEffort bool
+	serversKey string // what a client's file has in place of mcp_servers
 
 	places   map[string]place // of the keys that were written, by keyPath.id
 	broken   map[string]bool  // keys already reported, so that one mistake gives one message
@@ -76,6 +77,9 @@ func (r *reader) remark(path keyPath, format string, args ...any) remark {
 		}
 	}
 	text := fmt.Sprintf(format, args...)
+	if len(path) > 0 && path[0] == "mcp_servers" && r.serversKey != "" {
+		path = keyPath{r.serversKey}.with(path[1:]...)
+	}
 	if len(path) > 0 {
 		text = path.String() + ": " + text
 	}
@@ -112,7 +116,7 @@ func inOrder(remarks []remark) (texts []string) {
 	for _, remark := range remarks {
 		texts = append(texts, remark.text)
 	}
-	return texts
+	return slices.Compact(texts)
 }
 
 // nearest returns the known word that takes the fewest edits to reach from word.

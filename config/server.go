@@ -4,9 +4,14 @@ import "time"
 
 // Server is one upstream: a child process or a URL.
 type Server struct {
-	Command string            `koanf:"command"`
-	Args    []string          `koanf:"args"`
-	Env     map[string]string `koanf:"env"`
+	// Command is the program to run as a child, without its arguments.
+	Command string `koanf:"command"`
+	// Args are the child's arguments.
+	Args []string `koanf:"args"`
+	// Env holds the child's variables.
+	Env map[string]string `koanf:"env"`
+	// EnvFile holds more variables for the child, as NAME=value lines. Env wins over it.
+	EnvFile string `koanf:"env_file" path:"true"`
 	// Cwd is the child's directory; by default the config's.
 	Cwd string `koanf:"cwd" path:"true"`
 	// InheritEnv names more of the gateway's variables for the child.
@@ -14,16 +19,20 @@ type Server struct {
 	// AllowSuspicious admits a shell script that reaches the network or a place of persistence.
 	AllowSuspicious bool `koanf:"allow_suspicious"`
 
-	URL       string            `koanf:"url"`
-	Headers   map[string]string `koanf:"headers"`
-	Transport string            `koanf:"transport" default:"auto" enum:"auto,http,sse,stdio,streamable-http=http,streamable_http=http"`
+	// URL is the upstream's http or https address.
+	URL string `koanf:"url"`
+	// Headers are sent with every request.
+	Headers map[string]string `koanf:"headers"`
+	// Transport auto is Streamable HTTP, falling back to SSE.
+	Transport string `koanf:"transport" default:"auto" enum:"auto,http,sse,stdio,streamable-http=http,streamable_http=http"`
 	// SSLVerify is "true", "false" or the path of a CA bundle.
 	SSLVerify string `koanf:"ssl_verify" default:"true"`
 	// ClientCert is one PEM file with both parts, or a certificate and its key.
 	// After Load it holds the certificate alone, and ClientKey the key.
-	ClientCert    []string `koanf:"client_cert" path:"true"`
-	ClientKey     string   `koanf:"client_key" path:"true"`
-	SkipPreflight bool     `koanf:"skip_preflight"`
+	ClientCert []string `koanf:"client_cert" path:"true"`
+	ClientKey  string   `koanf:"client_key" path:"true"`
+	// SkipPreflight never fetches URL as a page to explain a slow handshake.
+	SkipPreflight bool `koanf:"skip_preflight"`
 	// StrictRedirectHeaders is accepted and changes nothing: the gateway is always strict.
 	StrictRedirectHeaders bool `koanf:"strict_redirect_headers"`
 
@@ -36,18 +45,24 @@ type Server struct {
 	// Catalog says whether lists are fetched once, or for each user.
 	Catalog string `koanf:"catalog" enum:"shared,user"`
 
-	Protocol          string        `koanf:"protocol" default:"auto" enum:"auto,modern,legacy,stateless=modern,handshake=legacy"`
-	Enabled           bool          `koanf:"enabled" default:"true"`
-	Lazy              bool          `koanf:"lazy"`
-	Timeout           time.Duration `koanf:"timeout" default:"300" min:"1"`
-	ConnectTimeout    time.Duration `koanf:"connect_timeout" default:"60" min:"1"`
+	// Protocol is the era of MCP to speak; auto probes for it.
+	Protocol string `koanf:"protocol" default:"auto" enum:"auto,modern,legacy,stateless=modern,handshake=legacy"`
+	// Enabled false keeps the entry, and never connects.
+	Enabled bool `koanf:"enabled" default:"true"`
+	// Lazy lists from the stored catalog, and connects on first use.
+	Lazy bool `koanf:"lazy"`
+	// Timeout bounds one call, with its queueing.
+	Timeout time.Duration `koanf:"timeout" default:"300" min:"1"`
+	// ConnectTimeout bounds one handshake, or one list.
+	ConnectTimeout time.Duration `koanf:"connect_timeout" default:"60" min:"1"`
+	// KeepaliveInterval is the time between pings; at least 5 seconds.
 	KeepaliveInterval time.Duration `koanf:"keepalive_interval" default:"180"`
 	// IdleTimeout and MaxLifetime recycle a child; 0 is never.
 	IdleTimeout time.Duration `koanf:"idle_timeout_seconds"`
 	MaxLifetime time.Duration `koanf:"max_lifetime_seconds"`
 	// Lifecycle is another place to write those two. Load moves them up.
 	Lifecycle Lifecycle `koanf:"lifecycle"`
-	// SupportsParallelToolCalls is nil when the transport and the tool decide.
+	// SupportsParallelToolCalls lets all calls overlap, or none. Unset, the transport and the tool decide.
 	SupportsParallelToolCalls *bool `koanf:"supports_parallel_tool_calls"`
 
 	// Isolation says who shares a session or child.
@@ -61,8 +76,9 @@ type Server struct {
 	Elicitation Elicitation `koanf:"elicitation"`
 
 	// Prefix starts the names of the upstream's tools; by default it is the upstream's name.
-	Prefix   string   `koanf:"prefix"`
-	Tools    Tools    `koanf:"tools"`
+	Prefix string `koanf:"prefix"`
+	Tools  Tools  `koanf:"tools"`
+	// Trust is full, untrusted (writes need approval), restricted (all calls do) or read_only.
 	Trust    string   `koanf:"trust" default:"full"`
 	Approval Approval `koanf:"approval"`
 	// Pin quarantines tools whose definitions change. By default it is on unless Trust is full.
@@ -83,32 +99,38 @@ func (s Server) IsChild() bool { return s.Transport == "stdio" }
 
 // Lifecycle holds the recycling keys.
 type Lifecycle struct {
+	// IdleTimeout and MaxLifetime recycle a child; 0 is never.
 	IdleTimeout time.Duration `koanf:"idle_timeout_seconds"`
 	MaxLifetime time.Duration `koanf:"max_lifetime_seconds"`
 }
 
 // Tools picks and adjusts what an upstream exposes, by the upstream's own names.
 type Tools struct {
-	// Include, unless nil, is all that is exposed, whatever Exclude says.
-	Include   []string            `koanf:"include"`
-	Exclude   []string            `koanf:"exclude"`
-	Resources bool                `koanf:"resources" default:"true"`
-	Prompts   bool                `koanf:"prompts" default:"true"`
+	// Include, if set, is all that is exposed, whatever Exclude says.
+	Include []string `koanf:"include"`
+	Exclude []string `koanf:"exclude"`
+	// Resources and Prompts expose the upstream's resources and prompts.
+	Resources bool `koanf:"resources" default:"true"`
+	Prompts   bool `koanf:"prompts" default:"true"`
+	// Overrides change single tools, by name.
 	Overrides map[string]Override `koanf:"overrides"`
 }
 
 // Override changes one tool.
 type Override struct {
 	// Name replaces the tool's own name; the prefix still applies.
-	Name        string  `koanf:"name"`
+	Name string `koanf:"name"`
+	// Description replaces the tool's own.
 	Description *string `koanf:"description"`
-	ReadOnly    *bool   `koanf:"read_only"`
+	// ReadOnly replaces the tool's own hint.
+	ReadOnly *bool `koanf:"read_only"`
 	// Approval takes the place of the trust tier's gate.
 	Approval string `koanf:"approval" enum:"always,never"`
 }
 
 // Approval says who approves an upstream's gated calls.
 type Approval struct {
+	// By is who decides: the caller, or one of Approvers.
 	By string `koanf:"by" default:"caller" enum:"caller,approver"`
 	// Approvers may decide others' calls, as admins may.
 	Approvers []string `koanf:"approvers"`
@@ -120,10 +142,13 @@ type Approval struct {
 // Pool bounds an upstream's connections and calls.
 type Pool struct {
 	// Size is the sessions or children that serve one isolation key.
-	Size               int           `koanf:"size" default:"1" min:"1"`
-	MaxSessions        int           `koanf:"max_sessions" min:"1"`
+	Size int `koanf:"size" default:"1" min:"1"`
+	// MaxSessions is by default 10000 for a URL and 64 for a child.
+	MaxSessions int `koanf:"max_sessions" min:"1"`
+	// SessionIdleTimeout closes a session that nobody uses.
 	SessionIdleTimeout time.Duration `koanf:"session_idle_timeout" default:"1800" min:"1"`
-	MaxInFlight        int           `koanf:"max_in_flight" default:"256" min:"1"`
+	// MaxInFlight bounds the calls that run at once.
+	MaxInFlight int `koanf:"max_in_flight" default:"256" min:"1"`
 	// MaxQueued calls wait for one of those places, each for QueueTimeout.
 	MaxQueued    int           `koanf:"max_queued" default:"256"`
 	QueueTimeout time.Duration `koanf:"queue_timeout" default:"10"`
@@ -137,29 +162,39 @@ type Breaker struct {
 
 // Reconnect is the retry budget of an upstream that is down.
 type Reconnect struct {
-	InitialRetries int           `koanf:"initial_retries" default:"3"`
-	Retries        int           `koanf:"retries" default:"5"`
-	MaxBackoff     time.Duration `koanf:"max_backoff" default:"60" min:"1"`
+	// InitialRetries are for an upstream that has never connected, and Retries for one that has.
+	InitialRetries int `koanf:"initial_retries" default:"3"`
+	Retries        int `koanf:"retries" default:"5"`
+	// MaxBackoff bounds the wait between tries.
+	MaxBackoff time.Duration `koanf:"max_backoff" default:"60" min:"1"`
+	// ParkedInterval is the time between probes once the retries are spent.
 	ParkedInterval time.Duration `koanf:"parked_interval" default:"300" min:"1"`
 }
 
 // Sampling limits an upstream's requests for a model's output.
 type Sampling struct {
+	// Enabled lets the upstream ask.
 	Enabled bool `koanf:"enabled" default:"true"`
 	// Model replaces the upstream's hints.
-	Model        string        `koanf:"model"`
-	MaxTokensCap int           `koanf:"max_tokens_cap" default:"4096" min:"1"`
-	Timeout      time.Duration `koanf:"timeout" default:"30" min:"1"`
+	Model string `koanf:"model"`
+	// MaxTokensCap bounds the tokens of one answer.
+	MaxTokensCap int `koanf:"max_tokens_cap" default:"4096" min:"1"`
+	// Timeout bounds the wait for one answer.
+	Timeout time.Duration `koanf:"timeout" default:"30" min:"1"`
 	// MaxRPM is requests a minute, for each caller.
-	MaxRPM        int      `koanf:"max_rpm" default:"10" min:"1"`
+	MaxRPM int `koanf:"max_rpm" default:"10" min:"1"`
+	// AllowedModels are all that may be asked for; empty is any.
 	AllowedModels []string `koanf:"allowed_models"`
-	MaxToolRounds int      `koanf:"max_tool_rounds" default:"5"`
+	// MaxToolRounds bounds the rounds of tool use.
+	MaxToolRounds int `koanf:"max_tool_rounds" default:"5"`
 	// LogLevel is the level at which each request is logged.
 	LogLevel string `koanf:"log_level" default:"info" enum:"debug,info,warn,error,warning=warn"`
 }
 
 // Elicitation limits an upstream's questions to the user.
 type Elicitation struct {
-	Enabled bool          `koanf:"enabled" default:"true"`
+	// Enabled lets the upstream ask.
+	Enabled bool `koanf:"enabled" default:"true"`
+	// Timeout bounds the wait for one answer.
 	Timeout time.Duration `koanf:"timeout" default:"300" min:"1"`
 }

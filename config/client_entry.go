@@ -1,0 +1,399 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/mcpgateway/mcp-gateway/internal/glob"
+)
+
+// entryDraft is one server of a client's file, on its way to the gateway's keys.
+type entryDraft struct {
+	*clientFile
+	source, out *yaml.Node
+	// allowed and denied are the client's lists of tools; unlike here, denied wins.
+	allowed, denied *member
+	off, skipped    bool
+}
+
+// clientKeys returns how to read each key that is not the gateway's own, or that a client means otherwise.
+func (d *entryDraft) clientKeys() map[string]func(member) {
+	as := func(path ...string) func(member) { return func(m member) { d.carry(m, path...) } }
+	note := func(text string) func(member) { return func(m member) { d.warn(m.at, text) } }
+	allow, deny := func(m member) { d.list(&d.allowed, m) }, func(m member) { d.list(&d.denied, m) }
+	const autoApproval = "is the client's own approval setting, and is ignored: it lifts no gate here, and the other tools get none; set trust for that"
+	return map[string]func(member){
+		"type": d.transport, "transport": d.transport, "transportType": d.transport,
+		"url": d.url, "serverUrl": d.url, "httpUrl": d.url,
+		"envFile": as("env_file"), "env_vars": d.inherited,
+		"headers": d.headers, "http_headers": d.headers, "env_http_headers": d.headers,
+		"bearer_token_env_var": func(m member) { d.bearer(m, "${"+m.value.Value+"}") },
+		"bearer_token":         func(m member) { d.bearer(m, d.variables(m.value.Value, m.at)) },
+		"headersHelper":        note("is NOT carried over: the gateway runs no command for headers; write them under headers"),
+
+		"timeout": d.timeout, "tool_timeout_sec": as("timeout"), "startup_timeout_sec": as("connect_timeout"),
+		"startup_timeout_ms": func(m member) {
+			if lookup(d.source, "startup_timeout_sec") == nil {
+				d.milliseconds(m, "connect_timeout")
+			}
+		},
+		"auth": d.auth, "oauth": d.oauth, "scopes": as("oauth", "scope"),
+
+		"disabled": func(m member) { d.off = d.flag(m) || d.off },
+		"sandboxEnabled": func(m member) {
+			if d.flag(m) {
+				d.off = true
+				d.warn(m.at, "is NOT carried over: the gateway has no sandbox, so the server is disabled; enable it only if it may run without one")
+			}
+		},
+		"includeTools": allow, "enabled_tools": allow, "enabledTools": allow,
+		"excludeTools": deny, "disabled_tools": deny, "disabledTools": deny,
+		"tools": d.tools, "trust": d.trust, "default_tools_approval_mode": d.approvalMode,
+		"autoApprove": note(autoApproval), "alwaysAllow": note(autoApproval),
+	}
+}
+
+// entry translates one server. It returns nil for one that the gateway cannot serve.
+func (f *clientFile) entry(server member) *yaml.Node {
+	d := &entryDraft{clientFile: f, source: server.value, out: sectionNode(server.line)}
+	keys := d.clientKeys()
+	for _, m := range f.members(server.value, server.at) {
+		switch read := keys[m.key]; {
+		case m.value.Kind == yaml.ScalarNode && m.value.Value == "" && m.key != "prefix":
+		case read != nil:
+			read(m)
+		case hasKey[Server](m.key):
+			d.carry(m, m.key)
+		default:
+			f.unknown(m, slices.AppendSeq(slices.Collect(maps.Keys(keys)), maps.Keys(maps.Collect(fieldsOf(reflect.TypeFor[Server]())))))
+		}
+	}
+	if d.skipped {
+		return nil
+	}
+	if d.off {
+		disable(d.out)
+	}
+	d.chooseTools()
+	d.placeChild()
+	if lookup(d.out, "oauth") != nil && d.hasAuthorization() {
+		remove(d.out, "oauth")
+		d.warn(server.at, "its OAuth settings are ignored, because it has an Authorization header too")
+	}
+	return d.out
+}
+
+func (f *clientFile) unknown(m member, known []string) {
+	if i := slices.IndexFunc(known, func(key string) bool { return strings.EqualFold(key, m.key) }); i >= 0 {
+		f.fail(m.at, wrongCase, known[i])
+		return
+	}
+	slices.Sort(known)
+	if near := nearest(m.key, slices.Values(known)); distance(m.key, near) <= 2 && len(m.key) > 4 {
+		f.warn(m.at, fmt.Sprintf("%s; did you mean %q?", meaningless, near))
+	} else {
+		f.warn(m.at, meaningless)
+	}
+}
+
+// carry copies a value to one of the gateway's keys.
+func (d *entryDraft) carry(m member, path ...string) {
+	field := reflect.StructField{Type: reflect.TypeFor[Server]()}
+	for _, key := range path {
+		field = maps.Collect(fieldsOf(field.Type))[key]
+	}
+	d.set(m, d.copy(m, field.Type, field.Tag), path...)
+}
+
+func (d *entryDraft) set(m member, value *yaml.Node, path ...string) {
+	section, last := d.out, len(path)-1
+	for _, key := range path[:last] {
+		if lookup(section, key) == nil {
+			put(section, key, sectionNode(m.line))
+		}
+		section = lookup(section, key)
+	}
+	switch earlier := lookup(section, path[last]); {
+	case earlier == nil:
+		put(section, path[last], value)
+	case earlier.Kind != yaml.ScalarNode || earlier.Value != value.Value:
+		d.fail(m.at, "sets %s, and so does line %d; keep one", keyPath(path), earlier.Line)
+	}
+}
+
+// copy rewrites a value's variables and paths, and leaves out the keys that its section does not have.
+func (f *clientFile) copy(m member, t reflect.Type, tag reflect.StructTag) *yaml.Node {
+	switch t.Kind() {
+	case reflect.Struct:
+		out, fields := sectionNode(m.line), maps.Collect(fieldsOf(t))
+		for _, inner := range f.members(m.value, m.at) {
+			if field, ok := fields[inner.key]; ok {
+				put(out, inner.key, f.copy(inner, field.Type, field.Tag))
+			} else {
+				f.unknown(inner, slices.Collect(maps.Keys(fields)))
+			}
+		}
+		return out
+	case reflect.Map:
+		out := sectionNode(m.line)
+		for _, inner := range f.members(m.value, m.at) {
+			put(out, inner.key, f.copy(inner, t.Elem(), tag))
+		}
+		return out
+	case reflect.Slice:
+		out := listNode(nil, m.line)
+		for i, item := range itemsOf(m.value) {
+			out.Content = append(out.Content, f.copy(member{value: item, at: m.at.with(strconv.Itoa(i)), line: item.Line}, t.Elem(), tag))
+		}
+		return out
+	}
+	if m.value.Kind != yaml.ScalarNode {
+		f.fail(m.at, notSingle)
+	}
+	text := f.variables(m.value.Value, m.at)
+	if t.Kind() != reflect.String {
+		return plainNode(text, m.line)
+	}
+	_, notFlag := parseFlag(text)
+	isPath := tag.Get("path") != "" || (m.key == "ssl_verify" && notFlag != nil) || (m.key == "private_key" && !strings.Contains(text, "-----BEGIN"))
+	if isPath && text != "" && !filepath.IsAbs(text) && !strings.ContainsAny(text[:1], "$~") {
+		text = filepath.Join(escape(f.project), text)
+	}
+	return textNode(text, m.line)
+}
+
+func (f *clientFile) flag(m member) bool {
+	value, err := parseFlag(m.value.Value)
+	if err != nil {
+		f.fail(m.at, "%v", err)
+	}
+	return value
+}
+
+func (d *entryDraft) transport(m member) {
+	switch strings.ToLower(strings.NewReplacer("-", "", "_", "", " ", "").Replace(m.value.Value)) {
+	case "stdio", "local", "auto", "remote":
+	case "sse":
+		if lookup(d.source, "httpUrl") == nil {
+			d.set(m, textNode("sse", m.line), "transport")
+		}
+	case "http", "streamablehttp":
+		// Left to auto, since VS Code falls back to SSE from this type, as the gateway then does.
+	case "ws", "websocket", "sdk", "sseide", "wside", "claudeaiproxy":
+		d.skipped = true
+		d.warn(m.at, "the server is skipped: the gateway speaks only stdio, http and sse")
+	default:
+		d.fail(m.at, "must be one of stdio, http, sse")
+	}
+}
+
+func (d *entryDraft) url(m member) {
+	switch scheme, _, _ := strings.Cut(m.value.Value, "://"); {
+	case m.key != "httpUrl" && textOf(lookup(d.source, "httpUrl")) != "":
+		d.warn(m.at, "is ignored, because httpUrl is set too")
+	case slices.Contains([]string{"ws", "wss", "unix", "pipe"}, scheme):
+		d.skipped = true
+		d.warn(m.at, "the server is skipped: the gateway reaches only http and https URLs")
+	default:
+		d.carry(m, "url")
+	}
+}
+
+func (d *entryDraft) headers(m member) {
+	for _, header := range d.members(m.value, m.at) {
+		switch {
+		case slices.Contains(ownHeaders, strings.ToLower(header.key)):
+			d.warn(header.at, "is ignored: the gateway sets this header itself")
+		case m.key == "env_http_headers":
+			d.set(header, textNode("${"+header.value.Value+"}", header.line), "headers", header.key)
+		case m.key == "http_headers" && lookup(d.source, "env_http_headers", header.key) != nil:
+			d.warn(header.at, "is ignored, because env_http_headers sets it too")
+		default:
+			d.set(header, d.copy(header, reflect.TypeFor[string](), ""), "headers", header.key)
+		}
+	}
+}
+
+func (d *entryDraft) bearer(m member, token string) {
+	if m.key == "bearer_token_env_var" && !variableName.MatchString(m.value.Value) {
+		d.fail(m.at, "must be the name of a variable, not the token")
+	}
+	d.set(m, textNode("Bearer "+token, m.line), "headers", "Authorization")
+}
+
+func (d *entryDraft) hasAuthorization() bool {
+	return cmp.Or(lookup(d.out, "headers", "Authorization"), lookup(d.out, "headers", "authorization")) != nil
+}
+
+// inherited reads Codex's env_vars, whose items are names or {name, source}.
+func (d *entryDraft) inherited(m member) {
+	var names []string
+	for _, item := range itemsOf(m.value) {
+		names = append(names, escape(textOf(cmp.Or(lookup(item, "name"), item))))
+	}
+	d.set(m, listNode(names, m.line), "inherit_env")
+}
+
+func (d *entryDraft) timeout(m member) {
+	switch n, isNumber := scale(strings.TrimSpace(m.value.Value), 1); {
+	case d.dialect == hermes || !isNumber:
+		d.carry(m, "timeout")
+	case d.dialect == gemini || n >= 1000 || n <= 0:
+		d.milliseconds(m, "timeout")
+	default:
+		d.warn(m.at, "is taken as seconds; from 1000 up it would be milliseconds, as in Claude Code")
+		d.carry(m, "timeout")
+	}
+}
+
+func (d *entryDraft) milliseconds(m member, key string) {
+	if n, ok := scale(strings.TrimSpace(m.value.Value), 1); ok && n > 0 {
+		d.set(m, plainNode(strconv.FormatFloat(float64(n)/1000, 'f', -1, 64), m.line), key)
+	} else {
+		d.warn(m.at, "is not a positive number of milliseconds, and is ignored")
+	}
+}
+
+func (d *entryDraft) auth(m member) {
+	if isSection(m.value) {
+		d.oauth(m)
+	} else if _, err := choose(m.value.Value, []string{"oauth", "none"}); err == nil {
+		d.carry(m, "auth")
+	} else {
+		d.warn(m.at, "is NOT carried over: the gateway signs in with oauth or with headers")
+	}
+}
+
+func (d *entryDraft) oauth(section member) {
+	names := map[string]string{
+		"clientId": "client_id", "CLIENT_ID": "client_id", "clientSecret": "client_secret", "CLIENT_SECRET": "client_secret",
+		"scopes": "scope", "authorizationUrl": "authorize_url", "tokenUrl": "token_url", "redirectUri": "redirect_uri",
+		"callbackPort": "redirect_port", "callback_port": "redirect_port",
+	}
+	enabled := lookup(section.value, "enabled")
+	if !isSection(section.value) {
+		enabled = section.value
+	}
+	if on, err := parseFlag(textOf(enabled)); err == nil && !on {
+		return
+	} else if lookup(d.out, "oauth") == nil {
+		put(d.out, "oauth", sectionNode(section.line))
+	}
+	if enabled == section.value {
+		return
+	}
+	for _, m := range d.members(section.value, section.at) {
+		if key := cmp.Or(names[m.key], m.key); hasKey[OAuth](key) {
+			d.carry(m, "oauth", key)
+		} else if key != "enabled" {
+			d.warn(m.at, meaningless)
+		}
+		if m.key == "callbackPort" {
+			d.set(m, textNode("localhost", m.line), "oauth", "redirect_host") // the one that Claude Code registers
+		}
+	}
+}
+
+// trust tells Gemini CLI's flag, which says whether the client asks, from the gateway's tiers.
+func (d *entryDraft) trust(m member) {
+	switch trusted, err := parseFlag(m.value.Value); {
+	case err != nil || d.dialect == hermes:
+		d.carry(m, "trust")
+	case trusted:
+		d.warn(m.at, "true only stops the client from asking, and is ignored; the gateway's default, full, does not ask either")
+	default:
+		d.warn(m.at, "false is taken as untrusted: tools that are not read-only need approval")
+		d.set(m, textNode("untrusted", m.line), "trust")
+	}
+}
+
+// approvalMode reads Codex's modes, in which "approve" means approved in advance.
+func (d *entryDraft) approvalMode(m member) {
+	switch mode := strings.ToLower(m.value.Value); {
+	case mode == "approve" || mode == "auto":
+		d.warn(m.at, "is the client's own approval setting, and is ignored: it lifts no gate here")
+	case m.key == "approval_mode":
+		d.set(m, textNode("always", m.line), "tools", "overrides", m.at[len(m.at)-2], "approval")
+	case mode == "writes":
+		d.set(m, textNode("untrusted", m.line), "trust")
+	default:
+		d.set(m, textNode("restricted", m.line), "trust")
+	}
+}
+
+func (d *entryDraft) tools(m member) {
+	switch {
+	case !isSection(m.value):
+		d.carry(m, "tools", "include")
+	case d.dialect != codex:
+		d.carry(m, "tools")
+	default:
+		for _, tool := range d.members(m.value, m.at) {
+			for _, setting := range d.members(tool.value, tool.at) {
+				if setting.key == "approval_mode" {
+					d.approvalMode(setting)
+				} else {
+					d.warn(setting.at, "is NOT carried over; see tools.exclude and tools.overrides")
+				}
+			}
+		}
+	}
+}
+
+func (d *entryDraft) list(slot **member, m member) {
+	if *slot != nil {
+		d.fail(m.at, "says the same as %s; keep one", (*slot).key)
+	}
+	*slot = &m
+}
+
+func (d *entryDraft) chooseTools() {
+	names := func(m *member) (names []string) {
+		for _, item := range d.copy(*m, reflect.TypeFor[[]string](), "").Content {
+			name, _, _ := strings.Cut(item.Value, "(") // Gemini CLI also takes NAME(ARGUMENTS)
+			names = append(names, name)
+		}
+		return names
+	}
+	var denied []string
+	if d.denied != nil {
+		denied = names(d.denied)
+	}
+	switch {
+	case d.allowed != nil:
+		isDenied, _ := glob.Compile(denied)
+		allowed := slices.DeleteFunc(names(d.allowed), func(name string) bool { return isDenied.Match(name) || slices.Contains(denied, name) })
+		for i, name := range allowed {
+			// To the client these are whole names, and as patterns they would let more through.
+			allowed[i] = strings.NewReplacer("*", "[*]", "?", "[?]").Replace(name)
+		}
+		d.set(*d.allowed, listNode(allowed, d.allowed.line), "tools", "include")
+	case len(denied) > 0:
+		d.set(*d.denied, listNode(denied, d.denied.line), "tools", "exclude")
+	}
+}
+
+// placeChild starts a child in the project, as the client does, if that could matter.
+func (d *entryDraft) placeChild() {
+	command := lookup(d.out, "command")
+	if command == nil || cmp.Or(lookup(d.out, "cwd"), lookup(d.out, "url")) != nil {
+		return
+	}
+	inProject := func(n *yaml.Node) bool {
+		_, err := os.Stat(filepath.Join(d.project, n.Value))
+		return strings.HasPrefix(n.Value, ".") || (err == nil && filepath.IsLocal(n.Value))
+	}
+	isProjectFile := !d.personal && (d.project != d.dir || filepath.Base(d.name) == ".mcp.json")
+	if isProjectFile || slices.ContainsFunc(append(itemsOf(lookup(d.out, "args")), command), inProject) {
+		put(d.out, "cwd", textNode(escape(d.project), command.Line))
+	}
+}

@@ -1,0 +1,71 @@
+package config
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"unicode"
+
+	"github.com/joho/godotenv"
+)
+
+const commandLine = "is a whole command line; keep the program here, and put each of the other words in args"
+
+// isCommandLine tells a program with its arguments from a path that has spaces.
+func isCommandLine(command, dir string) bool {
+	isFile := func(path string) bool {
+		if path = expandHome(path); !filepath.IsAbs(path) {
+			path = filepath.Join(dir, path)
+		}
+		info, err := os.Stat(path)
+		return err == nil && !info.IsDir()
+	}
+	words := strings.Fields(command)
+	if len(words) < 2 || isFile(command) {
+		return false
+	}
+	return !strings.ContainsAny(words[0], `/\$`) || isFile(words[0]) || (strings.HasPrefix(words[1], "-") && words[1] != "-")
+}
+
+func (r *reader) checkCommand(s *Server, at keyPath) {
+	for key, path := range map[string]string{"command": s.Command, "cwd": s.Cwd} {
+		if strings.ContainsFunc(path, unicode.IsControl) {
+			r.failServer(at.with(key), `has a control character; inside double quotes, write each \ of a path as \\`)
+		}
+	}
+	if !r.broken[at.with("command").id()] && isCommandLine(s.Command, s.Cwd) {
+		r.failServer(at.with("command"), commandLine)
+	}
+}
+
+// readEnvFile adds the variables of env_file that env does not set.
+func (r *reader) readEnvFile(s *Server, at keyPath) {
+	if s.EnvFile == "" {
+		return
+	}
+	r.files = append(r.files, s.EnvFile)
+	text, err := readFile(s.EnvFile)
+	if err != nil {
+		if pathError, ok := errors.AsType[*os.PathError](err); ok {
+			err = pathError.Err
+		}
+		r.failServer(at, "cannot read %s: %v", s.EnvFile, err)
+		return
+	}
+	// The library would expand $NAME, which the clients leave alone, and its errors quote the file.
+	const dollar = "\uE000"
+	values, err := godotenv.Unmarshal(strings.ReplaceAll(string(text), "$", dollar))
+	if _, nameless := values[""]; err != nil || nameless {
+		r.failServer(at, "%s must hold NAME=value lines; check its names and quotes", s.EnvFile)
+		return
+	}
+	if s.Env == nil {
+		s.Env = map[string]string{}
+	}
+	for name, value := range values {
+		if _, set := s.Env[name]; !set {
+			s.Env[name] = strings.ReplaceAll(value, dollar, "$")
+		}
+	}
+}
