@@ -35,6 +35,8 @@ func main() {
 	root.PersistentFlags().StringP("config", "c", "", "the config `FILE` (default: $MCP_GATEWAY_CONFIG, ./config.yaml, then the user's config directory)")
 	root.AddCommand(serveCommand(), checkCommand(), toolsCommand(), callCommand(), statusCommand(), reconnectCommand(),
 		loginCommand(), logoutCommand(), keyCommand(), approvalsCommand(), pinsCommand(), auditCommand(), consoleCommand(), versionCommand())
+	root.AddCommand(importCommand(), schemaCommand())
+	addCompletion(root)
 
 	root.AddCommand(stdioCommand())
 
