@@ -1,9 +1,12 @@
+# yaml-language-server: $schema=docs/config.schema.json
+#
 # Run this file from a clone, with only Go installed:
 #
 #   go run ./cmd/gateway serve --config config.example.yaml
 #
 # Then copy it to config.yaml and put your own servers in. The gateway reloads
 # the file when you save it. Every key is described in docs/config.md.
+# If a client already has your servers, 'gateway import FILE' writes this for you.
 
 listen: 127.0.0.1:8080      # clients connect to /mcp here
 ops_listen: 127.0.0.1:8081  # /healthz, /readyz and /metrics
