@@ -7,7 +7,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 DIST ?= dist
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: build dist test e2e lint soak fuzz tools
+.PHONY: bench build dist test e2e lint soak fuzz tools
 
 build: ## the binary, in bin/
 	CGO_ENABLED=0 go build -trimpath -o bin/gateway ./cmd/gateway
@@ -35,6 +35,9 @@ lint:
 	@unformatted=$$(git ls-files -z '*.go' | xargs -0 gofmt -l); test -z "$$unformatted" || { echo "gofmt: $$unformatted"; exit 1; }
 	go vet -tags e2e ./...
 	golangci-lint run ./...
+
+bench: build ## the binary beside nginx and an mcp-go relay; Linux. BENCH takes flags, such as -only stdio
+	go run ./e2e/bench $(BENCH)
 
 soak: ## the fault test, 25 times as long and with a new seed
 	go test $(RACE) -count=1 -timeout 1h -v ./gateway -run UnderFaults -fault-calls 500000 -fault-seed $(SEED)

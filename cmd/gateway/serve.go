@@ -15,6 +15,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"runtime/pprof"
+
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
 	"github.com/mcpgateway/mcp-gateway/internal/datadir"
@@ -32,7 +34,7 @@ const (
 )
 
 func serveCommand() *cobra.Command {
-	var listen string
+	var listen, profile string
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the gateway",
@@ -42,11 +44,23 @@ func serveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if profile != "" {
+				file, err := os.Create(profile)
+				if err != nil {
+					return usageError{err}
+				}
+				defer file.Close()
+				if err := pprof.StartCPUProfile(file); err != nil {
+					return err
+				}
+				defer pprof.StopCPUProfile()
+			}
 			p := &process{load: func() (*config.Config, error) { return config.Load(cfg.Files[0], config.WithListen(listen)) }}
 			return p.serve(cfg)
 		},
 	}
 	cmd.Flags().StringVar(&listen, "listen", "", "the `ADDR` to listen on, in place of the config's")
+	cmd.Flags().StringVar(&profile, "cpu-profile", "", "write a CPU profile of the whole run to `FILE`")
 	return cmd
 }
 

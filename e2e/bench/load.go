@@ -1,0 +1,133 @@
+//go:build linux
+
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/mcptest"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// target is an endpoint, and how to speak to it.
+type target struct {
+	address, path string
+	token, prefix string
+	modern        bool
+}
+
+// caller is one client on one connection.
+type caller struct {
+	target
+	conn     net.Conn
+	reader   *bufio.Reader
+	headers  string
+	id       int
+	request  []byte
+	response bytes.Buffer
+}
+
+func (t target) connect() (*caller, error) {
+	conn, err := new(net.Dialer).DialContext(context.Background(), "tcp", t.address)
+	if err != nil {
+		return nil, err
+	}
+	c := &caller{target: t, conn: conn, reader: bufio.NewReaderSize(conn, 4<<10)}
+	c.headers = "Host: " + t.address + "\r\nAuthorization: Bearer " + t.token + "\r\nContent-Type: application/json\r\nAccept: application/json, text/event-stream\r\n"
+	if t.modern {
+		c.headers += "Mcp-Protocol-Version: " + mcptest.Modern + "\r\n"
+		return c, nil
+	}
+	response, err := c.post("", `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"`+mcptest.Legacy+`","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}}`)
+	if err == nil {
+		c.headers += "Mcp-Protocol-Version: " + mcptest.Legacy + "\r\nMcp-Session-Id: " + response.Get("Mcp-Session-Id") + "\r\n"
+		_, err = c.post("", `{"jsonrpc":"2.0","method":"notifications/initialized"}`)
+	}
+	return c, err
+}
+
+// send returns a response whose body is still to be read.
+func (c *caller) send(method, headers, body string) (*http.Response, error) {
+	c.request = fmt.Appendf(c.request[:0], "%s %s HTTP/1.1\r\n%s%sContent-Length: %d\r\n\r\n%s", method, c.path, c.headers, headers, len(body), body)
+	if _, err := c.conn.Write(c.request); err != nil {
+		return nil, err
+	}
+	response, err := http.ReadResponse(c.reader, nil)
+	if err == nil && response.StatusCode/100 != 2 {
+		err = errors.New("HTTP " + response.Status)
+	}
+	return response, err
+}
+
+func (c *caller) post(headers, body string) (http.Header, error) {
+	response, err := c.send(http.MethodPost, headers, body)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	c.response.Reset()
+	_, err = c.response.ReadFrom(response.Body)
+	return response.Header, err
+}
+
+// call makes one request, and checks that the reply is to it and is whole. tool is "" for a list of so many tools.
+func (c *caller) call(tool string, tools int) error {
+	c.id++
+	method, params, headers, want := "tools/list", "", "", fmt.Sprintf(`"hello from %p, number %d"`, c, c.id)
+	if tool != "" {
+		method, params = "tools/call", `"name":"`+c.prefix+tool+`","arguments":{"text":`+want+`},`
+	}
+	if c.modern {
+		params += `"_meta":{"io.modelcontextprotocol/protocolVersion":"` + mcptest.Modern + `","io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"},"io.modelcontextprotocol/clientCapabilities":{}},`
+		headers = "Mcp-Method: " + method + "\r\nMcp-Name: " + c.prefix + tool + "\r\n"
+	}
+	if _, err := c.post(headers, fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":%q,"params":{%s}}`, c.id, method, params[:max(0, len(params)-1)])); err != nil {
+		return err
+	}
+	body := c.response.Bytes()
+	reply := wire.Trusted(body[max(0, bytes.IndexByte(body, '{')):])
+	if tool == "large" {
+		want = largeText()
+	}
+	right := tool == "" && reply.Get("result").Get("tools").Len() == tools
+	for block := range reply.Get("result").Get("content").Children() {
+		right = string(block.Get("text").Raw()) == want
+	}
+	if id, _ := reply.Get("id").Int(); !right || id != int64(c.id) {
+		return fmt.Errorf("a wrong reply to request %d: %.300s", c.id, body)
+	}
+	return nil
+}
+
+// drive has each caller call again and again for a time, and returns how long each call took, in order.
+func drive(callers []*caller, tool string, tools int, duration time.Duration) (took []time.Duration, failure error) {
+	var mu sync.Mutex
+	var running sync.WaitGroup
+	end := time.Now().Add(duration)
+	for _, c := range callers {
+		running.Go(func() {
+			var own []time.Duration
+			err := c.conn.SetDeadline(end.Add(time.Minute))
+			for now := time.Now(); err == nil && (own == nil || now.Before(end)); now = time.Now() {
+				err = c.call(tool, tools)
+				own = append(own, time.Since(now))
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			took, failure = append(took, own...), cmp.Or(failure, err)
+		})
+	}
+	running.Wait()
+	slices.Sort(took)
+	return took, failure
+}

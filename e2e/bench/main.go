@@ -1,0 +1,57 @@
+//go:build linux
+
+// Command bench measures the gateway's binary beside nginx and a plain mcp-go
+// relay, on loopback. The same program is also the upstream and that relay.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"regexp"
+	"time"
+)
+
+// settings are the flags.
+type settings struct {
+	gateway          string
+	rounds, sessions int
+	duration         time.Duration
+	only             *regexp.Regexp
+	// alone leaves out the other proxies.
+	alone bool
+	// profile is a directory for the gateway's CPU profiles.
+	profile string
+}
+
+func main() {
+	log.SetFlags(0)
+	var s settings
+	role := flag.String("role", "", "upstream, child or relay, for the program's own use")
+	flag.StringVar(&s.gateway, "gateway", "bin/gateway", "the binary")
+	flag.IntVar(&s.rounds, "rounds", 3, "rounds of each kind of work, whose medians are reported")
+	flag.DurationVar(&s.duration, "duration", 2*time.Second, "the length of a round")
+	flag.IntVar(&s.sessions, "sessions", 5000, "sessions that hold a stream")
+	flag.BoolVar(&s.alone, "alone", false, "measure only the gateway")
+	flag.StringVar(&s.profile, "profile", "", "a directory for CPU profiles of the gateway, which slow it a little")
+	only := flag.String("only", "", "a pattern for the names of the work to run")
+	flag.Parse()
+	var err error
+	switch *role {
+	case "upstream":
+		err = serveUpstream(flag.Arg(0))
+	case "child":
+		err = serveChild()
+	case "relay":
+		err = serveRelay(flag.Arg(0), flag.Arg(1))
+	default:
+		if s.only, err = regexp.Compile(*only); err == nil {
+			err = run(s)
+		}
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
