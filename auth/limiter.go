@@ -33,7 +33,7 @@ type limit struct {
 	config.RateLimit
 	// id is the same for the same limit on every replica.
 	id      string
-	match   glob.Set
+	match   glob.Starred
 	buckets map[string]*rate.Limiter // by caller, or under "" for the whole gateway
 }
 

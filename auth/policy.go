@@ -18,7 +18,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-const maxAccesses = 20_000
+const maxAccesses, maxRulings = 20_000, 100_000
 
 // Policy is one config's rules and views.
 type Policy struct {
@@ -33,6 +33,19 @@ type Policy struct {
 
 	mu       sync.RWMutex
 	accesses map[accessKey]*Access
+	// rulings are for the tools and prompts that have been called, so that a call costs the same under any number of rules.
+	rulings map[rulingKey]ruling
+}
+
+type rulingKey struct {
+	role, server, own string
+	kind              relay.Kind
+}
+
+// ruling is all that can be known of an item before the arguments are.
+type ruling struct {
+	sees  bool
+	rules []int
 }
 
 type accessKey struct {
@@ -42,14 +55,14 @@ type accessKey struct {
 
 type rule struct {
 	config.Rule
-	match          glob.Set
+	match          glob.Starred
 	when           *condition.Condition // nil if it has none
 	namesResources bool
 }
 
 type view struct {
 	config.View
-	include, exclude glob.Set
+	include, exclude glob.Starred
 }
 
 // wholesale matches the patterns that treat all of an upstream's resources alike.
@@ -61,8 +74,8 @@ func namesResources(patterns []string) bool {
 
 // NewPolicy compiles a config's rules and views.
 func NewPolicy(cfg *config.Config) (*Policy, error) {
-	p := &Policy{open: cfg.Rules == nil, views: map[string]*view{"default": {}}, accesses: map[accessKey]*Access{}}
-	compile := func(patterns []string) glob.Set {
+	p := &Policy{open: cfg.Rules == nil, views: map[string]*view{"default": {}}, accesses: map[accessKey]*Access{}, rulings: map[rulingKey]ruling{}}
+	compile := func(patterns []string) glob.Starred {
 		p.namesResources = p.namesResources || namesResources(patterns)
 		p.namesQueries = p.namesQueries || strings.ContainsAny(strings.Join(patterns, ""), "?#")
 		return glob.Stars(withPlainURIs(patterns))
@@ -170,6 +183,9 @@ func (a *Access) Sees(server string, kind relay.Kind, own string) bool {
 	if a.policy.open && a.view.Include == nil && a.view.Exclude == nil {
 		return true
 	}
+	if known, ok := a.ruled(server, kind, own); ok {
+		return known.sees
+	}
 	if !a.admits(targetOf(server, kind, own), kind) {
 		return false
 	}
@@ -250,7 +266,7 @@ func (a *Access) Allows(server string, kind relay.Kind, own string, arguments wi
 	denied := func(cause string) error {
 		return fault.New(fault.Denied, "The gateway's rules do not allow this call with these arguments. Nothing was sent. Do not retry it unchanged.").Because(cause)
 	}
-	for _, i := range a.matching(server, kind, own) {
+	for _, i := range a.rule(server, kind, own).rules {
 		r, verdict := &a.policy.rules[i], a.verdicts[i]
 		if verdict == condition.Depends {
 			if name, ambiguous := r.when.Ambiguous(arguments); ambiguous {
@@ -271,6 +287,30 @@ func (a *Access) Allows(server string, kind relay.Kind, own string, arguments wi
 		}
 	}
 	return false, denied("no rule allows it")
+}
+
+func (a *Access) ruled(server string, kind relay.Kind, own string) (ruling, bool) {
+	a.policy.mu.RLock()
+	defer a.policy.mu.RUnlock()
+	known, ok := a.policy.rulings[rulingKey{a.role, server, own, kind}]
+	return known, ok
+}
+
+func (a *Access) rule(server string, kind relay.Kind, own string) ruling {
+	known, ok := a.ruled(server, kind, own)
+	if ok {
+		return known
+	}
+	// A client can make up any number of URIs, so those are not kept.
+	if known = (ruling{a.Sees(server, kind, own), a.matching(server, kind, own)}); kind < relay.Resources {
+		a.policy.mu.Lock()
+		defer a.policy.mu.Unlock()
+		if len(a.policy.rulings) >= maxRulings {
+			clear(a.policy.rulings)
+		}
+		a.policy.rulings[rulingKey{a.role, server, own, kind}] = known
+	}
+	return known
 }
 
 // matching returns the rules that have a say on an item, up to the first that decides whatever the arguments.

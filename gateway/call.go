@@ -22,9 +22,9 @@ func (x *exchange) call() answer {
 	}
 	if !x.modern {
 		// An old client's disconnect is not a cancellation; only its notification is.
-		var stop func()
-		x.ctx, stop = x.g.running.track(x.g.tasks.Context(), x.session.ID, x.message.ID)
-		defer stop()
+		running := x.g.running.track(x.g.tasks.Context(), x.session.ID, x.message.ID)
+		defer x.g.running.finish(running)
+		x.ctx = running
 		x.logLevel = x.g.audience.level(x.session.ID)
 	}
 	x.out.KeepAlive()

@@ -32,9 +32,13 @@ func refuse(w http.ResponseWriter, status int, format string, args ...any) {
 	stream.New(w, stream.Accepts{JSON: true}).Finish(status, wire.AppendError(nil, nil, wire.Errorf(mcp.INVALID_REQUEST, format, args...)))
 }
 
-// serveMCP is the Streamable HTTP endpoint, for both eras.
 func (g *Gateway) serveMCP(w http.ResponseWriter, r *http.Request) {
-	s, view := g.current.Load(), chi.URLParam(r, "view")
+	g.serveView(w, r, chi.URLParam(r, "view"))
+}
+
+// serveView is the Streamable HTTP endpoint, for both eras.
+func (g *Gateway) serveView(w http.ResponseWriter, r *http.Request, view string) {
+	s := g.current.Load()
 	hopped := g.replicas != nil && len(r.Header[replicas.Header]) > 0
 	if hopped {
 		hop, ok := g.replicas.Accept(w, r)

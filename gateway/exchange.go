@@ -233,7 +233,7 @@ func (x *exchange) inSession(next func() answer) answer {
 		return invalid(http.StatusBadRequest, mcp.INVALID_REQUEST,
 			"send one message with the %s that initialize returns, or with protocol version %s in params._meta", mcp.HeaderSessionID, mcp.LATEST_PROTOCOL_VERSION)
 	}
-	session, err := sessions.Open(x.sealer, x.g.store, x.caller.ID(), token)
+	session, err := x.g.sessions.Open(x.sealer, x.caller.ID(), token)
 	if err != nil {
 		return invalid(http.StatusNotFound, mcp.INVALID_REQUEST, "%v", err)
 	}
@@ -288,7 +288,7 @@ func (x *exchange) clientOf(u *server) relay.Client {
 	if x.provider != nil {
 		client.Capabilities.Abilities |= relay.Sample | relay.SampleTools
 	}
-	client.Capabilities.Abilities &= relay.Permitted(u.cfg)
+	client.Capabilities.Abilities &= relay.Permitted(&u.cfg)
 	if len(u.cfg.ForwardHeaders) > 0 {
 		client.Header = http.Header{}
 	}

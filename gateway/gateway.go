@@ -32,6 +32,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/pins"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/replicas"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/sampler"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/sessions"
 	"github.com/mcpgateway/mcp-gateway/internal/api"
 	"github.com/mcpgateway/mcp-gateway/internal/audit"
 	"github.com/mcpgateway/mcp-gateway/internal/datadir"
@@ -116,6 +117,7 @@ type Gateway struct {
 	limiter     auth.Limiter
 	keyring     *auth.Keyring
 	users       users
+	sessions    *sessions.Registry
 	approvals   *approvals.Book
 	pins        *pins.Keeper
 	strangers   strangers
@@ -146,6 +148,7 @@ func New(cfg *config.Config, options ...Option) (_ *Gateway, err error) {
 	}
 	sealer := func() *seal.Sealer { return g.current.Load().sealer }
 	g.keyring, g.pins, g.approvals = auth.NewKeyring(g.store, g.shared != nil), pins.NewKeeper(g.store), approvals.NewBook(g.store, sealer)
+	g.sessions = sessions.NewRegistry(g.store, g.shared != nil)
 	g.leaving, g.leave = context.WithCancel(g.tasks.Context())
 	g.issuerTrouble.Interval, g.storeTrouble.Interval, g.strangers.lines = time.Minute, time.Minute, rate.NewLimiter(1, 100)
 	if err := g.apply(cfg); err != nil {
@@ -199,6 +202,14 @@ func (g *Gateway) describeProcess() metrics.Process {
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if g.replicas != nil {
 		g.learnPort(r)
+	}
+	if !g.admitsHostAndOrigin(w, r) {
+		return
+	}
+	// Nearly every request is this one, which has no use for the router's copy of it.
+	if r.URL.Path == "/mcp" {
+		g.serveView(w, r, "")
+		return
 	}
 	g.routes.ServeHTTP(w, r)
 }

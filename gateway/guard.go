@@ -81,26 +81,25 @@ func isPage(path string) bool {
 	return strings.HasPrefix(path, "/oauth/") || strings.HasPrefix(path, "/console")
 }
 
-func (g *Gateway) checkHostAndOrigin(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		gd := g.current.Load().guard
-		if !gd.knowsHost(r.Host) {
-			refuse(w, http.StatusForbidden, "the Host %q is not this gateway's; add it to allowed_hosts, or set public_url", r.Host)
-			return
+// admitsHostAndOrigin returns false if it has answered the request.
+func (g *Gateway) admitsHostAndOrigin(w http.ResponseWriter, r *http.Request) bool {
+	gd := g.current.Load().guard
+	if !gd.knowsHost(r.Host) {
+		refuse(w, http.StatusForbidden, "the Host %q is not this gateway's; add it to allowed_hosts, or set public_url", r.Host)
+		return false
+	}
+	origin := strings.ToLower(r.Header.Get("Origin"))
+	switch listed := slices.Contains(gd.origins, origin) || slices.Contains(gd.origins, "*"); {
+	case origin == "":
+	case listed && !isPage(r.URL.Path):
+		if allowCrossOrigin(w, r) {
+			return false
 		}
-		origin := strings.ToLower(r.Header.Get("Origin"))
-		switch listed := slices.Contains(gd.origins, origin) || slices.Contains(gd.origins, "*"); {
-		case origin == "":
-		case listed && !isPage(r.URL.Path):
-			if allowCrossOrigin(w, r) {
-				return
-			}
-		case !gd.ownOrigin(origin, r.Host):
-			refuse(w, http.StatusForbidden, "the Origin %q is not allowed; add it to allowed_origins", origin)
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
+	case !gd.ownOrigin(origin, r.Host):
+		refuse(w, http.StatusForbidden, "the Origin %q is not allowed; add it to allowed_origins", origin)
+		return false
+	}
+	return true
 }
 
 // allowCrossOrigin sets the CORS headers, and reports whether it has answered a preflight.

@@ -52,7 +52,7 @@ type heldQuestion struct {
 
 // mayBeAskedMidCall reports whether the call must be able to be held.
 func (x *exchange) mayBeAskedMidCall(u *server) bool {
-	if !x.modern || x.capabilities.Abilities&relay.Permitted(u.cfg) == 0 {
+	if !x.modern || x.capabilities.Abilities&relay.Permitted(&u.cfg) == 0 {
 		return false
 	}
 	lists, _ := u.Lists()

@@ -12,6 +12,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/stream"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/http1"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -112,20 +113,45 @@ func (x *exchange) listenOld() answer {
 	if a, done := x.atOwner(x.sessionLease()); done {
 		return a
 	}
+	// A stream may stay for days. Taken from net/http, it needs none of that package's buffers and stacks.
+	var held *http1.Held
+	if accepts := stream.ParseAccept(x.r.Header["Accept"]); accepts.Events {
+		if held = http1.Hold(x.w, x.r); held != nil {
+			x.w, x.ctx, x.out = held, context.Background(), stream.New(held, accepts)
+		}
+	}
 	l, ctx, err := x.newListener()
 	if err != nil {
 		return invalid(http.StatusNotAcceptable, mcp.INVALID_REQUEST, "%v", err)
 	}
-	defer l.end()
 	l.session, l.lists, l.acknowledged = x.session.ID, [relay.Kinds]bool{true, true, true, true}, true
+	var a answer
 	if failure, full := errors.AsType[*fault.Error](x.admitListener(l)); full {
-		return refused(http.StatusServiceUnavailable, failure)
+		a = refused(http.StatusServiceUnavailable, failure)
+		l.end()
+	} else {
+		x.resubscribe()
+		x.out.Open(l.end)
 	}
-	defer x.g.audience.leave(l)
-	x.resubscribe()
-	x.snapshot = nil // a stream may stay for days, and must not keep an old catalog alive
-	x.out.Open(l.end)
-	<-ctx.Done()
+	g := x.g
+	if x.snapshot = nil; held == nil { // or it would keep an old catalog alive
+		<-ctx.Done()
+		g.audience.leave(l)
+		return a
+	}
+	x.respond(a)
+	context.AfterFunc(ctx, held.Interrupt)
+	finish := func(context.Context) {
+		held.Wait()
+		l.end()
+		g.audience.leave(l)
+		l.out.Close()
+		held.Close()
+	}
+	if !g.tasks.Go(finish) {
+		l.end()
+		finish(ctx)
+	}
 	return answer{}
 }
 

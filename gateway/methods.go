@@ -184,7 +184,7 @@ func (x *exchange) refreshLists() {
 }
 
 func (x *exchange) endSession() answer {
-	if err := x.session.End(x.g.store); err != nil {
+	if err := x.g.sessions.End(x.session); err != nil {
 		return refused(http.StatusServiceUnavailable, fault.New(fault.Unavailable, "the gateway cannot write its store; retry later").Because(err.Error()))
 	}
 	x.tellAll(news{Ended: true})

@@ -47,7 +47,7 @@ func (p *peer) check(method string, params wire.Value) (question, error) {
 		return q, fault.New(fault.BadResponse, "The server %s asked for input of a kind that is not known. Do not retry.", name)
 	}
 	switch {
-	case !relay.Permitted(cfg).Has(need):
+	case !relay.Permitted(&cfg).Has(need):
 		return q, fault.New(fault.Denied, "The server %s asked for %s, which the gateway does not allow it. Do not retry.", name, method)
 	case need.Has(relay.Sample) && !p.abilities.Has(need) && s.provider != nil:
 		q.provider = s.provider

@@ -150,7 +150,10 @@ func (x *exchange) resume() (*heldCall, error) {
 
 // dropUnwanted removes answers of kinds that the upstream may not ask for. A stateless one cannot tell that it never did.
 func (x *exchange) dropUnwanted(responses wire.Value) {
-	permitted := relay.Permitted(x.target.server.cfg)
+	if !responses.Exists() {
+		return
+	}
+	permitted := relay.Permitted(&x.target.server.cfg)
 	responses.DeleteFunc(func(response wire.Value) bool {
 		for member, ability := range map[string]relay.Abilities{"roots": relay.Roots, "action": relay.ElicitForm, "role": relay.Sample} {
 			if _, disguised := response.Ambiguous(member); !permitted.Has(ability) && (disguised || response.Get(member).Exists()) {

@@ -13,9 +13,7 @@ import (
 
 func (g *Gateway) newRouter() http.Handler {
 	router := chi.NewRouter()
-	router.Use(g.checkHostAndOrigin)
 	// With the slash too, since a redirect would turn many clients' POST into a GET.
-	router.HandleFunc("/mcp", g.serveMCP)
 	router.HandleFunc("/mcp/", g.serveMCP)
 	router.HandleFunc("/mcp/{view}", g.serveMCP)
 	router.HandleFunc("/mcp/{view}/", g.serveMCP)

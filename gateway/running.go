@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -13,46 +14,54 @@ var errCancelled = errors.New("the client cancelled the request")
 // runningCalls lets an old client cancel its calls by their ids.
 type runningCalls struct {
 	mu    sync.Mutex
-	calls map[runningKey]*context.CancelCauseFunc
+	calls map[runningKey]*runningCall
 }
 
 type runningKey struct{ session, id string }
 
-// track returns the call's context, and a function to call when the call is over.
-func (r *runningCalls) track(parent context.Context, session string, id wire.Value) (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(parent)
-	key := runningKey{session, id.AsKey()}
+// runningCall is one call's context.
+type runningCall struct {
+	task.Scope
+	key runningKey
+}
+
+// track must be followed by finish.
+func (r *runningCalls) track(parent context.Context, session string, id wire.Value) *runningCall {
+	call := &runningCall{key: runningKey{session, id.AsKey()}}
+	call.Init(parent, nil, nil)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.calls == nil {
-		r.calls = map[runningKey]*context.CancelCauseFunc{}
+		r.calls = map[runningKey]*runningCall{}
 	}
-	r.calls[key] = &cancel
-	return ctx, func() {
-		cancel(nil)
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		// A careless client may have used the id again.
-		if r.calls[key] == &cancel {
-			delete(r.calls, key)
-		}
+	r.calls[call.key] = call
+	return call
+}
+
+func (r *runningCalls) finish(call *runningCall) {
+	call.Cancel(nil)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	// A careless client may have used the id again.
+	if r.calls[call.key] == call {
+		delete(r.calls, call.key)
 	}
 }
 
 func (r *runningCalls) cancel(session, id string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if cancel := r.calls[runningKey{session, id}]; cancel != nil {
-		(*cancel)(errCancelled)
+	if call := r.calls[runningKey{session, id}]; call != nil {
+		call.Cancel(errCancelled)
 	}
 }
 
 func (r *runningCalls) cancelAll(session string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for key, cancel := range r.calls {
+	for key, call := range r.calls {
 		if key.session == session {
-			(*cancel)(errCancelled)
+			call.Cancel(errCancelled)
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
 )
 
@@ -24,8 +25,8 @@ type call struct {
 	u       *Upstream
 	request *relay.Request
 	token   []byte // the client's progress token
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
+	ctx     *task.Scope
+	scope   task.Scope
 	// probing is set if it decides for a half-open breaker.
 	probing bool
 	// veto is what BeforeSend said.
@@ -41,6 +42,7 @@ type call struct {
 	deadline time.Time
 	left     time.Duration
 	asking   int
+	ended    bool
 	asked    bool
 	// turn is the session's while the call needs it, and hasTurn says whether it is held.
 	turn    chan struct{}
@@ -143,13 +145,11 @@ func (c *call) send(key poolKey) (relay.Reply, error) {
 
 func (c *call) sendOn(s *session) (relay.Reply, error) {
 	if c.takesTurns(s) {
-		select {
-		case s.turn <- struct{}{}:
-			c.holdTurn(s.turn)
-			defer c.holdTurn(nil)
-		case <-c.ctx.Done():
+		if !c.awaitTurn(s) {
 			return relay.Reply{}, transport.NotSent(context.Cause(c.ctx))
 		}
+		c.holdTurn(s.turn)
+		defer c.holdTurn(nil)
 	}
 	if c.request.BeforeSend != nil {
 		if c.veto = c.request.BeforeSend(); c.veto != nil {
@@ -170,6 +170,15 @@ func (c *call) sendOn(s *session) (relay.Reply, error) {
 		return relay.Reply{}, &transport.Error{Reason: fault.TooLarge, Err: wire.ErrTooDeep}
 	}
 	return relay.Reply{Message: message, Modern: s.offer.Modern()}, err
+}
+
+func (c *call) awaitTurn(s *session) bool {
+	select {
+	case s.turn <- struct{}{}:
+		return true
+	case <-c.ctx.Done():
+		return false
+	}
 }
 
 func (c *call) takesTurns(s *session) bool {

@@ -14,9 +14,22 @@ import (
 func (u *Upstream) begin(ctx context.Context, request *relay.Request) *call {
 	c := &call{u: u, request: request, deadline: time.Now().Add(u.server.Timeout)}
 	c.token = request.Message.Params.Get("_meta").Get("progressToken").Copy()
-	c.ctx, c.cancel = context.WithCancelCause(ctx)
-	c.timer = time.AfterFunc(u.server.Timeout, func() { c.cancel(errTimeout) })
+	c.ctx = &c.scope
+	c.ctx.Init(ctx, nil, c)
 	return c
+}
+
+// Watched starts the clock's timer, which a call that never waits for long does without.
+func (c *call) Watched() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.startTimer()
+}
+
+func (c *call) startTimer() {
+	if c.timer == nil && !c.ended {
+		c.timer = time.AfterFunc(time.Until(c.deadline), func() { c.ctx.Cancel(errTimeout) })
+	}
 }
 
 func (c *call) enterGate() error {
@@ -32,10 +45,13 @@ func (c *call) end() {
 	if c.token != nil {
 		c.request.Message.Params.Get("_meta").Get("progressToken").Replace(c.token)
 	}
-	c.cancel(nil)
+	c.ctx.Cancel(nil)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.timer.Stop(); c.placed && c.asking == 0 {
+	if c.ended = true; c.timer != nil {
+		c.timer.Stop()
+	}
+	if c.placed && c.asking == 0 {
 		c.u.gate.leave()
 	}
 	c.placed = false
@@ -47,6 +63,7 @@ func (c *call) pause() (resume func()) {
 	defer c.mu.Unlock()
 	c.asked = true
 	if c.asking++; c.asking == 1 && c.placed {
+		c.startTimer()
 		c.timer.Stop()
 		c.left = time.Until(c.deadline)
 		c.u.gate.leave()

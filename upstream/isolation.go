@@ -37,7 +37,7 @@ func (u *Upstream) offerTo(client relay.Client, key poolKey) relay.Client {
 		client = relay.Client{}
 	}
 	if key.session == "" {
-		client.Capabilities = relay.Capabilities{Abilities: relay.Permitted(u.server), Other: []byte(appsSupport)}
+		client.Capabilities = relay.Capabilities{Abilities: relay.Permitted(&u.server), Other: []byte(appsSupport)}
 	}
 	return client
 }

@@ -101,13 +101,10 @@ func (u *Upstream) lease(ctx context.Context, key poolKey, client relay.Client, 
 			}
 			continue
 		}
-		select {
-		case <-m.ready:
-			if err = m.err; err == nil {
-				return m, nil
-			}
-		case <-ctx.Done():
+		if !task.AwaitClosed(ctx, m.ready) {
 			err = context.Cause(ctx)
+		} else if err = m.err; err == nil {
+			return m, nil
 		}
 		u.release(m, purpose)
 		failure := *transport.Details(err)

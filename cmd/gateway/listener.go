@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/http1"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 )
 
@@ -17,6 +18,8 @@ import (
 type listener struct {
 	*http.Server
 	socket net.Listener
+	// quick serves the plain requests. It is nil with TLS.
+	quick *http1.Server
 	// leaving ends each connection after its next response. Closing an idle one could cut off a request that is on its way.
 	leaving atomic.Bool
 }
@@ -29,6 +32,20 @@ func (l *listener) stopAccepting(ctx context.Context) {
 	task.Sleep(ctx, backlogWait)
 	_ = l.socket.Close()
 	task.Sleep(ctx, requestWait)
+}
+
+// shutDown stops accepting, and waits for the requests under way until ctx ends.
+func (l *listener) shutDown(ctx context.Context) {
+	_ = l.socket.Close()
+	if _ = l.Shutdown(ctx); l.quick != nil {
+		l.quick.Shutdown(ctx, false)
+	}
+}
+
+func (l *listener) close() {
+	if _ = l.Close(); l.quick != nil {
+		l.quick.Shutdown(context.Background(), true)
+	}
 }
 
 // listen serves in the background, and returns the URL by which this machine reaches the listener.
@@ -48,13 +65,15 @@ func (p *process) listen(key, address string, handler http.Handler, secure bool,
 		Handler: http.HandlerFunc(serve), ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog: slog.NewLogLogger(p.log.Handler(), slog.LevelWarn),
 	}
-	run := func() error { return l.Serve(socket) }
+	run := func() error { return l.Serve(l.quick) }
 	if secure {
 		l.TLSConfig = &tls.Config{
 			MinVersion:     tls.VersionTLS12,
 			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return p.certificate.Load(), nil },
 		}
 		run = func() error { return l.ServeTLS(socket, "", "") }
+	} else {
+		l.quick = http1.NewServer(socket, l.Server)
 	}
 	go func() { failed <- run() }()
 	return l, localURL(socket.Addr().String(), secure), nil

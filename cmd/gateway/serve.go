@@ -107,7 +107,7 @@ func (p *process) serve(cfg *config.Config) error {
 	if err != nil {
 		return errors.Join(err, p.gateway.Close())
 	}
-	defer ops.Close()
+	defer ops.close()
 	front, url, err := p.listen("listen", cfg.Listen, p.gateway, certificate != nil, failed)
 	if err != nil {
 		return errors.Join(err, p.gateway.Close())
@@ -216,14 +216,14 @@ func (p *process) shutDown(front *listener, cfg *config.Config, stop <-chan os.S
 	if p.gateway.Drain(ctx); cfg.Store.URL != "" {
 		front.stopAccepting(ctx)
 	}
-	_ = front.Shutdown(ctx) // what is left is failed next
+	front.shutDown(ctx) // what is left is failed next
 	_ = os.Remove(filepath.Join(cfg.DataDir, datadir.URL))
 	err := p.gateway.Close()
 
 	last, cancelLast := context.WithTimeout(context.Background(), lastWords)
 	defer cancelLast()
-	_ = front.Shutdown(last)
-	_ = front.Close()
+	front.shutDown(last)
+	front.close()
 	p.log.Info("stopped")
 	return err
 }

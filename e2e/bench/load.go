@@ -19,6 +19,9 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
+const modernMeta = `"_meta":{"io.modelcontextprotocol/protocolVersion":"` + mcptest.Modern +
+	`","io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"},"io.modelcontextprotocol/clientCapabilities":{}}`
+
 // target is an endpoint, and how to speak to it.
 type target struct {
 	address, path string
@@ -80,6 +83,20 @@ func (c *caller) post(headers, body string) (http.Header, error) {
 	return response.Header, err
 }
 
+// listen opens a stream, which is held until the connection is closed.
+func (c *caller) listen() error {
+	method, headers, body := http.MethodGet, "", ""
+	if c.modern {
+		method, headers = http.MethodPost, "Mcp-Method: subscriptions/listen\r\n"
+		body = `{"jsonrpc":"2.0","id":1,"method":"subscriptions/listen","params":{"notifications":{"toolsListChanged":true},` + modernMeta + "}}"
+	}
+	response, err := c.send(method, headers, body) //nolint:bodyclose // see above
+	if err == nil && response.Header.Get("Content-Type") != "text/event-stream" {
+		err = errors.New("no stream was opened")
+	}
+	return err
+}
+
 // call makes one request, and checks that the reply is to it and is whole. tool is "" for a list of so many tools.
 func (c *caller) call(tool string, tools int) error {
 	c.id++
@@ -88,7 +105,7 @@ func (c *caller) call(tool string, tools int) error {
 		method, params = "tools/call", `"name":"`+c.prefix+tool+`","arguments":{"text":`+want+`},`
 	}
 	if c.modern {
-		params += `"_meta":{"io.modelcontextprotocol/protocolVersion":"` + mcptest.Modern + `","io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"},"io.modelcontextprotocol/clientCapabilities":{}},`
+		params += modernMeta + ","
 		headers = "Mcp-Method: " + method + "\r\nMcp-Name: " + c.prefix + tool + "\r\n"
 	}
 	if _, err := c.post(headers, fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":%q,"params":{%s}}`, c.id, method, params[:max(0, len(params)-1)])); err != nil {

@@ -33,7 +33,7 @@ var (
 func toolList(count int) string {
 	list, ok := toolLists.Load(count)
 	if !ok {
-		list = strings.Join(append([]string{mcptest.Tool("echo"), mcptest.Tool("large")}, mcptest.ManyTools(max(count-2, 0))...), ",")
+		list = strings.Join(append([]string{`{"name":"echo","inputSchema":{"type":"object"},"annotations":{"readOnlyHint":true}}`, mcptest.Tool("large")}, mcptest.ManyTools(max(count-2, 0))...), ",")
 		toolLists.Store(count, list)
 	}
 	return list.(string)

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -212,7 +211,7 @@ func (a *arena) weigh(others, sessions int) error {
 			return err
 		}
 		g.callers = append(g.callers, c)
-		if _, err := c.send(http.MethodGet, "", ""); err != nil { //nolint:bodyclose // it is held until its connection is closed
+		if err := c.listen(); err != nil {
 			return err
 		}
 	}
@@ -247,6 +246,7 @@ func run(s settings) error {
 		}
 	}
 	return errors.Join(
-		within(work{name: fmt.Sprintf("%d sessions, each with a stream", s.sessions), tools: 50}, func(a *arena) error { return a.weigh(0, s.sessions) }),
+		within(work{name: fmt.Sprint(s.sessions, " old sessions, each with a stream"), tools: 50}, func(a *arena) error { return a.weigh(0, s.sessions) }),
+		within(work{name: fmt.Sprint(s.sessions, " new clients, each with a stream"), tools: 50, modern: true}, func(a *arena) error { return a.weigh(0, s.sessions) }),
 		within(work{name: "idle, 10 upstreams", tools: 50}, func(a *arena) error { return a.weigh(9, 0) }))
 }

@@ -5,6 +5,7 @@ package glob
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -51,14 +52,28 @@ func translate(token string) string {
 // Match reports whether any pattern matches the whole of name.
 func (s Set) Match(name string) bool { return s.any != nil && s.any.MatchString(name) }
 
-// Stars prepares patterns in which only * is special, as befits URIs.
-func Stars(patterns []string) Set {
-	if len(patterns) == 0 {
-		return Set{}
+// Starred is a list of patterns in which only * is special, as befits URIs. Each is the texts between its stars.
+type Starred [][]string
+
+// Stars prepares patterns for matching.
+func Stars(patterns []string) (s Starred) {
+	for _, pattern := range slices.Compact(slices.Clone(patterns)) {
+		s = append(s, strings.Split(pattern, "*"))
 	}
-	choices := make([]string, len(patterns))
-	for i, pattern := range patterns {
-		choices[i] = strings.ReplaceAll(regexp.QuoteMeta(strings.ToValidUTF8(pattern, "\uFFFD")), `\*`, ".*")
+	return s
+}
+
+// Match reports whether any pattern matches the whole of name.
+func (s Starred) Match(name string) bool {
+	for _, parts := range s {
+		rest, ok := strings.CutPrefix(name, parts[0])
+		last := len(parts) - 1
+		for i := 1; ok && i < last; i++ {
+			_, rest, ok = strings.Cut(rest, parts[i])
+		}
+		if ok && ((last == 0 && rest == "") || (last > 0 && strings.HasSuffix(rest, parts[last]))) {
+			return true
+		}
 	}
-	return Set{regexp.MustCompile(`(?s)^(?:` + strings.Join(choices, "|") + `)$`)}
+	return false
 }

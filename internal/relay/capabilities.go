@@ -109,7 +109,7 @@ func (c Capabilities) JSON() wire.Value {
 }
 
 // Permitted returns what the config lets an upstream ask of clients.
-func Permitted(server config.Server) (a Abilities) {
+func Permitted(server *config.Server) (a Abilities) {
 	if server.Elicitation.Enabled {
 		a |= Elicitation
 	}

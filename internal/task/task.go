@@ -67,6 +67,21 @@ func Await(ctx context.Context, done <-chan struct{}, d time.Duration) bool {
 	return false
 }
 
+// AwaitClosed reports whether done is closed before ctx ends. If it already is, ctx is not looked at.
+func AwaitClosed(ctx context.Context, done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	default:
+	}
+	select {
+	case <-done:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
 // Signal wakes one goroutine. Signals that pile up count as one.
 type Signal chan struct{}
 

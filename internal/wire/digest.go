@@ -9,7 +9,9 @@ import (
 // Digest hashes a value so that key order, spacing and the choice of escapes
 // make no difference. The spelling of numbers does.
 func (v Value) Digest() [sha256.Size]byte {
-	return sha256.Sum256(v.appendCanonical(nil))
+	scratch := NewBuffer(v.SizeHint())
+	defer scratch.Release()
+	return sha256.Sum256(v.appendCanonical(scratch.B))
 }
 
 func (v Value) appendCanonical(dst []byte) []byte {
@@ -19,7 +21,10 @@ func (v Value) appendCanonical(dst []byte) []byte {
 	if !v.index() {
 		return v.AppendTo(dst)
 	}
-	children := slices.Collect(v.Children())
+	children := make([]Value, 0, 8)
+	for child := range v.Children() {
+		children = append(children, child)
+	}
 	if v.IsObject() {
 		slices.SortStableFunc(children, func(a, b Value) int { return bytes.Compare(a.key(), b.key()) })
 	}
@@ -32,6 +37,9 @@ func (v Value) appendCanonical(dst []byte) []byte {
 }
 
 func appendCanonicalString(dst, quoted []byte) []byte {
+	if isPlain(quoted) {
+		return append(dst, quoted...)
+	}
 	text, ok := unquote(quoted)
 	// Decoding maps every lone surrogate to U+FFFD, which would make different strings equal.
 	if !ok || bytes.Contains(text, []byte("\uFFFD")) {

@@ -21,6 +21,7 @@ type node struct {
 
 	parent, first, next int32
 
+	plain   bool // key has only ASCII, with no escape
 	indexed bool // first is meaningful
 	edited  bool // value no longer spells the children
 }
@@ -216,6 +217,10 @@ func (v Value) SizeHint() int {
 
 // index makes a container's children known, and reports whether they are.
 func (v Value) index() bool {
+	return v.doc != nil && (v.doc.nodes[v.at].indexed || v.scanChildren())
+}
+
+func (v Value) scanChildren() bool {
 	if c := v.opener(); c != '{' && c != '[' {
 		return false
 	}
@@ -252,9 +257,23 @@ func (v Value) Len() (n int) {
 	return n
 }
 
-func (v Value) key() []byte {
-	name, _ := unquote(v.doc.bytes(v.doc.nodes[v.at].key))
+func (v Value) key() []byte { return v.doc.keyOf(&v.doc.nodes[v.at]) }
+
+func (d *document) keyOf(n *node) []byte {
+	if n.plain {
+		return d.bytes(span{n.key.from + 1, n.key.to - 1})
+	}
+	name, _ := unquote(d.bytes(n.key))
 	return name
+}
+
+func isPlain(quotedKey []byte) bool {
+	for _, c := range quotedKey {
+		if c == '\\' || c >= utf8.RuneSelf {
+			return false
+		}
+	}
+	return len(quotedKey) > 0
 }
 
 // Key returns the name under which an object holds this value.
@@ -271,11 +290,13 @@ func (v Value) RawKey() []byte { return v.doc.bytes(v.doc.nodes[v.at].key) }
 // Get returns an object's member. Of two with one name it returns the last, as
 // most parsers do.
 func (v Value) Get(name string) (found Value) {
-	if v.IsObject() {
-		for member := range v.Children() {
-			if string(member.key()) == name {
-				found = member
-			}
+	if !v.IsObject() || !v.index() {
+		return found
+	}
+	d, quoted := v.doc, int32(len(name)+len(`""`))
+	for at := d.nodes[v.at].first; at != 0; at = d.nodes[at].next {
+		if n := &d.nodes[at]; (!n.plain || n.key.to-n.key.from == quoted) && string(d.keyOf(n)) == name {
+			found = Value{d, at}
 		}
 	}
 	return found
@@ -289,10 +310,10 @@ func (v Value) Ambiguous(names ...string) (string, bool) {
 	}
 	var seen uint64
 	for member := range v.Children() {
-		key := member.key()
+		key, plain := member.key(), v.doc.nodes[member.at].plain
 		for i, name := range names {
 			// Folding never shortens a name that is written in ASCII.
-			if len(key) < len(name) || !bytes.EqualFold(key, []byte(name)) {
+			if len(key) < len(name) || (plain && len(key) != len(name)) || !bytes.EqualFold(key, []byte(name)) {
 				continue
 			}
 			if seen&(1<<i) != 0 || string(key) != name {

@@ -73,8 +73,7 @@ type Wishes struct {
 	Subscriptions []string         `json:"subscriptions,omitempty"`
 }
 
-// Open returns the caller's session. While the store is down, one that was ended opens again, for its own caller.
-func Open(sealer *seal.Sealer, db store.Store, caller, token string) (*Session, error) {
+func unseal(sealer *seal.Sealer, caller, token string) (*Session, error) {
 	payload, expiry, err := sealer.Open(token, purpose, caller)
 	if err != nil || len(payload) <= idSize+versionSize {
 		return nil, ErrUnknown
@@ -83,9 +82,6 @@ func Open(sealer *seal.Sealer, db store.Store, caller, token string) (*Session, 
 	rest := payload[idSize+versionSize:]
 	if s.Capabilities.Abilities = relay.Abilities(rest[0]); len(rest) > 1 {
 		s.Capabilities.Other = rest[1:]
-	}
-	if stored, _ := db.Get(store.Sessions, s.ID); stored != nil && (json.Unmarshal(stored, &s.Wishes) != nil || s.Ended) {
-		return nil, ErrUnknown
 	}
 	return s, nil
 }
@@ -103,9 +99,4 @@ func (s *Session) Change(db store.Store, edit func(*Wishes)) error {
 			return err
 		}
 	}
-}
-
-// End makes the session unknown for as long as its token would have opened.
-func (s *Session) End(db store.Store) error {
-	return db.Put(store.Sessions, s.ID, wire.Encode(Wishes{Ended: true}), s.expiry.Add(time.Second))
 }

@@ -30,6 +30,9 @@ type Accepts struct{ JSON, Events bool }
 
 // ParseAccept reads Accept headers. A client that sends none takes anything.
 func ParseAccept(headers []string) (a Accepts) {
+	if len(headers) == 1 && headers[0] == "application/json, text/event-stream" {
+		return Accepts{true, true}
+	}
 	listed := false
 	for _, header := range headers {
 		for choice := range strings.SplitSeq(strings.ToLower(header), ",") {

@@ -2,11 +2,13 @@ package transport
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptrace"
@@ -14,6 +16,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+	"unicode"
 
 	"github.com/mcpgateway/mcp-gateway/internal/clienttls"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
@@ -22,6 +25,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/http1"
 	"github.com/mcpgateway/mcp-gateway/internal/version"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -31,12 +35,14 @@ const maxRedirects = 5
 // Endpoint is a URL upstream: its address, its headers and its TCP connections,
 // which all of its sessions share.
 type Endpoint struct {
-	url         *url.URL
-	header      http.Header
-	host        string
-	userAgent   []string
-	limits      wire.Limits
-	transport   *http.Transport
+	url       *url.URL
+	header    http.Header
+	host      string
+	userAgent []string
+	limits    wire.Limits
+	transport *http.Transport
+	// direct is nil unless the upstream is reached in plain HTTP, with no proxy.
+	direct      *http1.Client
 	credentials relay.Credentials // may be nil
 }
 
@@ -84,15 +90,23 @@ func NewEndpoint(server config.Server, limits wire.Limits, credentials relay.Cre
 		HTTP2:                  &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 		MaxIdleConnsPerHost:    server.Pool.MaxInFlight,
 		IdleConnTimeout:        idle,
-		MaxResponseHeaderBytes: 256 << 10,
+		MaxResponseHeaderBytes: http1.MaxHead,
 		// A compressed event stream is often held back until it ends.
 		DisableCompression: true,
+	}
+	ascii := !strings.ContainsFunc(u.Host, func(r rune) bool { return r > unicode.MaxASCII || r == '%' })
+	if through, err := proxy(u); through == nil && err == nil && u.Scheme == "http" && ascii && http1.HasClient {
+		e.direct = &http1.Client{Address: net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "80")), Dial: e.transport.DialContext, MaxIdle: server.Pool.MaxInFlight, IdleTimeout: idle}
 	}
 	return e, nil
 }
 
 // Close drops the idle TCP connections.
-func (e *Endpoint) Close() { e.transport.CloseIdleConnections() }
+func (e *Endpoint) Close() {
+	if e.transport.CloseIdleConnections(); e.direct != nil {
+		e.direct.CloseIdle()
+	}
+}
 
 // outbound is one HTTP request, before redirects.
 type outbound struct {
@@ -160,37 +174,49 @@ func unauthorized(err error) *Error {
 func (e *Endpoint) owns(u *url.URL) bool { return u == e.url || origin(u) == origin(e.url) }
 
 func (e *Endpoint) send(ctx context.Context, o outbound) (*http.Response, error) {
-	// Until there is a connection, nothing can have been sent.
-	var connected atomic.Bool
-	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
-	request := (&http.Request{Method: o.method, URL: o.url, Header: make(http.Header, len(e.header)+len(o.header)+1)}).
-		WithContext(httptrace.WithClientTrace(ctx, trace))
-	request.Header["User-Agent"] = e.userAgent
-	if e.owns(o.url) {
-		if request.Host = e.host; e.credentials != nil {
+	request, own := &http.Request{Method: o.method, URL: o.url, Header: o.header}, e.owns(o.url)
+	if own && (e.credentials != nil || len(e.header) > 0) {
+		// o.header stays free of credentials, for a redirect's sake.
+		if request.Header = make(http.Header, len(e.header)+len(o.header)+1); e.credentials != nil {
 			if err := e.credentials.Authorize(ctx, o.from, request.Header); err != nil {
 				return nil, unauthorized(err)
 			}
 		}
-		for name, values := range e.header {
-			request.Header[name] = values
-		}
+		maps.Copy(request.Header, e.header)
+		maps.Copy(request.Header, o.header)
 	}
-	for name, values := range o.header {
-		request.Header[name] = values
+	if request.Header["User-Agent"] == nil {
+		request.Header["User-Agent"] = e.userAgent
 	}
-	if o.body != nil {
-		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(o.body)), nil }
-		request.Body, _ = request.GetBody()
-		request.ContentLength = int64(len(o.body))
+	if own {
+		request.Host = e.host
 	}
-	response, err := e.transport.RoundTrip(request)
+	response, sent, err := e.roundTrip(ctx, request, o.body, own)
 	if err != nil {
 		failure := networkFailure(ctx, err)
-		failure.NotRun = !connected.Load()
+		failure.NotRun = !sent
 		return nil, failure
 	}
 	return response, nil
+}
+
+// roundTrip also reports whether a request that failed may have been sent.
+func (e *Endpoint) roundTrip(ctx context.Context, request *http.Request, body []byte, own bool) (_ *http.Response, sent bool, _ error) {
+	if own && e.direct != nil && len(body) <= http1.MaxBody {
+		response, err := e.direct.Do(ctx, request, body)
+		_, unsent := errors.AsType[http1.NotSent](err)
+		return response, !unsent, err
+	}
+	// Until there is a connection, nothing can have been sent.
+	var connected atomic.Bool
+	request = request.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}))
+	if body != nil {
+		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+		request.Body, _ = request.GetBody()
+		request.ContentLength = int64(len(body))
+	}
+	response, err := e.transport.RoundTrip(request)
+	return response, connected.Load(), err
 }
 
 func origin(u *url.URL) string {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -19,6 +20,7 @@ type mux struct {
 
 	mu      sync.Mutex
 	pending map[int64]chan outcome
+	tick    chan struct{}
 }
 
 type outcome struct {
@@ -45,6 +47,11 @@ func (m *mux) exchange(ctx context.Context, id int64, send func() error) (*wire.
 		select {
 		case o := <-done:
 			return o.response, o.err
+		case <-m.soon():
+		}
+		select {
+		case o := <-done:
+			return o.response, o.err
 		case <-ctx.Done():
 			err = broken(context.Cause(ctx))
 		case <-m.Life().Done():
@@ -55,6 +62,22 @@ func (m *mux) exchange(ctx context.Context, id int64, send func() error) (*wire.
 	m.settle(id, outcome{err: err})
 	o := <-done
 	return o.response, o.err
+}
+
+// soon is closed within task.Quick. All who wait share it, so a quick request has no timer and watches no context.
+func (m *mux) soon() <-chan struct{} {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.tick == nil {
+		m.tick = make(chan struct{})
+		time.AfterFunc(task.Quick, func() {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			close(m.tick)
+			m.tick = nil
+		})
+	}
+	return m.tick
 }
 
 // settle ends a request, and reports whether it was still waiting.

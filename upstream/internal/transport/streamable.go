@@ -32,6 +32,8 @@ type Streamable struct {
 	url     *url.URL // where the handshake's redirects led
 	session string
 	version string // "" until the handshake is over
+	// The same two, as headers.
+	sessionHeader, versionHeader []string
 }
 
 // NewStreamable returns a session that has not shaken hands yet.
@@ -52,28 +54,30 @@ func (s *Streamable) Life() context.Context { return s.tasks.Context() }
 func (s *Streamable) Settle(version string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.version = version; mcp.IsModernProtocol(version) {
+	if s.version, s.versionHeader = version, []string{version}; mcp.IsModernProtocol(version) {
 		s.session = ""
 	}
 	return s.session != ""
 }
+
+// These are never changed.
+var acceptBoth, jsonType = []string{"application/json, text/event-stream"}, []string{"application/json"}
 
 // outbound starts a request with the session's headers.
 func (s *Streamable) outbound(method string, from relay.Client, header http.Header, body []byte) outbound {
 	if header == nil {
 		header = make(http.Header, 4)
 	}
-	header["Accept"] = []string{"application/json, text/event-stream"}
-	if body != nil {
-		header["Content-Type"] = []string{"application/json"}
+	if header["Accept"] = acceptBoth; body != nil {
+		header["Content-Type"] = jsonType
 	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if s.session != "" {
-		header[mcp.HeaderSessionID] = []string{s.session}
+		header[mcp.HeaderSessionID] = s.sessionHeader
 	}
 	if s.version != "" {
-		header[mcp.HeaderProtocolVersion] = []string{s.version}
+		header[mcp.HeaderProtocolVersion] = s.versionHeader
 	}
 	return outbound{method: method, from: from, url: s.url, header: header, body: body, harmless: body == nil}
 }
@@ -83,27 +87,24 @@ func (s *Streamable) RoundTrip(ctx context.Context, request *Request) (*wire.Mes
 	if ctx.Err() != nil {
 		return nil, NotSent(context.Cause(ctx))
 	}
-	// The exchange has a life of its own, so that the end of a stream can be
-	// read after the caller has its response and has gone.
-	life, end := context.WithCancelCause(s.Life())
-	defer context.AfterFunc(ctx, func() { end(context.Cause(ctx)) })()
-
+	life := new(task.Scope)
+	life.Init(s.Life(), ctx, nil)
 	o := s.outbound(http.MethodPost, request.From, request.Header, request.Body)
 	o.harmless = request.Harmless
 	response, err := s.endpoint.do(life, o)
 	if err != nil {
-		end(nil)
+		life.Cancel(nil)
 		return nil, err
 	}
 	if response.StatusCode/100 != 2 {
-		defer end(nil)
+		defer life.Cancel(nil)
 		return s.refused(response, request.ID)
 	}
 	s.learn(response)
 	if mediaType(response) == "text/event-stream" {
-		return s.readEvents(life, end, response, request)
+		return s.readEvents(life, response, request)
 	}
-	defer end(nil)
+	defer life.Cancel(nil)
 	return s.readJSON(life, response, request)
 }
 
@@ -120,6 +121,7 @@ func (s *Streamable) learn(response *http.Response) {
 	s.url = response.Request.URL
 	if response.Request.Header.Get(mcp.HeaderMethod) == "" {
 		s.session = response.Header.Get(mcp.HeaderSessionID)
+		s.sessionHeader = []string{s.session}
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/http1"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -36,13 +37,13 @@ type Position struct {
 
 // readEvents reads a request's stream up to its response. An old upstream's
 // stream that drops is resumed, which sends nothing again.
-func (s *Streamable) readEvents(ctx context.Context, end context.CancelCauseFunc, response *http.Response, request *Request) (*wire.Message, error) {
+func (s *Streamable) readEvents(ctx *task.Scope, response *http.Response, request *Request) (*wire.Message, error) {
 	modern := mcp.IsModernProtocol(response.Request.Header.Get(mcp.HeaderProtocolVersion))
 	at := Position{Retry: resumeDelay}
 	for {
 		answer, err := s.consume(ctx, response.Body, request, &at)
 		if answer != nil {
-			s.linger(response, end)
+			s.linger(response, ctx)
 			return answer, nil
 		}
 		_ = response.Body.Close()
@@ -51,7 +52,7 @@ func (s *Streamable) readEvents(ctx context.Context, end context.CancelCauseFunc
 				continue
 			}
 		}
-		end(nil)
+		ctx.Cancel(nil)
 		return nil, err
 	}
 }
@@ -89,13 +90,18 @@ func (s *Streamable) consume(ctx context.Context, body io.Reader, request *Reque
 }
 
 // linger reads the rest of a stream in the background: closing it early would close its connection.
-func (s *Streamable) linger(response *http.Response, end context.CancelCauseFunc) {
+func (s *Streamable) linger(response *http.Response, life *task.Scope) {
+	if http1.Ended(response.Body) {
+		life.Cancel(nil)
+		return
+	}
+	life.Detach() // from the caller, who has the response and is leaving
 	finish := func(context.Context) {
-		timer := time.AfterFunc(lingerTimeout, func() { end(nil) })
+		timer := time.AfterFunc(lingerTimeout, func() { life.Cancel(nil) })
 		_, _ = io.CopyN(io.Discard, response.Body, 64<<10)
 		timer.Stop()
 		_ = response.Body.Close()
-		end(nil)
+		life.Cancel(nil)
 	}
 	if !s.tasks.Go(finish) {
 		finish(s.Life())

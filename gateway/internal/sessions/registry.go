@@ -1,0 +1,67 @@
+package sessions
+
+import (
+	"encoding/json"
+	"hash/maphash"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
+	"github.com/mcpgateway/mcp-gateway/internal/store"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// Registry opens and ends sessions. It keeps a few thousand that are in use, so that most requests unseal nothing.
+type Registry struct {
+	db store.Store
+	// shared is set if other processes end sessions too, and so the store is read each time.
+	shared bool
+	seed   maphash.Seed
+	// ends counts the sessions that were ended. What was kept before an end is read again.
+	ends atomic.Uint64
+	kept [4096]atomic.Pointer[kept]
+}
+
+type kept struct {
+	token, caller string
+	sealer        *seal.Sealer
+	ends          uint64
+	session       *Session
+}
+
+// NewRegistry returns an empty one.
+func NewRegistry(db store.Store, shared bool) *Registry {
+	return &Registry{db: db, shared: shared, seed: maphash.MakeSeed()}
+}
+
+// Open returns the caller's session, which must not be changed. While the
+// store is down, one that was ended opens again, for its own caller.
+func (r *Registry) Open(sealer *seal.Sealer, caller, token string) (_ *Session, err error) {
+	slot, ends := &r.kept[maphash.String(r.seed, token)%uint64(len(r.kept))], r.ends.Load()
+	k := slot.Load()
+	known := k != nil && k.token == token && k.caller == caller && k.sealer == sealer && time.Now().Before(k.session.expiry)
+	if known && k.ends == ends && !r.shared {
+		return k.session, nil
+	}
+	var s *Session
+	if known {
+		s = new(*k.session)
+	} else if s, err = unseal(sealer, caller, token); err != nil {
+		return nil, err
+	}
+	s.Wishes = Wishes{}
+	if stored, _ := r.db.Get(store.Sessions, s.ID); stored != nil && (json.Unmarshal(stored, &s.Wishes) != nil || s.Ended) {
+		return nil, ErrUnknown
+	}
+	if !known || !r.shared {
+		slot.Store(&kept{strings.Clone(token), caller, sealer, ends, s})
+	}
+	return s, nil
+}
+
+// End makes a session unknown for as long as its token would have opened.
+func (r *Registry) End(s *Session) error {
+	defer r.ends.Add(1)
+	return r.db.Put(store.Sessions, s.ID, wire.Encode(Wishes{Ended: true}), s.expiry.Add(time.Second))
+}

@@ -1,0 +1,288 @@
+package http1
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/task"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+const (
+	// MaxBody is the most that a Client sends. It reads nothing while it writes, so it would miss an early refusal of more.
+	MaxBody = 64 << 10
+	// MaxHead bounds a response's head.
+	MaxHead = 256 << 10
+)
+
+// NotSent is the error of a request of which no byte was written.
+type NotSent struct{ error }
+
+func (e NotSent) Unwrap() error { return e.error }
+
+// Client keeps connections to one address, and uses them on the caller's goroutine. It never sends a request twice.
+type Client struct {
+	Address string
+	Dial    func(ctx context.Context, network, address string) (net.Conn, error)
+	// MaxIdle connections are kept, each for IdleTimeout.
+	MaxIdle     int
+	IdleTimeout time.Duration
+
+	mu     sync.Mutex
+	idle   []*clientConn // the newest last
+	reaper *time.Timer
+}
+
+type clientConn struct {
+	net.Conn
+	raw       syscall.RawConn
+	reader    *bufio.Reader
+	idleSince time.Time
+	probe     func(fd uintptr) bool
+
+	// The rest is the present exchange's.
+	ctx context.Context
+	// unwatch is set once the exchange has been slow, and ctx is being watched.
+	unwatch func() bool
+	// headRoom is what may still be read before the body.
+	headRoom    int
+	request     []byte
+	sent, stale bool
+	writeErr    error
+}
+
+func (c *Client) take(ctx context.Context) (_ *clientConn, reused bool, _ error) {
+	c.mu.Lock()
+	if n := len(c.idle) - 1; n >= 0 {
+		defer c.mu.Unlock()
+		conn := c.idle[n]
+		c.idle[n], c.idle = nil, c.idle[:n]
+		return conn, true, nil
+	}
+	c.mu.Unlock()
+	dialled, err := c.Dial(ctx, "tcp", c.Address)
+	if err != nil {
+		return nil, false, err
+	}
+	conn := &clientConn{Conn: dialled}
+	conn.reader, conn.probe = bufio.NewReader(conn), conn.writeIfOpen
+	conn.raw, err = dialled.(syscall.Conn).SyscallConn()
+	return conn, false, err
+}
+
+func (c *Client) release(conn *clientConn, reusable bool) {
+	if conn.unwatch != nil && !conn.unwatch() {
+		reusable = false
+	}
+	conn.ctx, conn.unwatch, conn.idleSince = nil, nil, time.Now()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !reusable || conn.reader.Buffered() > 0 || len(c.idle) >= c.MaxIdle {
+		_ = conn.Close()
+		return
+	}
+	if c.idle = append(c.idle, conn); c.reaper == nil {
+		c.reaper = time.AfterFunc(c.IdleTimeout, func() { c.closeIdle(c.IdleTimeout) })
+	}
+}
+
+// CloseIdle closes the connections that are not in use.
+func (c *Client) CloseIdle() { c.closeIdle(0) }
+
+func (c *Client) closeIdle(age time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.idle = slices.DeleteFunc(c.idle, func(conn *clientConn) bool {
+		if time.Since(conn.idleSince) < age {
+			return false
+		}
+		_ = conn.Close()
+		return true
+	})
+	if len(c.idle) > 0 {
+		c.reaper.Reset(c.IdleTimeout - time.Since(c.idle[0].idleSince))
+	} else if c.reaper != nil {
+		c.reaper.Stop()
+		c.reaper = nil
+	}
+}
+
+// Do sends a request with this body. ctx also bounds the reading of the response's.
+func (c *Client) Do(ctx context.Context, r *http.Request, body []byte) (*http.Response, error) {
+	buffer := wire.NewBuffer(len(body) + 1024)
+	defer buffer.Release()
+	text := append(append(append(append(buffer.B, r.Method...), ' '), r.URL.RequestURI()...), " HTTP/1.1\r\nHost: "...)
+	text, plain := appendHeader(append(append(text, cmp.Or(r.Host, r.URL.Host)...), "\r\n"...), r.Header)
+	if !plain || !isPlain(r.Host) || strings.Contains(r.URL.RawQuery, " ") {
+		return nil, NotSent{errors.New("a header or the address has a character that HTTP does not allow")}
+	}
+	if body != nil {
+		text = append(strconv.AppendInt(append(text, "Content-Length: "...), int64(len(body)), 10), "\r\n"...)
+	}
+	text = append(append(text, "\r\n"...), body...)
+	for {
+		if err := ctx.Err(); err != nil {
+			return nil, NotSent{err}
+		}
+		conn, reused, err := c.take(ctx)
+		if err != nil {
+			return nil, NotSent{err}
+		}
+		conn.ctx, conn.headRoom, conn.request, conn.sent, conn.stale, conn.writeErr = ctx, MaxHead, text, false, false, nil
+		if _ = conn.SetDeadline(time.Now().Add(task.Quick)); reused {
+			_ = conn.raw.Read(conn.probe) // a deadline that passes here is met again by the next read
+		} else {
+			conn.write()
+		}
+		if conn.request = nil; !conn.sent {
+			c.release(conn, false)
+			continue
+		}
+		response, err := c.receive(conn, r)
+		if err != nil {
+			err = cmp.Or(conn.writeErr, err)
+			c.release(conn, false)
+		}
+		return response, err
+	}
+}
+
+// writeIfOpen finds out whether the server has closed an idle connection, with the read that would
+// otherwise be wasted after the write. It runs again when the response has begun.
+func (conn *clientConn) writeIfOpen(fd uintptr) (done bool) {
+	if conn.sent {
+		return true
+	}
+	if conn.stale = !isQuiet(fd); !conn.stale {
+		conn.write()
+	}
+	return conn.stale || conn.writeErr != nil
+}
+
+func (conn *clientConn) write() {
+	conn.sent = true
+	n, err := conn.Write(conn.request)
+	if errors.Is(err, os.ErrDeadlineExceeded) && conn.watch() {
+		_, err = conn.Write(conn.request[n:])
+	}
+	conn.writeErr = err
+}
+
+// watch trades the quick deadline for the context, and reports whether it had not already.
+func (conn *clientConn) watch() bool {
+	if conn.unwatch != nil {
+		return false
+	}
+	_ = conn.SetDeadline(time.Time{})
+	conn.unwatch = context.AfterFunc(conn.ctx, func() { _ = conn.Close() })
+	return true
+}
+
+func (conn *clientConn) Read(p []byte) (int, error) {
+	if conn.headRoom <= 0 {
+		return 0, fmt.Errorf("its headers are longer than %d bytes", MaxHead)
+	}
+	n, err := conn.Conn.Read(p)
+	if errors.Is(err, os.ErrDeadlineExceeded) && conn.watch() {
+		n, err = conn.Conn.Read(p)
+	}
+	conn.headRoom -= n
+	return n, err
+}
+
+// exchange is a response with its body, in one allocation.
+type exchange struct {
+	response http.Response
+	client   *Client
+	conn     *clientConn // nil once the body has ended
+	source   io.Reader
+	limited  io.LimitedReader
+	chunked  bool
+	err      error
+}
+
+func (c *Client) receive(conn *clientConn, r *http.Request) (*http.Response, error) {
+	if _, err := conn.reader.Peek(1); err != nil {
+		return nil, err
+	}
+	e := &exchange{client: c, conn: conn}
+	text, _ := conn.reader.Peek(conn.reader.Buffered())
+	if h, plain := parseHead(text); plain && (h.length >= 0 || h.chunked) && strings.HasPrefix(h.line, "HTTP/1.1 200 ") {
+		_, _ = conn.reader.Discard(h.size)
+		e.response = http.Response{Status: h.line[len("HTTP/1.1 "):], StatusCode: http.StatusOK, Header: h.header, ContentLength: h.length, Close: h.closes, Request: r}
+		e.limited = io.LimitedReader{R: conn.reader, N: h.length}
+		if e.source, e.chunked = &e.limited, h.chunked; h.chunked {
+			e.source = httputil.NewChunkedReader(conn.reader)
+		}
+	}
+	for e.source == nil {
+		response, err := http.ReadResponse(conn.reader, r) //nolint:bodyclose // closing it would read it to its end
+		if err != nil {
+			return nil, err
+		}
+		if response.StatusCode >= http.StatusOK {
+			e.response, e.source, e.limited.N = *response, response.Body, -1
+		}
+	}
+	conn.headRoom, e.response.Body = math.MaxInt, e
+	if e.response.ContentLength == 0 {
+		e.end(io.EOF)
+	}
+	return &e.response, nil
+}
+
+func (e *exchange) Read(p []byte) (int, error) {
+	if e.conn == nil {
+		return 0, e.err
+	}
+	n, err := e.source.Read(p)
+	switch ended := errors.Is(err, io.EOF); {
+	case ended && e.limited.N > 0:
+		err = io.ErrUnexpectedEOF
+	case ended && e.chunked:
+		// The body is whole. A trailer is not worth reading, or waiting for.
+		rest, _ := e.conn.reader.Peek(e.conn.reader.Buffered())
+		e.response.Close = e.response.Close || string(rest) != "\r\n"
+		_, _ = e.conn.reader.Discard(len(rest))
+	case err == nil && e.limited.N == 0:
+		err = io.EOF
+	}
+	if err != nil {
+		e.end(err)
+	}
+	return n, err
+}
+
+func (e *exchange) end(err error) {
+	if e.conn != nil {
+		e.client.release(e.conn, errors.Is(err, io.EOF) && !e.response.Close && e.conn.writeErr == nil)
+		e.conn, e.err = nil, err
+	}
+}
+
+// Close must not be called during a Read; the context ends one.
+func (e *exchange) Close() error {
+	e.end(net.ErrClosed)
+	return nil
+}
+
+// Ended reports whether a body of this package's has been read to its end.
+func Ended(body io.Reader) bool {
+	e, ok := body.(*exchange)
+	return ok && e.conn == nil
+}

@@ -1,0 +1,88 @@
+package http1
+
+import (
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+)
+
+// lastWrite is how long a Held that is ending may still take to write.
+const lastWrite = time.Second
+
+// Held is the last response on its connection, taken away from net/http. While
+// it is open it holds no buffer, and only the goroutine that calls Wait.
+type Held struct {
+	conn net.Conn
+	// header is nil once it has been written.
+	header  http.Header
+	status  int
+	chunked bool
+}
+
+// Hold takes over the response to a request that has no body. It returns nil if it cannot, as with HTTP/2.
+func Hold(w http.ResponseWriter, r *http.Request) *Held {
+	if r.ProtoMajor != 1 || r.ProtoMinor != 1 || r.ContentLength != 0 {
+		return nil
+	}
+	header := w.Header().Clone()
+	conn, _, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return nil
+	}
+	return &Held{conn: conn, header: header, status: http.StatusOK}
+}
+
+// Header implements http.ResponseWriter.
+func (h *Held) Header() http.Header { return h.header }
+
+// WriteHeader implements http.ResponseWriter.
+func (h *Held) WriteHeader(status int) { h.status = status }
+
+func (h *Held) Write(p []byte) (int, error) {
+	var text []byte
+	if h.header != nil {
+		if h.chunked = h.header["Content-Length"] == nil; h.chunked {
+			h.header.Set("Transfer-Encoding", "chunked")
+		}
+		h.header.Set("Connection", "close")
+		var plain bool
+		if text, plain = appendHeader(appendStatus(nil, h.status), h.header); !plain {
+			return 0, errOddHeader
+		}
+		text, h.header = append(text, "\r\n"...), nil
+	}
+	if h.chunked && len(p) > 0 {
+		text = append(append(append(strconv.AppendInt(text, int64(len(p)), 16), "\r\n"...), p...), "\r\n"...)
+	} else {
+		text = append(text, p...)
+	}
+	_, err := h.conn.Write(text)
+	return len(p), err
+}
+
+// Flush has nothing to do.
+func (*Held) Flush() {}
+
+// SetWriteDeadline is for http.ResponseController.
+func (h *Held) SetWriteDeadline(deadline time.Time) error { return h.conn.SetWriteDeadline(deadline) }
+
+// Wait returns when the client has left, or Interrupt has been called.
+func (h *Held) Wait() {
+	var one [1]byte
+	_, _ = h.conn.Read(one[:]) // no request can follow, so a byte is as good as a close
+}
+
+// Interrupt ends a Wait, and soon any write.
+func (h *Held) Interrupt() {
+	_ = h.conn.SetReadDeadline(time.Unix(1, 0))
+	_ = h.conn.SetWriteDeadline(time.Now().Add(lastWrite))
+}
+
+// Close ends the response and its connection.
+func (h *Held) Close() {
+	if h.Interrupt(); h.chunked {
+		_, _ = h.conn.Write([]byte("0\r\n\r\n"))
+	}
+	_ = h.conn.Close()
+}
