@@ -27,6 +27,7 @@ dist: ## an archive for each of PLATFORMS, and their checksums, in dist/
 
 test: ## needs only Go
 	go test $(RACE) ./...
+	$(if $(RACE),go test ./gateway -run Allocations)
 
 e2e: ## the real binary against outside programs; `make tools` installs them
 	go test -tags e2e -count=1 -timeout 15m ./e2e/...

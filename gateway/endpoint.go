@@ -69,7 +69,7 @@ func (g *Gateway) serveView(w http.ResponseWriter, r *http.Request, view string)
 	defer x.out.Close()
 
 	// The new protocol has only POST, and a client without a session has nothing to listen to.
-	old := r.Header.Get(mcp.HeaderSessionID) != "" && !isModern(r.Header.Get(mcp.HeaderProtocolVersion))
+	old := x.headerValue(mcp.HeaderSessionID) != "" && !isModern(x.headerValue(mcp.HeaderProtocolVersion))
 	switch {
 	case r.Method == http.MethodPost && (accepts.JSON || accepts.Events):
 		x.post()
@@ -105,12 +105,12 @@ func (x *exchange) post() {
 
 // read returns the request's body, fully validated as JSON, or else the refusal.
 func (x *exchange) read() (*wire.Message, answer) {
-	header, limits := x.r.Header, x.cfg.Limits
-	media, _, _ := strings.Cut(header.Get("Content-Type"), ";")
+	limits := &x.cfg.Limits
+	media, _, _ := strings.Cut(x.headerValue("Content-Type"), ";")
 	if !strings.EqualFold(strings.TrimSpace(media), "application/json") {
 		return nil, invalid(http.StatusUnsupportedMediaType, mcp.INVALID_REQUEST, "Content-Type must be application/json")
 	}
-	if encoding := header.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
+	if encoding := x.headerValue("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
 		return nil, invalid(http.StatusUnsupportedMediaType, mcp.INVALID_REQUEST, "the body must not be compressed")
 	}
 

@@ -79,6 +79,14 @@ type exchange struct {
 	counted bool
 }
 
+// headerValue is Get for a name that is already canonical.
+func (x *exchange) headerValue(name string) string {
+	if values := x.header[name]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
 // isModern takes any version that is not a known old one for new, so that it gets the new protocol's error.
 func isModern(version string) bool {
 	return version != "" && (!mcp.IsValidProtocolVersion(version) || mcp.IsModernProtocol(version))
@@ -109,7 +117,7 @@ func (x *exchange) admit() answer {
 	}
 	declared := m.Params.Get("_meta").Get(mcp.MetaKeyProtocolVersion).Text()
 	initialize := m.Method == string(mcp.MethodInitialize)
-	x.modern = !x.batched && (isModern(declared) || (!initialize && isModern(x.r.Header.Get(mcp.HeaderProtocolVersion))))
+	x.modern = !x.batched && (isModern(declared) || (!initialize && isModern(x.headerValue(mcp.HeaderProtocolVersion))))
 	switch {
 	case x.modern:
 		return x.admitModern(declared)
@@ -155,14 +163,14 @@ func checkParams(params wire.Value) error {
 }
 
 func (x *exchange) admitModern(declared string) answer {
-	m, header := x.message, x.r.Header
+	m := x.message
 	if m.IsResponse() {
 		return invalid(http.StatusBadRequest, mcp.INVALID_REQUEST, "a client of this protocol version sends no responses")
 	}
 	if !m.IsRequest() {
 		return answer{status: http.StatusAccepted}
 	}
-	meta, inHeader := m.Params.Get("_meta"), header.Get(mcp.HeaderProtocolVersion)
+	meta, inHeader := m.Params.Get("_meta"), x.headerValue(mcp.HeaderProtocolVersion)
 	capabilities := meta.Get(mcp.MetaKeyClientCapabilities)
 	switch {
 	case declared == "" && inHeader != mcp.LATEST_PROTOCOL_VERSION:
@@ -201,11 +209,11 @@ func (x *exchange) checkHeaders() error {
 		named = m.Params.Get("uri")
 	}
 	if isTaskMethod(method) {
-		if name, _ := mcp.DecodeHeaderValue(header.Get(mcp.HeaderName)); len(header[mcp.HeaderName]) > 0 && !m.Params.Get("taskId").Is(name) {
+		if name, _ := mcp.DecodeHeaderValue(x.headerValue(mcp.HeaderName)); len(header[mcp.HeaderName]) > 0 && !m.Params.Get("taskId").Is(name) {
 			return mcp.HeaderMismatchError{Header: mcp.HeaderName, Reason: "it must be params.taskId"}
 		}
 	}
-	return mcp.ValidateStandardHeadersFunc(header.Get, mcp.LATEST_PROTOCOL_VERSION, method, func() (string, bool) { return named.Text(), named.IsString() })
+	return mcp.ValidateStandardHeadersFunc(x.headerValue, mcp.LATEST_PROTOCOL_VERSION, method, func() (string, bool) { return named.Text(), named.IsString() })
 }
 
 func isLogLevel(level mcp.LoggingLevel) bool { return level.ShouldSendTo(mcp.LoggingLevelDebug) }
@@ -228,8 +236,8 @@ func (x *exchange) inSession(next func() answer) answer {
 	if x.session != nil {
 		return next()
 	}
-	token := x.r.Header.Get(mcp.HeaderSessionID)
-	if token == "" || isModern(x.r.Header.Get(mcp.HeaderProtocolVersion)) {
+	token := x.headerValue(mcp.HeaderSessionID)
+	if token == "" || isModern(x.headerValue(mcp.HeaderProtocolVersion)) {
 		return invalid(http.StatusBadRequest, mcp.INVALID_REQUEST,
 			"send one message with the %s that initialize returns, or with protocol version %s in params._meta", mcp.HeaderSessionID, mcp.LATEST_PROTOCOL_VERSION)
 	}

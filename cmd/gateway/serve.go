@@ -17,6 +17,8 @@ import (
 
 	"runtime/pprof"
 
+	"runtime/debug"
+
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
 	"github.com/mcpgateway/mcp-gateway/internal/datadir"
@@ -118,6 +120,8 @@ func (p *process) serve(cfg *config.Config) error {
 	p.log.Info("listening", "url", url+"/mcp", "ops_url", opsURL, "data_dir", cfg.DataDir)
 	printWelcome(cfg, url, opsURL)
 
+	// An idle gateway makes no garbage, so nothing else would give back what starting left.
+	defer time.AfterFunc(time.Second, debug.FreeOSMemory).Stop()
 	poll := time.NewTicker(pollInterval)
 	defer poll.Stop()
 	for {

@@ -30,8 +30,8 @@ func main() {
 	var s settings
 	role := flag.String("role", "", "upstream, child or relay, for the program's own use")
 	flag.StringVar(&s.gateway, "gateway", "bin/gateway", "the binary")
-	flag.IntVar(&s.rounds, "rounds", 3, "rounds of each kind of work, whose medians are reported")
-	flag.DurationVar(&s.duration, "duration", 2*time.Second, "the length of a round")
+	flag.IntVar(&s.rounds, "rounds", 5, "rounds of each kind of work, whose medians are reported")
+	flag.DurationVar(&s.duration, "duration", time.Second, "the length of a round")
 	flag.IntVar(&s.sessions, "sessions", 5000, "sessions that hold a stream")
 	flag.BoolVar(&s.alone, "alone", false, "measure only the gateway")
 	flag.StringVar(&s.profile, "profile", "", "a directory for CPU profiles of the gateway, which slow it a little")

@@ -215,7 +215,7 @@ func (a *arena) weigh(others, sessions int) error {
 			return err
 		}
 	}
-	time.Sleep(a.duration)
+	time.Sleep(2 * a.duration)
 	fmt.Printf("| %s | gateway | | | | | | %.0f |\n", a.name, g.resident())
 	return nil
 }

@@ -16,7 +16,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/task"
@@ -43,14 +42,14 @@ type Client struct {
 	MaxIdle     int
 	IdleTimeout time.Duration
 
+	crowd  crowd
 	mu     sync.Mutex
 	idle   []*clientConn // the newest last
 	reaper *time.Timer
 }
 
 type clientConn struct {
-	net.Conn
-	raw       syscall.RawConn
+	socket
 	reader    *bufio.Reader
 	idleSince time.Time
 	probe     func(fd uintptr) bool
@@ -79,10 +78,10 @@ func (c *Client) take(ctx context.Context) (_ *clientConn, reused bool, _ error)
 	if err != nil {
 		return nil, false, err
 	}
-	conn := &clientConn{Conn: dialled}
+	conn := new(clientConn)
+	conn.init(dialled)
 	conn.reader, conn.probe = bufio.NewReader(conn), conn.writeIfOpen
-	conn.raw, err = dialled.(syscall.Conn).SyscallConn()
-	return conn, false, err
+	return conn, false, nil
 }
 
 func (c *Client) release(conn *clientConn, reusable bool) {
@@ -92,7 +91,7 @@ func (c *Client) release(conn *clientConn, reusable bool) {
 	conn.ctx, conn.unwatch, conn.idleSince = nil, nil, time.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !reusable || conn.reader.Buffered() > 0 || len(c.idle) >= c.MaxIdle {
+	if !reusable || conn.raw == nil || conn.reader.Buffered() > 0 || len(c.idle) >= c.MaxIdle {
 		_ = conn.Close()
 		return
 	}
@@ -135,7 +134,9 @@ func (c *Client) Do(ctx context.Context, r *http.Request, body []byte) (*http.Re
 		text = append(strconv.AppendInt(append(text, "Content-Length: "...), int64(len(body)), 10), "\r\n"...)
 	}
 	text = append(append(text, "\r\n"...), body...)
-	for {
+	c.crowd.Add(1)
+	defer c.crowd.Add(-1)
+	for c.crowd.giveWay(); ; {
 		if err := ctx.Err(); err != nil {
 			return nil, NotSent{err}
 		}
@@ -176,7 +177,7 @@ func (conn *clientConn) writeIfOpen(fd uintptr) (done bool) {
 
 func (conn *clientConn) write() {
 	conn.sent = true
-	n, err := conn.Write(conn.request)
+	n, err := conn.send(conn.request)
 	if errors.Is(err, os.ErrDeadlineExceeded) && conn.watch() {
 		_, err = conn.Write(conn.request[n:])
 	}

@@ -7,6 +7,7 @@ package http1
 
 import (
 	"bytes"
+	"encoding/binary"
 	"net/http"
 	"net/textproto"
 	"strings"
@@ -44,11 +45,16 @@ func parseHead(text []byte) (h head, ok bool) {
 		line, rest, _ := strings.Cut(all, "\n")
 		line, ended := strings.CutSuffix(line, "\r")
 		name, value, named := strings.Cut(line, ":")
-		value, all = textproto.TrimString(value), rest
-		if !ended || !named || !httpguts.ValidHeaderFieldName(name) || !isPlain(line) {
+		value, all = strings.Trim(value, " \t"), rest
+		if !ended || !named || !isPlain(value) {
 			return h, false
 		}
-		name = textproto.CanonicalMIMEHeaderKey(name)
+		if !isUsual(name) {
+			if !httpguts.ValidHeaderFieldName(name) {
+				return h, false
+			}
+			name = textproto.CanonicalMIMEHeaderKey(name)
+		}
 		if values[i], h.header[name] = value, values[i:i+1:i+1]; len(h.header) != i+1 || !h.frame(name, value) {
 			return h, false
 		}
@@ -56,8 +62,24 @@ func parseHead(text []byte) (h head, ok bool) {
 	return h, isPlain(h.line) && (h.length < 0 || !h.chunked)
 }
 
+// isUsual spares the names that nearly every message has their checks.
+func isUsual(name string) bool {
+	switch name {
+	case "Host", "Date", "Accept", "User-Agent", "Content-Type", "Content-Length", "Authorization", "Mcp-Session-Id", "Mcp-Protocol-Version", "Mcp-Method", "Mcp-Name":
+		return true
+	}
+	return false
+}
+
 // isPlain reports whether text has no control character but tabs.
 func isPlain(text string) bool {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for ; len(text) >= 8; text = text[8:] {
+		w := binary.LittleEndian.Uint64([]byte(text[:8]))
+		if deletes := w ^ (ones * 0x7f); ((w-ones*' ')&^w|(deletes-ones)&^deletes)&highs != 0 {
+			break
+		}
+	}
 	for i := range len(text) {
 		if c := text[i]; (c < ' ' && c != '\t') || c == 0x7f {
 			return false
@@ -94,7 +116,7 @@ func (h *head) frame(name, value string) bool {
 func appendHeader(dst []byte, header http.Header) ([]byte, bool) {
 	for name, values := range header {
 		for _, value := range values {
-			if !httpguts.ValidHeaderFieldName(name) || !isPlain(value) {
+			if (!isUsual(name) && !httpguts.ValidHeaderFieldName(name)) || !isPlain(value) {
 				return dst, false
 			}
 			dst = append(append(append(append(dst, name...), ": "...), value...), "\r\n"...)

@@ -99,7 +99,7 @@ func (w *response) FlushError() error {
 		w.compose(false)
 	}
 	if w.err == nil && len(w.out.B) > 0 {
-		_, w.err = w.conn.Write(w.out.B)
+		_, w.err = w.conn.send(w.out.B)
 	}
 	w.out.B = w.out.B[:0]
 	return w.err

@@ -39,6 +39,7 @@ type Server struct {
 	closed  chan struct{}
 	close   func() error
 
+	crowd    crowd
 	stopping atomic.Bool
 	mu       sync.Mutex
 	conns    map[*serverConn]struct{}
@@ -66,7 +67,8 @@ func (s *Server) accept() {
 				return
 			}
 		}
-		c := &serverConn{server: s, Conn: conn, reader: readers.Get().(*bufio.Reader), watched: make(chan struct{}, 1)}
+		c := &serverConn{server: s, reader: readers.Get().(*bufio.Reader), watched: make(chan struct{}, 1)}
+		c.init(conn)
 		c.reader.Reset(conn)
 		s.mu.Lock()
 		s.conns[c] = struct{}{}
@@ -116,7 +118,7 @@ const (
 
 type serverConn struct {
 	server *Server
-	net.Conn
+	socket
 	reader *bufio.Reader
 	state  atomic.Int32
 	// renewed is when the idle deadline was last set, or zero if another has been since.
@@ -221,6 +223,8 @@ func (c *serverConn) take(text []byte) bool {
 
 // handle reports whether the connection can take another request.
 func (c *serverConn) handle() bool {
+	c.server.crowd.Add(1)
+	defer c.server.crowd.Add(-1)
 	c.response.begin(c)
 	if c.unread == 0 {
 		c.watch()
@@ -232,6 +236,7 @@ func (c *serverConn) handle() bool {
 		c.unread = 0
 	}
 	c.request.Header = nil
+	c.server.crowd.giveWay()
 	return c.response.end()
 }
 

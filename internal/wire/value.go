@@ -308,9 +308,15 @@ func (v Value) Ambiguous(names ...string) (string, bool) {
 	if !v.IsObject() {
 		return "", false
 	}
-	var seen uint64
+	var seen, lengths uint64
+	for _, name := range names {
+		lengths |= 1 << (len(name) % 64)
+	}
 	for member := range v.Children() {
 		key, plain := member.key(), v.doc.nodes[member.at].plain
+		if plain && lengths&(1<<(len(key)%64)) == 0 {
+			continue
+		}
 		for i, name := range names {
 			// Folding never shortens a name that is written in ASCII.
 			if len(key) < len(name) || (plain && len(key) != len(name)) || !bytes.EqualFold(key, []byte(name)) {

@@ -1,0 +1,52 @@
+package http1
+
+import (
+	"net"
+	"runtime"
+	"sync/atomic"
+	"syscall"
+)
+
+// socket is a connection with a cheaper way to write a short message.
+type socket struct {
+	net.Conn
+	raw syscall.RawConn // may be nil
+	// attempt writes what the socket takes of unwritten, without waiting.
+	attempt   func(fd uintptr) bool
+	unwritten []byte
+}
+
+func (s *socket) init(conn net.Conn) {
+	if system, ok := conn.(syscall.Conn); ok {
+		s.raw, _ = system.SyscallConn()
+	}
+	s.Conn, s.attempt = conn, func(fd uintptr) bool {
+		s.unwritten = s.unwritten[writeNow(fd, s.unwritten):]
+		return true
+	}
+}
+
+// send is Write. An error is met by the ordinary write that follows the attempt.
+func (s *socket) send(p []byte) (int, error) {
+	if s.unwritten = p; s.raw != nil {
+		_ = s.raw.Write(s.attempt)
+	}
+	rest := s.unwritten
+	if s.unwritten = nil; len(rest) == 0 {
+		return len(p), nil
+	}
+	n, err := s.Write(rest)
+	return len(p) - len(rest) + n, err
+}
+
+// crowd counts the exchanges that are under way.
+type crowd struct{ atomic.Int32 }
+
+// giveWay lets the others that are ready go first. A write often hands the processor to
+// its reader, so doing all the parsing and then all the writes keeps the caches warm.
+func (c *crowd) giveWay() {
+	const busy = 8
+	if c.Load() >= busy {
+		runtime.Gosched()
+	}
+}
