@@ -62,7 +62,7 @@ func runIsolated() error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	for _, pkg := range []string{"cmd/gateway", "e2e/driver"} {
+	for _, pkg := range []string{"cmd/gateway", "e2e/driver", "e2e/bench"} {
 		if _, err := mcptest.Build(dir, pkg); err != nil {
 			return err
 		}
