@@ -15,6 +15,14 @@ linters:
           files: ["**/upstream/**", "**/auth/**", "**/config/**", "**/metrics/**", "${base-path}/internal/**"]
           deny:
             - {pkg: github.com/mcpgateway/mcp-gateway/gateway, desc: only cmd imports gateway}
+        upstream:
+          files: ["${base-path}/upstream/**"]
+          deny:
+            - {pkg: github.com/mcpgateway/mcp-gateway/auth, desc: upstream knows credentials only as relay.Credentials}
+        auth:
+          files: ["${base-path}/auth/**"]
+          deny:
+            - {pkg: github.com/mcpgateway/mcp-gateway/upstream, desc: only gateway imports upstream}
         leaves:
           files: ["**/config/**", "**/metrics/**", "${base-path}/internal/**"]
           deny:

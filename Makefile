@@ -43,8 +43,9 @@ bench: build ## the binary beside nginx and an mcp-go relay; Linux. BENCH takes 
 soak: ## the fault test, 25 times as long and with a new seed
 	go test $(RACE) -count=1 -timeout 1h -v ./gateway -run UnderFaults -fault-calls 500000 -fault-seed $(SEED)
 
-fuzz:
-	go test ./internal/wire -run '^$$' -fuzz FuzzScanner -fuzztime $(FUZZTIME)
+fuzz: ## each fuzz target, for FUZZTIME
+	@set -e; git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
+		go test "./$$(dirname "$$file")" -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME); done
 
 tools:
 	bash .ci/install

@@ -3,6 +3,7 @@ package auth
 import (
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
@@ -48,11 +49,17 @@ func bareURI(uri string) string {
 	return uri
 }
 
-// readings returns what an upstream might take a plain URI for.
-func readings(plain string) []string {
+// readings returns what an upstream might take a URI for. One may cut off a query before it decodes, and another after.
+func readings(uri string) []string {
+	plain, _ := plainURI(uri)
 	unanchored, _, _ := strings.Cut(plain, "#")
-	bare := strings.TrimSuffix(bareURI(plain), "/")
-	return []string{plain, unanchored, bare, bare + "/"}
+	cutFirst, _ := plainURI(bareURI(uri))
+	all := []string{plain, unanchored}
+	for _, bare := range []string{bareURI(plain), cutFirst} {
+		bare = strings.TrimSuffix(bare, "/")
+		all = append(all, bare, bare+"/")
+	}
+	return slices.Compact(all)
 }
 
 // withPlainURIs adds the plain form of each pattern that names resources.
@@ -71,8 +78,7 @@ func withPlainURIs(patterns []string) (all []string) {
 func targetsOf(server string, kind relay.Kind, own string) []string {
 	targets := []string{targetOf(server, kind, own)}
 	if kind >= relay.Resources {
-		plain, _ := plainURI(own)
-		for _, uri := range readings(plain) {
+		for _, uri := range readings(own) {
 			targets = append(targets, targetOf(server, kind, uri))
 		}
 	}

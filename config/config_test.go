@@ -221,3 +221,26 @@ func TestSuspiciousScriptsAreNamed(t *testing.T) {
 		t.Errorf("%+v", cfg.Servers)
 	}
 }
+
+// FuzzLoad holds that any file loads or is refused, and that a value whose $ are doubled is taken as it is.
+func FuzzLoad(f *testing.F) {
+	f.Add("mcp_servers: {a: &a {command: x, args: ['${A:-${B:-$$}}']}, b: {<<: *a}}", "${A}$")
+	f.Add(`{"mcpServers": {"a": {"url": "http://a", "headers": {"A": "${input:b}"},},}} // c`, "")
+	dir := f.TempDir()
+	f.Fuzz(func(t *testing.T, text, value string) {
+		if got, ok := newReader("c", "c").expand(strings.ReplaceAll(value, "$", "$$"), nil); !ok || got != value {
+			t.Fatalf("%q became %q", value, got)
+		}
+		// It reads no file but its own.
+		if lower := strings.ToLower(text); strings.Contains(lower, "file") || strings.Contains(lower, "private_key") || strings.Contains(text, `\`) {
+			return
+		}
+		path := filepath.Join(dir, "config.yaml")
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if cfg, err := Load(path); (cfg == nil) == (err == nil) {
+			t.Fatalf("%q: %v, %v", text, cfg, err)
+		}
+	})
+}

@@ -24,7 +24,7 @@ const (
 // usageError is a mistake in the command line or the config.
 type usageError struct{ error }
 
-func main() {
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "gateway",
 		Short: "One MCP endpoint in front of many MCP servers",
@@ -33,13 +33,15 @@ func main() {
 		Version: version.String(),
 	}
 	root.PersistentFlags().StringP("config", "c", "", "the config `FILE` (default: $MCP_GATEWAY_CONFIG, ./config.yaml, then the user's config directory)")
-	root.AddCommand(serveCommand(), checkCommand(), toolsCommand(), callCommand(), statusCommand(), reconnectCommand(),
-		loginCommand(), logoutCommand(), keyCommand(), approvalsCommand(), pinsCommand(), auditCommand(), consoleCommand(), versionCommand())
-	root.AddCommand(importCommand(), schemaCommand())
+	root.AddCommand(serveCommand(), checkCommand(), importCommand(), schemaCommand(), stdioCommand(), toolsCommand(), callCommand(),
+		statusCommand(), reconnectCommand(), loginCommand(), logoutCommand(), keyCommand(), approvalsCommand(), pinsCommand(),
+		auditCommand(), consoleCommand(), versionCommand())
 	addCompletion(root)
+	return root
+}
 
-	root.AddCommand(stdioCommand())
-
+func main() {
+	root := rootCommand()
 	// Whatever fails before a command starts to run is a mistake in its use.
 	running := false
 	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) {

@@ -1,6 +1,7 @@
 package seal
 
 import (
+	"bytes"
 	"errors"
 	"testing"
 	"time"
@@ -39,4 +40,19 @@ func TestATokenOpensOnlyAsItWasSealed(t *testing.T) {
 	if _, _, err := old.Open(old.Seal(nil, time.Now().Add(-time.Second))); !errors.Is(err, ErrExpired) {
 		t.Errorf("after its expiry: %v", err)
 	}
+}
+
+// FuzzOpen holds that no change to a token, or to what it is bound to, leaves one that opens.
+func FuzzOpen(f *testing.F) {
+	sealer, _ := New([]string{"the key"})
+	f.Add([]byte("payload"), "ab", "c", uint(1), uint(0), "\n", uint(1))
+	f.Fuzz(func(t *testing.T, payload []byte, a, b string, at, cut uint, insert string, split uint) {
+		token := sealer.Seal(payload, time.Now().Add(time.Hour), a, b)
+		at, split = at%uint(len(token)+1), split%uint(len(a+b)+1)
+		changed := token[:at] + insert + token[at+cut%(uint(len(token))-at+1):]
+		got, _, err := sealer.Open(changed, (a + b)[:split], (a + b)[split:])
+		if same := changed == token && int(split) == len(a); same != (err == nil) || (same && !bytes.Equal(got, payload)) {
+			t.Fatalf("%q as %q: %v", token, changed, err)
+		}
+	})
 }

@@ -1,8 +1,10 @@
 package wire
 
 import (
+	"cmp"
 	"errors"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -108,4 +110,37 @@ func TestCheckAcceptsOnlyUnambiguousJSONRPC(t *testing.T) {
 			t.Errorf("%s: %v", text, err)
 		}
 	}
+}
+
+// FuzzEvents holds the reader to a plain reading of the standard, however the bytes arrive.
+func FuzzEvents(f *testing.F) {
+	f.Add("\uFEFFdata: a\r\ndata:b\r\r: c\nevent: e\nid: 1\ndata\ndata: {}\n\ndata: cut")
+	f.Fuzz(func(t *testing.T, text string) {
+		var want, data []string
+		name, lines := "", regexp.MustCompile("\r\n|\r|\n").Split(strings.TrimPrefix(text, "\uFEFF"), -1)
+		for _, line := range lines[:len(lines)-1] {
+			switch field, value, _ := strings.Cut(line, ":"); {
+			case line == "":
+				if joined := strings.Join(data, "\n"); strings.TrimSpace(joined) != "" {
+					want = append(want, cmp.Or(name, "message")+"="+joined)
+				}
+				name, data = "", nil
+			case field == "data":
+				data = append(data, strings.TrimPrefix(value, " "))
+			case field == "event":
+				name = strings.TrimPrefix(value, " ")
+			}
+		}
+		for _, source := range []io.Reader{strings.NewReader(text), iotest.OneByteReader(strings.NewReader(text))} {
+			var got []string
+			events := NewEventReader(source, Limits{Bytes: 2*len(text) + 8})
+			for event, err := events.Next(); err == nil; event, err = events.Next() {
+				got = append(got, cmp.Or(event.Name, "message")+"="+string(event.Data.B))
+				event.Data.Release()
+			}
+			if events.Release(); !slices.Equal(got, want) {
+				t.Fatalf("%q: got %q, want %q", text, got, want)
+			}
+		}
+	})
 }

@@ -246,3 +246,22 @@ func BenchmarkSplice(b *testing.B) {
 		})
 	}
 }
+
+// FuzzSplice holds an edit of any object to the same edit of its decoded form.
+func FuzzSplice(f *testing.F) {
+	f.Add([]byte(`{"a" : 1, "\u0061":{"b":[]}, "é":2}`), "a", "é", "x\n")
+	f.Fuzz(func(t *testing.T, text []byte, set, drop, value string) {
+		v, err := Parse(text, Strict, 100)
+		var want, got map[string]json.RawMessage
+		if err != nil || !v.IsObject() || !utf8.ValidString(set) || !utf8.ValidString(drop) || json.Unmarshal(text, &want) != nil {
+			return
+		}
+		v.Delete(drop)
+		v.Set(set, String(value))
+		delete(want, drop)
+		want[set] = String(value)
+		if out := v.Copy(); json.Unmarshal(out, &got) != nil || !reflect.DeepEqual(got, want) || len(out) > v.SizeHint() {
+			t.Fatalf("%s became %s", text, out)
+		}
+	})
+}

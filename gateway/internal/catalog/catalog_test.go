@@ -61,3 +61,19 @@ func TestOutputSchemasThatOldValidatorsRefuseAreKnown(t *testing.T) {
 		}
 	}
 }
+
+// FuzzURIs holds that a URI comes back from a client to its own upstream, as it was.
+func FuzzURIs(f *testing.F) {
+	f.Add("my_db", "My-DB", "ui://a/b+c")
+	f.Add("1", "ui", "file:///a")
+	f.Fuzz(func(t *testing.T, first, second, uri string) {
+		cfg := &config.Config{Servers: map[string]config.Server{"a": {Prefix: first}, "b": {Prefix: second}}}
+		c := NewBuilder(cfg).Build([]Source{{Name: "a", Server: cfg.Servers["a"]}, {Name: "b", Server: cfg.Servers["b"]}}, nil, nil)
+		for name, server := range cfg.Servers {
+			shown := c.URIs(name).Expose(uri)
+			if s, own := c.prefixed(shown); server.Prefix != "" && (s == nil || s.name != name || own != uri) {
+				t.Fatalf("%q of %s, shown as %q, came back as %q", uri, name, shown, own)
+			}
+		}
+	})
+}

@@ -32,3 +32,20 @@ func TestPortableSchemas(t *testing.T) {
 		}
 	}
 }
+
+// FuzzSchemas holds that any schema is checked, scanned and repaired into JSON with no combinator at its root.
+func FuzzSchemas(f *testing.F) {
+	f.Add(`{"anyOf":[{"$ref":"#/definitions/a"},{"const":null}],"definitions":{"a":{"type":["array","null"],"pattern":"[\\w-.]{2}","properties":{"b":{"$ref":"#/anyOf/0"}},"required":["c"]}}}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		schema, err := wire.Parse([]byte(text), wire.Strict, 200)
+		if err != nil || !schema.IsObject() {
+			return
+		}
+		_, _ = compiles(schema), injection(schema)
+		out := portable([]byte(`{"inputSchema":` + text + `}`))
+		tool, err := wire.Parse(out, wire.Strict, wire.MaxDepth)
+		if root := tool.Get("inputSchema"); err != nil || !root.Get("properties").IsObject() || root.Delete(combinators...) {
+			t.Fatalf("%s became %s", text, out)
+		}
+	})
+}

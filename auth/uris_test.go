@@ -1,0 +1,27 @@
+package auth
+
+import (
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// FuzzPlainURI holds that a file URI which passes has, among its readings, the path that net/url finds in it.
+func FuzzPlainURI(f *testing.F) {
+	for _, seed := range []string{"/docs/%61", "/docs/../x", "//localhost/a//b?c#d", "/a/"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, rest string) {
+		plain, safe := plainURI("file:" + rest)
+		u, err := url.Parse("file:" + rest)
+		// The gateway also undoes what only other parsers do.
+		if err != nil || !safe || (u.Host != "" && u.Host != "localhost") || u.User != nil || u.Path == "" || strings.ContainsAny(u.Path, "%\\\t\r\n") {
+			return
+		}
+		if want := "file://" + path.Clean(u.Path); !slices.Contains(readings("file:"+rest), want) {
+			t.Fatalf("%q is %q, and was read as %q", rest, want, plain)
+		}
+	})
+}

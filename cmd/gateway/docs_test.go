@@ -1,0 +1,168 @@
+//go:build unix
+
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/mcptest"
+)
+
+// texts joins the files that match the patterns, which start at the project's root.
+func texts(t *testing.T, patterns ...string) (all string) {
+	for _, pattern := range patterns {
+		paths, _ := filepath.Glob("../../" + pattern)
+		for _, path := range paths {
+			text, err := os.ReadFile(path)
+			if all += string(text); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	return all
+}
+
+func matches(t *testing.T, pattern, text string) (found []string) {
+	t.Helper()
+	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+		found = append(found, match[1])
+	}
+	if found == nil {
+		t.Fatalf("nothing matches %s", pattern)
+	}
+	return found
+}
+
+func TestEveryConfigKeyIsInATableOfTheManualAndInATest(t *testing.T) {
+	t.Parallel()
+	rows := strings.Join(matches(t, `(?m)^(\| .*)`, texts(t, "docs/*.md")), "\n")
+	tests := texts(t, "*/*_test.go", "*/*/*_test.go", "config/testdata/*/*")
+	var walk func(section reflect.Type, path string)
+	walk = func(section reflect.Type, path string) {
+		for section.Kind() == reflect.Slice || section.Kind() == reflect.Map {
+			section = section.Elem()
+		}
+		if section.Kind() != reflect.Struct {
+			return
+		}
+		for field := range section.Fields() {
+			key := field.Tag.Get("koanf")
+			if key == "-" || key == "" {
+				continue
+			}
+			if !regexp.MustCompile("[`.]" + key + "[`.[]").MatchString(rows) {
+				t.Errorf("no table has %s%s", path, key)
+			}
+			if !regexp.MustCompile(`\b` + key + `"?: ?`).MatchString(tests) {
+				t.Errorf("no test sets %s%s", path, key)
+			}
+			walk(field.Type, path+key+".")
+		}
+	}
+	walk(reflect.TypeFor[config.Config](), "")
+}
+
+func TestEveryConfigInTheManualPassesCheck(t *testing.T) {
+	t.Parallel()
+	for _, example := range matches(t, "(?s)```yaml\n(.*?)```", texts(t, "README.md", "docs/*.md")) {
+		// The chart's values are rendered and checked with Helm, end to end.
+		if regexp.MustCompile(`(?m)^config:`).MatchString(example) {
+			continue
+		}
+		env := []string{"XDG_STATE_HOME=" + t.TempDir()}
+		for _, name := range regexp.MustCompile(`\$\{(\w+)\}`).FindAllStringSubmatch(example, -1) {
+			env = append(env, name[1]+"=https://a-value-of-forty-characters.test/"+name[1])
+		}
+		expect(t, env, []string{"check", "--config", mcptest.WriteFile(t, t.TempDir(), "config.yaml", example)}, 0)
+	}
+}
+
+func TestTheReferenceHasEveryCommandAndFlagAndNoOther(t *testing.T) {
+	t.Parallel()
+	reference, root := texts(t, "docs/reference.md"), rootCommand()
+	root.InitDefaultCompletionCmd()
+	var flags string
+	var walk func(*cobra.Command)
+	walk = func(cmd *cobra.Command) {
+		if !regexp.MustCompile("(?m)^\\| [^|]*\\b" + cmd.Name() + "\\b").MatchString(reference) {
+			t.Errorf("it lacks %s", cmd.CommandPath())
+		}
+		cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+			if flags += flag.Name + " "; !strings.Contains(reference, "--"+flag.Name) {
+				t.Errorf("it lacks --%s of %s", flag.Name, cmd.CommandPath())
+			}
+		})
+		for _, sub := range cmd.Commands() {
+			if cmd.Name() != "completion" {
+				walk(sub)
+			}
+		}
+	}
+	walk(root)
+	for _, name := range matches(t, "`gateway (\\w+)", texts(t, "README.md", "docs/*.md")) {
+		if cmd, _, _ := root.Find([]string{name}); cmd == root {
+			t.Errorf("there is no command %s", name)
+		}
+	}
+	for _, name := range matches(t, `--([a-z][a-z-]+)`, reference) {
+		if !strings.Contains(flags, name+" ") {
+			t.Errorf("there is no flag --%s", name)
+		}
+	}
+}
+
+func TestTheReferenceHasEveryRouteMetricAndReasonAndNoOther(t *testing.T) {
+	t.Parallel()
+	reference := texts(t, "docs/reference.md")
+	same := func(what string, inCode, inDocs []string) {
+		slices.Sort(inCode)
+		slices.Sort(inDocs)
+		if inCode, inDocs = slices.Compact(inCode), slices.Compact(inDocs); !slices.Equal(inCode, inDocs) {
+			t.Errorf("%s:\n code %q\n docs %q", what, inCode, inDocs)
+		}
+	}
+	names := func(heading string) []string {
+		table := matches(t, `(?s)\n\| `+heading+`.*?\n(.*?)\n\n`, reference)[0]
+		return matches(t, "`(\\w+)`", strings.Join(matches(t, `(?m)^\|([^|]*)`, table), ""))
+	}
+	same("the reasons", matches(t, `Reason = "(\w+)"`, texts(t, "internal/fault/fault.go")), names("Reason"))
+
+	var routes []string
+	for _, route := range matches(t, `router\.(\w+\("[^"]+)`, texts(t, "gateway/api.go")) {
+		method, path, _ := strings.Cut(route, `("`)
+		routes = append(routes, strings.ToUpper(method)+" /api/v1"+strings.NewReplacer("{name}", "NAME", "{id}", "ID").Replace(path))
+	}
+	same("the API", routes, matches(t, "`(\\w+ /api/v1/[^`]*)", reference))
+
+	g := mcptest.Serve(t, binary, configFile(t, "mcp_servers: {up: {%s, trust: untrusted, approval: {wait: 0}}}", mcptest.Start(t, "http", mcptest.Options{}).Config))
+	c := mcptest.Client{URL: g.URL}.Connect(t)
+	c.Call("up__read", "{}")
+	c.Call("up__write", "{}")
+	same("the metrics", matches(t, `# TYPE mcp_gateway_(\w+)`, mcptest.NewBrowser(t, "").Open(g.OpsURL+"/metrics").Body), names("`mcp_gateway_"))
+}
+
+func TestTheManualsLinksAndTestsExist(t *testing.T) {
+	t.Parallel()
+	for _, link := range matches(t, `\]\((?:docs/)?([\w.-]+\.(?:md|png|json)(?:#[\w-]+)?)\)`, texts(t, "README.md", "docs/*.md")) {
+		page, anchor, _ := strings.Cut(link, "#")
+		if text := texts(t, "docs/"+page); text == "" || (anchor != "" && !regexp.MustCompile(`(?mi)^#+ `+strings.ReplaceAll(anchor, "-", `\W+`)+`$`).MatchString(text)) {
+			t.Errorf("%s leads nowhere", link)
+		}
+	}
+	tests := texts(t, "*/*_test.go", "*/*/*_test.go")
+	for _, name := range matches(t, "`(Test\\w+)`", texts(t, "docs/security.md")) {
+		if !strings.Contains(tests, "func "+name+"(") {
+			t.Errorf("there is no %s", name)
+		}
+	}
+}
