@@ -100,6 +100,8 @@ type Limits struct {
 	ListPages int `koanf:"list_pages" default:"50" min:"1"`
 	// ToolsPerServer bounds the items of one list.
 	ToolsPerServer int `koanf:"tools_per_server" default:"10000" min:"1"`
+	// Connections bounds the open connections of each listener.
+	Connections int `koanf:"connections" default:"60000" min:"1"`
 	// Streams bounds the listening streams that clients hold open.
 	Streams int `koanf:"streams" default:"50000" min:"1"`
 	// HeldCalls bounds the calls that are waiting for a client's answer.

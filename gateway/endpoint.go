@@ -121,7 +121,7 @@ func (x *exchange) read() (*wire.Message, answer) {
 	case errors.Is(err, wire.ErrTooLarge):
 		return nil, refused(http.StatusRequestEntityTooLarge, fault.New(fault.TooLarge, "the body is larger than limits.request_bytes (%d)", limits.RequestBytes))
 	case errors.Is(err, wire.ErrNoRoom):
-		return nil, refused(http.StatusServiceUnavailable, fault.New(fault.Overloaded, "%v; retry in a few seconds", err).After(time.Second))
+		return nil, noRoom()
 	case err != nil:
 		return nil, invalid(http.StatusBadRequest, mcp.PARSE_ERROR, "the body could not be read: %v", err)
 	}
@@ -131,10 +131,17 @@ func (x *exchange) read() (*wire.Message, answer) {
 	if err == nil {
 		return message, answer{}
 	}
-	if body.Release(); errors.Is(err, wire.ErrTooDeep) || errors.Is(err, wire.ErrTooComplex) {
+	switch body.Release(); {
+	case errors.Is(err, wire.ErrNoRoom):
+		return nil, noRoom()
+	case errors.Is(err, wire.ErrTooDeep), errors.Is(err, wire.ErrTooComplex):
 		return nil, refused(http.StatusBadRequest, fault.New(fault.TooLarge, "%v", err))
 	}
 	return nil, invalid(http.StatusBadRequest, mcp.PARSE_ERROR, "%v", err)
+}
+
+func noRoom() answer {
+	return refused(http.StatusServiceUnavailable, fault.New(fault.Overloaded, "%v; retry in a few seconds", wire.ErrNoRoom).After(time.Second))
 }
 
 // batch runs a batch's messages side by side, and answers them together.
@@ -146,7 +153,13 @@ func (x *exchange) batch(items wire.Value) answer {
 	if count == 0 || count > maxBatch {
 		return invalid(http.StatusBadRequest, mcp.INVALID_REQUEST, "a batch holds 1 to %d messages", maxBatch)
 	}
-	responses := make([][]byte, 0, count)
+	// The answers are kept until they are written, and so count against limits.buffered_bytes.
+	answers, whole := make([]answer, 0, count), [][]byte{[]byte("[")}
+	defer func() {
+		for _, a := range answers {
+			a.release()
+		}
+	}()
 	var mu sync.Mutex
 	var running sync.WaitGroup
 	for item := range items.Children() {
@@ -154,26 +167,17 @@ func (x *exchange) batch(items wire.Value) answer {
 		one.message, one.batched = wire.NewMessage(item.Copy()), true
 		running.Go(func() {
 			a := one.handle()
-			defer a.release()
-			if a.isMessage() {
-				var response []byte
-				for _, piece := range one.encode(a, nil) {
-					response = append(response, piece...)
-				}
-				mu.Lock()
-				defer mu.Unlock()
-				responses = append(responses, response)
+			mu.Lock()
+			defer mu.Unlock()
+			if answers = append(answers, a); a.isMessage() {
+				whole = append(append(whole, one.encode(a, nil)...), []byte(","))
 			}
 		})
 	}
-	running.Wait()
-	if len(responses) == 0 {
+	if running.Wait(); len(whole) == 1 {
 		return answer{status: http.StatusAccepted}
 	}
-	whole := [][]byte{[]byte("[")}
-	for _, response := range responses {
-		whole = append(whole, response, []byte(","))
-	}
 	whole[len(whole)-1] = []byte("]")
-	return answer{whole: whole}
+	x.respond(answer{whole: whole})
+	return answer{}
 }

@@ -19,6 +19,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/tally"
+
 	"github.com/mcpgateway/mcp-gateway/auth"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -31,7 +33,6 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/approvals"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/pins"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/replicas"
-	"github.com/mcpgateway/mcp-gateway/gateway/internal/sampler"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/sessions"
 	"github.com/mcpgateway/mcp-gateway/internal/api"
 	"github.com/mcpgateway/mcp-gateway/internal/audit"
@@ -112,7 +113,8 @@ type Gateway struct {
 	running     runningCalls
 	questions   questions
 	held        heldCalls
-	sampling    sampler.Rates
+	sampling    tally.Minute
+	links       tally.Minute
 	taskSamples sync.Map // the tasks' questions that the provider is answering
 	limiter     auth.Limiter
 	keyring     *auth.Keyring
@@ -260,6 +262,7 @@ func (g *Gateway) sweep(ctx context.Context) {
 	for task.Sleep(ctx, sweepInterval) {
 		g.audience.forgetAbsent()
 		g.sampling.Sweep()
+		g.links.Sweep()
 		g.limiter.Sweep()
 		g.keyring.Sweep()
 		g.listStrangers("")

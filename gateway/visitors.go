@@ -6,10 +6,13 @@ import (
 	"crypto/subtle"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
 
 	"github.com/mcpgateway/mcp-gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/console"
@@ -25,6 +28,8 @@ const (
 	// visitPurpose is the format of what is stored: sealed JSON, bound to its own key.
 	visitPurpose        = "console/1"
 	consoleLinkLifetime = 5 * time.Minute
+	// Each link and each visit is stored until it expires.
+	linksPerMinute = 20
 	// A key is checked on every request. An issuer's word on a person's groups is not, so it lasts less.
 	keyVisit, issuerVisit = 12 * time.Hour, time.Hour
 )
@@ -83,6 +88,10 @@ func visitOf(caller *identity.Caller, present bool) visit {
 }
 
 func (g *Gateway) makeConsoleLink(w http.ResponseWriter, r *http.Request, p person) {
+	if wait := g.links.Take("console", p.ID(), linksPerMinute); wait > 0 {
+		writeResult(w, nil, fmt.Errorf("a caller gets %d console links a minute; try again in %s", linksPerMinute, fault.Seconds(wait)), http.StatusTooManyRequests)
+		return
+	}
 	secret, err := g.keepVisit("link", visitOf(p.Caller, false), time.Now().Add(consoleLinkLifetime))
 	writeResult(w, api.Link{URL: baseURL(g.current.Load().cfg, r.Host) + "/console/sign-in?link=" + secret}, err, http.StatusServiceUnavailable)
 }

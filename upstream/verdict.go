@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
@@ -112,6 +114,10 @@ func (u *Upstream) explain(err error, readOnly bool) error {
 		e = fault.New(fault.Unavailable, "The server %s refused the gateway's credentials. The request did not run. Do not retry; tell the user.", name)
 	case failure.Status == http.StatusRequestEntityTooLarge:
 		e = fault.New(fault.TooLarge, "The request is too large for the server %s, and did not run. Send less.", name)
+	case errors.Is(err, wire.ErrNoRoom) && readOnly:
+		e = fault.New(fault.Overloaded, "The gateway has no room for the reply of the server %s. Retry in a few seconds.", name).After(time.Second)
+	case errors.Is(err, wire.ErrNoRoom):
+		e = fault.New(fault.OutcomeUnknown, "The gateway had no room for the reply of the server %s. %s", name, advice)
 	case failure.Reason == fault.TooLarge:
 		e = fault.New(fault.TooLarge, "The reply of the server %s is too large to relay; ask for less. %s", name, advice)
 	case failure.Reason == fault.BadResponse:

@@ -23,6 +23,9 @@ func texts(t *testing.T, patterns ...string) (all string) {
 	for _, pattern := range patterns {
 		paths, _ := filepath.Glob("../../" + pattern)
 		for _, path := range paths {
+			if info, err := os.Stat(path); err == nil && info.IsDir() {
+				continue
+			}
 			text, err := os.ReadFile(path)
 			if all += string(text); err != nil {
 				t.Fatal(err)
@@ -46,7 +49,7 @@ func matches(t *testing.T, pattern, text string) (found []string) {
 func TestEveryConfigKeyIsInATableOfTheManualAndInATest(t *testing.T) {
 	t.Parallel()
 	rows := strings.Join(matches(t, `(?m)^(\| .*)`, texts(t, "docs/*.md")), "\n")
-	tests := texts(t, "*/*_test.go", "*/*/*_test.go", "config/testdata/*/*")
+	tests := texts(t, "*/*_test.go", "*/*/*_test.go", "*/*/*/*_test.go", "config/testdata/*/*")
 	var walk func(section reflect.Type, path string)
 	walk = func(section reflect.Type, path string) {
 		for section.Kind() == reflect.Slice || section.Kind() == reflect.Map {
@@ -155,11 +158,13 @@ func TestTheManualsLinksAndTestsExist(t *testing.T) {
 	t.Parallel()
 	for _, link := range matches(t, `\]\((?:docs/)?([\w.-]+\.(?:md|png|json)(?:#[\w-]+)?)\)`, texts(t, "README.md", "docs/*.md")) {
 		page, anchor, _ := strings.Cut(link, "#")
-		if text := texts(t, "docs/"+page); text == "" || (anchor != "" && !regexp.MustCompile(`(?mi)^#+ `+strings.ReplaceAll(anchor, "-", `\W+`)+`$`).MatchString(text)) {
+		text := texts(t, "docs/"+page)
+		anchors := strings.ReplaceAll(regexp.MustCompile(`[^\w #\n-]`).ReplaceAllString(strings.ToLower(text), ""), " ", "-")
+		if text == "" || (anchor != "" && !strings.Contains(anchors, "#-"+anchor+"\n")) {
 			t.Errorf("%s leads nowhere", link)
 		}
 	}
-	tests := texts(t, "*/*_test.go", "*/*/*_test.go")
+	tests := texts(t, "*/*_test.go", "*/*/*_test.go", "*/*/*/*_test.go")
 	for _, name := range matches(t, "`(Test\\w+)`", texts(t, "docs/security.md")) {
 		if !strings.Contains(tests, "func "+name+"(") {
 			t.Errorf("there is no %s", name)

@@ -10,6 +10,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mark3labs/mcp-go/mcp"
+	"golang.org/x/time/rate"
+
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+
 	"github.com/mcpgateway/mcp-gateway/internal/http1"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 )
@@ -50,10 +56,11 @@ func (l *listener) close() {
 
 // listen serves in the background, and returns the URL by which this machine reaches the listener.
 func (p *process) listen(key, address string, handler http.Handler, secure bool, failed chan<- error) (*listener, string, error) {
-	socket, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
+	opened, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
 	if err != nil {
 		return nil, "", fmt.Errorf("%w; stop what is using that address, or set %s to another", err, key)
 	}
+	socket := p.bound(opened.(*net.TCPListener), key, secure)
 	l := &listener{socket: socket}
 	serve := func(w http.ResponseWriter, r *http.Request) {
 		if l.leaving.Load() {
@@ -62,7 +69,7 @@ func (p *process) listen(key, address string, handler http.Handler, secure bool,
 		handler.ServeHTTP(w, r)
 	}
 	l.Server = &http.Server{
-		Handler: http.HandlerFunc(serve), ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+		Handler: http.HandlerFunc(serve), ReadHeaderTimeout: headerTimeout, ReadTimeout: headerTimeout + bodyTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog: slog.NewLogLogger(p.log.Handler(), slog.LevelWarn),
 	}
 	run := func() error { return l.Serve(l.quick) }
@@ -77,6 +84,22 @@ func (p *process) listen(key, address string, handler http.Handler, secure bool,
 	}
 	go func() { failed <- run() }()
 	return l, localURL(socket.Addr().String(), secure), nil
+}
+
+// bound holds a socket to limits.connections.
+func (p *process) bound(socket *net.TCPListener, key string, secure bool) net.Listener {
+	const why = "the gateway has limits.connections open"
+	var body []byte
+	if !secure { // a handshake would cost what the limit is there to save
+		refusal := wire.Errorf(mcp.INTERNAL_ERROR, why+"; retry in a few seconds")
+		refusal.Data = []byte(`{"reason":"` + fault.Overloaded + `"}`)
+		body = wire.AppendError(nil, nil, refusal)
+	}
+	warning := &rate.Sometimes{Interval: time.Minute}
+	return &http1.Bounded{TCPListener: socket, Limit: func() int { return int(p.connections.Load()) }, Refused: func() []byte {
+		warning.Do(func() { p.log.Warn("refusing connections: "+why, "at", key) })
+		return body
+	}}
 }
 
 func localURL(address string, secure bool) string {

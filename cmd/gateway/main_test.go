@@ -205,3 +205,16 @@ func TestNothingSurvivesAKillOfTheGateway(t *testing.T) {
 	_ = g.Cmd.Process.Kill()
 	mcptest.Eventually(t, "the grandchild is gone", func() bool { return !mcptest.Alive(grandchild) })
 }
+
+func TestConnectionsPastTheLimitAreToldSoUntilOneCloses(t *testing.T) {
+	t.Parallel()
+	g := mcptest.Serve(t, binary, configFile(t, "limits: {connections: 1}"))
+	holder := new(http.Transport)
+	mcptest.Client{URL: g.URL, HTTP: holder}.Connect(t)
+	late := mcptest.Client{URL: g.URL, Modern: true}.Connect(t)
+	if r := late.Request("tools/list", "{}"); r.Status != http.StatusServiceUnavailable || r.Reason() != "overloaded" || !strings.Contains(r.Body, "limits.connections") {
+		t.Errorf("past the limit: %+v", r)
+	}
+	holder.CloseIdleConnections()
+	mcptest.Eventually(t, "there is room", func() bool { return late.Request("tools/list", "{}").Status == http.StatusOK })
+}

@@ -31,6 +31,7 @@ const (
 	lastWords = time.Second
 
 	headerTimeout  = 10 * time.Second
+	bodyTimeout    = time.Minute
 	idleTimeout    = 2 * time.Minute
 	maxHeaderBytes = 64 << 10
 )
@@ -72,6 +73,7 @@ type process struct {
 	log         *slog.Logger
 	level       slog.LevelVar
 	certificate atomic.Pointer[tls.Certificate]
+	connections atomic.Int64
 	gateway     *gateway.Gateway
 }
 
@@ -163,7 +165,7 @@ func loadCertificate(cfg *config.Config) (*tls.Certificate, error) {
 
 func (p *process) adopt(cfg *config.Config, certificate *tls.Certificate) {
 	_ = p.level.UnmarshalText([]byte(cfg.Log.Level)) // Load has checked it
-	if certificate != nil {
+	if p.connections.Store(int64(cfg.Limits.Connections)); certificate != nil {
 		p.certificate.Store(certificate)
 	}
 }

@@ -29,6 +29,9 @@ const (
 	MaxHead = 256 << 10
 )
 
+// ErrLongHead is the error of a response whose head is past MaxHead.
+var ErrLongHead = fmt.Errorf("its headers are longer than %d bytes", MaxHead)
+
 // NotSent is the error of a request of which no byte was written.
 type NotSent struct{ error }
 
@@ -196,7 +199,7 @@ func (conn *clientConn) watch() bool {
 
 func (conn *clientConn) Read(p []byte) (int, error) {
 	if conn.headRoom <= 0 {
-		return 0, fmt.Errorf("its headers are longer than %d bytes", MaxHead)
+		return 0, ErrLongHead
 	}
 	n, err := conn.Conn.Read(p)
 	if errors.Is(err, os.ErrDeadlineExceeded) && conn.watch() {

@@ -157,7 +157,7 @@ func TestAClientThatLeavesEndsItsContextAndAShutdownWaitsForOneThatStays(t *test
 		case <-release:
 		}
 	})
-	leaving := dial(t, address, plainPost)
+	leaving := dial(t, address, plainPost+"\r\n")
 	<-entered
 	_ = leaving.Close()
 	<-left
@@ -227,5 +227,24 @@ func TestAnIdleConnectionThatWasClosedNeitherFailsARequestNorRepeatsOne(t *testi
 	server.Close()
 	if _, err := post(t.Context(), "write"); !errors.As(err, new(NotSent)) {
 		t.Errorf("with nothing listening: %v", err)
+	}
+}
+
+func TestAClientThatNeverReadsLosesItsConnectionAndItsPlace(t *testing.T) {
+	t.Parallel()
+	for _, request := range []string{plainPost, "GET / HTTP/1.1\r\nHost: a\r\n\r\n"} {
+		socket, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		listener := &Bounded{TCPListener: socket, Limit: func() int { return 1 }, deadline: func(int) time.Time { return time.Now().Add(50 * time.Millisecond) }}
+		full := &http.Server{ReadHeaderTimeout: time.Hour, IdleTimeout: time.Hour, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 8<<10)) })}
+		s := NewServer(listener, full)
+		go func() { _ = full.Serve(s) }()
+		for conn := dial(t, socket.Addr().String(), ""); err == nil; {
+			_, err = io.WriteString(conn, request)
+		}
+		mcptest.Eventually(t, "its place is free", func() bool { return listener.open.Load() == 0 })
+		_ = full.Close()
 	}
 }

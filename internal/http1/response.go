@@ -88,6 +88,9 @@ func (w *response) Write(p []byte) (int, error) {
 		w.out.B = append(w.out.B, p...)
 		return len(p), nil
 	}
+	if !w.timeLimit { // a vectored write goes around the connection's own bound
+		_ = w.SetWriteDeadline(WriteDeadline(len(p)))
+	}
 	_, w.err = (&net.Buffers{w.out.B, p}).WriteTo(w.conn.Conn)
 	w.out.B = w.out.B[:0]
 	return len(p), w.err

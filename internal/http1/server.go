@@ -150,7 +150,11 @@ func (c *serverConn) serve() {
 	}()
 	c.watcher = time.AfterFunc(time.Hour, func() {
 		c.clearForWatcher()
-		if _, err := c.reader.Peek(1); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+		var err error
+		for err == nil { // a stray line end or the next request may come before the close
+			_, err = c.reader.Peek(c.reader.Buffered() + 1)
+		}
+		if !errors.Is(err, os.ErrDeadlineExceeded) && !errors.Is(err, bufio.ErrBufferFull) {
 			cancel()
 		}
 		c.watched <- struct{}{}

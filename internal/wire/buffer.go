@@ -43,8 +43,9 @@ var pools [largestClass + 1]sync.Pool
 
 // Buffer is pooled memory. After Release, neither it nor any slice of B may be used.
 type Buffer struct {
-	B       []byte
-	budget  *Budget
+	B      []byte
+	budget *Budget
+	// charged is all that it costs: its own size, once it is large, and its message's index.
 	charged int64
 }
 
@@ -74,19 +75,28 @@ func (b *Buffer) Release() {
 	}
 }
 
-// reserve makes room for size bytes in all, within the budget.
-func (b *Buffer) reserve(size int, limits Limits) error {
-	if size <= cap(b.B) {
+// charge takes more from the budget, until Release.
+func (b *Buffer) charge(more int64) error {
+	if b.budget == nil {
 		return nil
 	}
-	size = max(size, min(2*cap(b.B), limits.Bytes+1))
-	if budget := limits.Budget; budget != nil && size > unbudgeted {
-		more := int64(size) - b.charged
-		if budget.used.Add(more) > budget.limit.Load() {
-			budget.used.Add(-more)
-			return ErrNoRoom
+	if b.budget.used.Add(more) > b.budget.limit.Load() {
+		b.budget.used.Add(-more)
+		return ErrNoRoom
+	}
+	b.charged += more
+	return nil
+}
+
+// reserve makes room for size bytes in all, within the budget.
+func (b *Buffer) reserve(size int, limits Limits) error {
+	if b.budget = limits.Budget; size <= cap(b.B) {
+		return nil
+	}
+	if size = max(size, min(2*cap(b.B), limits.Bytes+1)); size > unbudgeted {
+		if err := b.charge(int64(size) - b.charged); err != nil {
+			return err
 		}
-		b.budget, b.charged = budget, int64(size)
 	}
 	larger := NewBuffer(size)
 	b.B, larger.B = append(larger.B, b.B...), b.B
@@ -99,10 +109,10 @@ func ReadAll(r io.Reader, length int64, limits Limits) (*Buffer, error) {
 	if length > int64(limits.Bytes) {
 		return nil, ErrTooLarge
 	}
-	// An announced size is believed only so far: it costs the sender nothing.
+	// An announced size costs the sender nothing, so it is believed only once a start has come, and only so far.
 	const believed = 2 << 20
 	b := NewBuffer(0)
-	err := b.reserve(int(min(length, believed))+1, limits)
+	err := b.reserve(int(min(length+1, unbudgeted)), limits)
 	for err == nil {
 		var n int
 		n, err = r.Read(b.B[len(b.B):cap(b.B)])
@@ -112,8 +122,8 @@ func ReadAll(r io.Reader, length int64, limits Limits) (*Buffer, error) {
 			err = ErrTooLarge
 		case errors.Is(err, io.EOF):
 			return b, nil
-		case err == nil:
-			err = b.reserve(len(b.B)+1, limits)
+		case err == nil && len(b.B) == cap(b.B):
+			err = b.reserve(max(len(b.B), int(min(length, believed)))+1, limits)
 		}
 	}
 	b.Release()

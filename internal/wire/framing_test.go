@@ -144,3 +144,27 @@ func FuzzEvents(f *testing.F) {
 		}
 	})
 }
+
+func TestAnIndexIsChargedAndAnAnnouncedSizeIsNot(t *testing.T) {
+	limits := Limits{Bytes: 1 << 24, Budget: new(Budget)}
+	limits.Budget.SetLimit(1 << 20)
+	for text, want := range map[string]error{`"` + strings.Repeat("x", 60_000) + `"`: nil, "[" + strings.Repeat("0,", 30_000) + "0]": ErrNoRoom} {
+		buffer, err := ReadAll(strings.NewReader(`{"params":{"arguments":`+text+`}}`), 1<<24, limits)
+		if err != nil || limits.Budget.Used() != 0 {
+			t.Fatalf("a short body that claims to be long: %v, and %d bytes charged", err, limits.Budget.Used())
+		}
+		if _, err := ParseMessage(buffer, Strict, 10); !errors.Is(err, want) {
+			t.Errorf("%.10s: %v, want %v", text, err, want)
+		}
+		if buffer.Release(); limits.Budget.Used() != 0 {
+			t.Errorf("%d bytes are still charged", limits.Budget.Used())
+		}
+	}
+}
+
+func TestAnOversizedEventThatIsCutOffIsStillTooLarge(t *testing.T) {
+	events := NewEventReader(strings.NewReader("data: "+strings.Repeat("x", 1000)), Limits{Bytes: 500})
+	if _, err := events.Next(); !errors.Is(err, ErrTooLarge) {
+		t.Error(err)
+	}
+}

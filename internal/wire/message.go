@@ -25,7 +25,7 @@ var messages = sync.Pool{New: func() any { return new(Message) }}
 // succeeds. It checks the JSON; Check checks the JSON-RPC.
 func ParseMessage(buffer *Buffer, rigor Rigor, depth int) (*Message, error) {
 	m := messages.Get().(*Message)
-	root, err := m.doc.parse(buffer.B, rigor, depth)
+	root, err := m.doc.parse(buffer.B, rigor, depth, buffer)
 	if err != nil {
 		m.Release()
 		return nil, err

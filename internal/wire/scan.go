@@ -16,6 +16,9 @@ var (
 // times the size of its text.
 const maxNodes = 1 << 20
 
+// An index is charged to its message's budget in steps of chargedNodes, at nodeCost each: a node, and its slice's slack.
+const chargedNodes, nodeCost = 4096, 64
+
 // unindexed, in place of a node, tells the scanner to record nothing.
 const unindexed = -1
 
@@ -27,6 +30,16 @@ type scanner struct {
 	base   int // the document offset of text[0]
 	strict bool
 	err    error
+	// payer may be nil. It pays for the items that are indexed, and in a strict scan for all, since any may be later.
+	payer *Buffer
+	items int
+}
+
+func (s *scanner) pay() bool {
+	if s.payer != nil && s.items <= maxNodes {
+		s.err = s.payer.charge(chargedNodes * nodeCost)
+	}
+	return s.err == nil
 }
 
 // eager reports whether a member holds protocol structure, which is indexed
@@ -99,6 +112,11 @@ func (s *scanner) container(i, room int, under int32, closer byte) int {
 		key, keyEnd := i, i
 		if closer == '}' {
 			if keyEnd, i = s.key(i); i < 0 {
+				return -1
+			}
+		}
+		if s.strict || under != unindexed {
+			if s.items++; s.items%chargedNodes == 0 && !s.pay() {
 				return -1
 			}
 		}

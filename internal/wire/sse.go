@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"strconv"
 	"time"
@@ -48,7 +49,7 @@ func (r *EventReader) Next() (Event, error) {
 		refused, err := r.lines.appendLine(data)
 		if err != nil {
 			data.Release()
-			return Event{}, err
+			return Event{}, cmp.Or(refused, err)
 		}
 		if refused != nil {
 			data.B = bytes.TrimPrefix(data.B, []byte("data:"))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"iter"
 	"math"
+	"slices"
 	"strconv"
 	"unicode/utf8"
 )
@@ -48,7 +49,7 @@ const MaxDepth = 10000
 
 // Parse scans one JSON value. The result refers to text and never changes it.
 func Parse(text []byte, rigor Rigor, depth int) (Value, error) {
-	return new(document).parse(text, rigor, depth)
+	return new(document).parse(text, rigor, depth, nil)
 }
 
 // Trusted scans JSON that was scanned before or that the gateway composed. The
@@ -58,12 +59,12 @@ func Trusted(text []byte) Value {
 	return v
 }
 
-func (d *document) parse(text []byte, rigor Rigor, depth int) (Value, error) {
+func (d *document) parse(text []byte, rigor Rigor, depth int, payer *Buffer) (Value, error) {
 	if len(text) > math.MaxInt32/2 {
 		return Value{}, ErrTooLarge
 	}
 	d.text, d.added, d.nodes = text, d.added[:0], append(d.nodes[:0], node{parent: unindexed})
-	s := scanner{doc: d, text: text, strict: rigor == Strict}
+	s := scanner{doc: d, text: text, strict: rigor == Strict, payer: payer}
 	start := s.space(0)
 	end := s.value(start, depth, 0)
 	if end >= 0 && s.space(end) < len(text) {
@@ -89,7 +90,9 @@ func (d *document) bytes(s span) []byte {
 // link adds n to parent's children, after previous or else as the first.
 func (d *document) link(parent, previous int32, n node) int32 {
 	at := int32(len(d.nodes))
-	n.parent = parent
+	if n.parent = parent; len(d.nodes) == cap(d.nodes) {
+		d.nodes = slices.Grow(d.nodes, len(d.nodes)) // append's smaller steps would leave four times the index as garbage
+	}
 	d.nodes = append(d.nodes, n)
 	if previous == 0 {
 		d.nodes[parent].first = at

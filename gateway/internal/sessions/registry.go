@@ -51,10 +51,11 @@ func (r *Registry) Open(sealer *seal.Sealer, caller, token string) (_ *Session, 
 		return nil, err
 	}
 	s.Wishes = Wishes{}
-	if stored, _ := r.db.Get(store.Sessions, s.ID); stored != nil && (json.Unmarshal(stored, &s.Wishes) != nil || s.Ended) {
+	stored, err := r.db.Get(store.Sessions, s.ID)
+	if stored != nil && (json.Unmarshal(stored, &s.Wishes) != nil || s.Ended) {
 		return nil, ErrUnknown
 	}
-	if !known || !r.shared {
+	if err == nil && (!known || !r.shared) {
 		slot.Store(&kept{strings.Clone(token), caller, sealer, ends, s})
 	}
 	return s, nil

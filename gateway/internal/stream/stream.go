@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/http1"
+
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -20,9 +22,8 @@ const (
 	// Past backlog, what may be dropped is. Past hardBacklog the client is given up.
 	backlog     = 1 << 20
 	hardBacklog = 32 << 20
-	// A write may take writeTimeout, and as much longer as its size needs at slowestRate.
-	writeTimeout = 30 * time.Second
-	slowestRate  = 64 << 10 // bytes a second
+	// Up to shortReply, the listener's own bound on a write will do.
+	shortReply = 64 << 10
 )
 
 // Accepts is the formats that a client takes.
@@ -185,7 +186,7 @@ func (s *Stream) write(chunk []byte) error {
 func (s *Stream) limitWrite(size int) *http.ResponseController {
 	control := http.NewResponseController(s.w)
 	// Not every ResponseWriter has deadlines.
-	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout + time.Duration(size/slowestRate)*time.Second))
+	_ = control.SetWriteDeadline(http1.WriteDeadline(size))
 	return control
 }
 
@@ -218,7 +219,7 @@ func (s *Stream) Finish(status int, pieces ...[]byte) {
 	for _, piece := range pieces {
 		size += len(piece)
 	}
-	if size > slowestRate {
+	if size > shortReply {
 		s.limitWrite(size)
 	}
 	header := s.w.Header()

@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/http1"
+
 	"github.com/mcpgateway/mcp-gateway/internal/redact"
 
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
@@ -31,6 +33,8 @@ func networkFailure(ctx context.Context, err error) *Error {
 	switch {
 	case isLimit(err):
 		return unreadable(err)
+	case errors.Is(err, http1.ErrLongHead), strings.Contains(err.Error(), "server response headers exceeded"):
+		return unreadable(http1.ErrLongHead)
 	case isDNS:
 		err = fmt.Errorf("the host name %s does not resolve (%s); check the url", dns.Name, dns.Err)
 	case isCertificate:

@@ -3,11 +3,14 @@ package transport
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
 
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 
@@ -99,6 +102,11 @@ func (s *Streamable) RoundTrip(ctx context.Context, request *Request) (*wire.Mes
 	if response.StatusCode/100 != 2 {
 		defer life.Cancel(nil)
 		return s.refused(response, request.ID)
+	}
+	if encoding := response.Header["Content-Encoding"]; encoding != nil && encoding[0] != "" && !strings.EqualFold(encoding[0], "identity") {
+		defer life.Cancel(nil)
+		discard(response)
+		return nil, &Error{Reason: fault.BadResponse, Err: fmt.Errorf("the reply is compressed (%.20q), which the gateway does not ask for; turn that off at the server or its proxy", encoding[0])}
 	}
 	s.learn(response)
 	if mediaType(response) == "text/event-stream" {

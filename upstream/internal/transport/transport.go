@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/http1"
+
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
@@ -97,7 +99,7 @@ func unreadable(err error) *Error {
 	switch {
 	case errors.Is(err, wire.ErrTooLarge):
 		return &Error{Reason: fault.TooLarge, Err: errors.New("the reply is larger than limits.response_bytes")}
-	case errors.Is(err, wire.ErrTooDeep), errors.Is(err, wire.ErrTooComplex), errors.Is(err, wire.ErrNoRoom):
+	case errors.Is(err, wire.ErrTooDeep), errors.Is(err, wire.ErrTooComplex), errors.Is(err, wire.ErrNoRoom), errors.Is(err, http1.ErrLongHead):
 		return &Error{Reason: fault.TooLarge, Err: err}
 	}
 	return &Error{Reason: fault.BadResponse, Err: fmt.Errorf("the reply is not valid JSON-RPC: %w", err)}
