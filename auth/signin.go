@@ -44,6 +44,14 @@ func (a *Authenticator) SignInURL(ctx context.Context, redirect, state, verifier
 	return client.AuthCodeURL(state, oauth2.S256ChallengeOption(verifier), oidc.Nonce(nonceOf(verifier))), nil
 }
 
+// namesItself reports whether the provider has promised an iss in its answers (RFC 9207).
+func (is *issuer) namesItself() bool {
+	var metadata struct {
+		Promised bool `json:"authorization_response_iss_parameter_supported"`
+	}
+	return is.latest.Load().provider.Claims(&metadata) == nil && metadata.Promised
+}
+
 func nonceOf(verifier string) string { return oauth2.S256ChallengeFromVerifier("nonce " + verifier) }
 
 // FinishSignIn returns who signed in, from the query that the browser came back with.
@@ -52,7 +60,7 @@ func (a *Authenticator) FinishSignIn(ctx context.Context, redirect, verifier str
 	switch {
 	case err != nil:
 		return nil, err
-	case query.Has("iss") && query.Get("iss") != is.settings.Issuer:
+	case (query.Has("iss") || is.namesItself()) && query.Get("iss") != is.settings.Issuer:
 		return nil, errors.New("the answer came from another issuer")
 	case query.Has("error"):
 		return nil, fmt.Errorf("the provider answered %.100q", query.Get("error"))

@@ -114,7 +114,7 @@ func (f *clientFile) translate() *yaml.Node {
 	out, servers := sectionNode(1), sectionNode(1)
 	rest := f.otherKeys()
 	// Someone who adds the gateway's keys means them, and a misspelt one among them must not pass.
-	if (f.dialect == common || f.dialect == gemini) && slices.ContainsFunc(rest, func(m member) bool { return hasKey[Config](m.key) }) {
+	if (f.dialect == common || f.dialect == gemini) && slices.ContainsFunc(rest, func(m member) bool { return hasKey[Config](strings.ToLower(m.key)) }) {
 		for _, m := range rest {
 			out.Content = append(out.Content, textNode(m.key, m.line), m.value)
 		}
@@ -122,6 +122,9 @@ func (f *clientFile) translate() *yaml.Node {
 		f.passOver(rest)
 	}
 	for _, entry := range f.servers() {
+		if lookup(servers, entry.name) != nil {
+			f.fail(entry.at, "is in two sections; keep one")
+		}
 		put(servers, entry.name, entry.node)
 	}
 	for _, project := range f.projects() {
@@ -168,9 +171,9 @@ func (f *clientFile) passOver(rest []member) {
 	var first keyPath
 	for _, m := range rest {
 		if slices.Contains([]string{
-			"permissions", "tools", "excludeTools", "coreTools", "sandbox", "admin", "allowedMcpServers", "deniedMcpServers",
+			"permissions", "tools", "excludetools", "coretools", "sandbox", "admin", "allowedmcpservers", "deniedmcpservers",
 			"approval_policy", "approvals", "toolsets", "platform_toolsets", "auth", "rules", "views", "rate_limits",
-		}, m.key) {
+		}, strings.ToLower(m.key)) {
 			f.warn(m.at, "is NOT carried over: whatever it forbids is allowed through the gateway, unless rules, trust or tools.exclude say the same")
 		} else if keys = append(keys, m.at.String()); first == nil {
 			first = m.at
@@ -189,11 +192,7 @@ const (
 )
 
 func (f *clientFile) servers() (entries []clientEntry) {
-	sections := serverSections
-	if f.dialect == codex || f.dialect == hermes {
-		sections = []keyPath{{"mcp_servers"}}
-	}
-	for _, section := range sections {
+	for _, section := range append([]keyPath{{"mcp_servers"}}, serverSections...) {
 		entries = append(entries, f.serversIn(f.root, nil, section)...)
 	}
 	return entries

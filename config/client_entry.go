@@ -22,7 +22,9 @@ type entryDraft struct {
 	source, out *yaml.Node
 	// allowed and denied are the client's lists of tools; unlike here, denied wins.
 	allowed, denied *member
-	off, skipped    bool
+	// switchedOff are the tools that Codex turns off one by one.
+	switchedOff  []string
+	off, skipped bool
 }
 
 // clientKeys returns how to read each key that is not the gateway's own, or that a client means otherwise.
@@ -339,10 +341,13 @@ func (d *entryDraft) tools(m member) {
 	default:
 		for _, tool := range d.members(m.value, m.at) {
 			for _, setting := range d.members(tool.value, tool.at) {
-				if setting.key == "approval_mode" {
+				switch {
+				case setting.key == "approval_mode":
 					d.approvalMode(setting)
-				} else {
+				case setting.key != "enabled":
 					d.warn(setting.at, "is NOT carried over; see tools.exclude and tools.overrides")
+				case !d.flag(setting):
+					d.switchedOff = append(d.switchedOff, escape(tool.key))
 				}
 			}
 		}
@@ -364,9 +369,16 @@ func (d *entryDraft) chooseTools() {
 		}
 		return names
 	}
-	var denied []string
+	denied := d.switchedOff
 	if d.denied != nil {
-		denied = names(d.denied)
+		denied = append(denied, names(d.denied)...)
+	}
+	// Beside a client's list, tools.exclude is one more denial.
+	if own := lookup(d.out, "tools", "exclude"); own != nil && (d.allowed != nil || denied != nil) {
+		for _, item := range own.Content {
+			denied = append(denied, item.Value)
+		}
+		remove(lookup(d.out, "tools"), "exclude")
 	}
 	switch {
 	case d.allowed != nil:
@@ -378,7 +390,7 @@ func (d *entryDraft) chooseTools() {
 		}
 		d.set(*d.allowed, listNode(allowed, d.allowed.line), "tools", "include")
 	case len(denied) > 0:
-		d.set(*d.denied, listNode(denied, d.denied.line), "tools", "exclude")
+		d.set(member{line: d.out.Line}, listNode(denied, d.out.Line), "tools", "exclude")
 	}
 }
 

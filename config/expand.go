@@ -12,7 +12,7 @@ import (
 var (
 	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 	// sensitiveName matches the names of variables, flags and parameters that hold credentials.
-	sensitiveName = regexp.MustCompile(`(?i)token|key|secret|passw|credential|auth($|[^o]|oriz)|cookie|dsn|(^|[_-])(pat|pass|pwd|sig)($|[_-])`)
+	sensitiveName = regexp.MustCompile(`(?i)token|key|secret|passw|passphrase|credential|auth($|[^o]|oriz)|cookie|dsn|(^|[_-])(pat|pass|pwd?|sig)($|[_-])`)
 )
 
 // expand replaces ${...} and $$ in a value. What a variable or file holds is

@@ -22,10 +22,13 @@ var (
 	// In each of these, the first group names the value and the second is the value.
 	afterScheme = regexp.MustCompile(`\b([Bb]earer|Basic) +([^\s"',;]+)`)
 	afterName   = regexp.MustCompile(`([\w.-]+)\\?["']?\s*[=:]\s*("[^"]*"|'[^']*'|[^\s"'&;,{\[]+)`)
-	afterFlag   = regexp.MustCompile(`\s(--?[\w-]+) +("[^"]*"|'[^']*'|[^\s-]\S*)`)
+	afterFlag   = regexp.MustCompile(`(?:^|\s)(--?[\w-]+) +("[^"]*"|'[^']*'|[^\s-]\S*)`)
 	inQuery     = regexp.MustCompile(`[?&#]([\w.-]+)=([^&#\s"']+)`)
 
 	userInfo = regexp.MustCompile(`://(?:[^/\s:@]*:(\S+)|([^/\s:@]+))@`)
+	// asCurl matches the NAME:PASSWORD of -u or --user, and inBase64 the slashes that word stops at.
+	asCurl   = regexp.MustCompile(`(?:^|\s)(?:-u|--user)[ =]+["']?[^\s:]*:([^\s"']*[^\s"'\d][^\s"']*)`)
+	inBase64 = regexp.MustCompile(`^[A-Za-z0-9+][A-Za-z0-9+/]{23,}={0,2}$`)
 	webURL   = regexp.MustCompile(`\w://[^\s"']+`)
 	word     = regexp.MustCompile(`[\w.+-]{12,}=*`)
 	longRun  = regexp.MustCompile(`[A-Za-z0-9]{16,}`)
@@ -179,6 +182,14 @@ func secretsIn(text, name string) (spans []span) {
 		} else if looksRandom(text[m[4]:m[5]]) {
 			add(m[4], m[5], "token")
 		}
+	}
+	for _, m := range asCurl.FindAllStringSubmatchIndex(name+" "+text, -1) {
+		if shift := len(name) + 1; m[2] >= shift {
+			add(m[2]-shift, m[3]-shift, "password")
+		}
+	}
+	if inBase64.MatchString(text) && strings.ContainsAny(text, "0123456789") && strings.ContainsAny(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") {
+		add(0, len(text), cmp.Or(name, "token"))
 	}
 	urls := webURL.FindAllStringIndex(text, -1)
 	for _, m := range word.FindAllStringIndex(text, -1) {

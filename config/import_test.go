@@ -46,6 +46,9 @@ func TestImportKnowsASecretByItsLookAndInOddPlaces(t *testing.T) {
 		`"command": "run", "env": {"OPENAI": "sk-HUSH-not-a-real-one"}`,
 		`"command": "run", "env": {"A": "${API_KEY:-HUSH}", "PASSWORD": "${USER}:HUSH$1"}`,
 		`"command": "run --token HUSH"`,
+		`"command": "run", "args": ["--token HUSH"]`,
+		`"command": "run", "args": ["-u", "me:HUSH", "--user=me:HUSH", "curl -u me:HUSH"]`,
+		`"command": "run", "env": {"SSH_PASSPHRASE": "HUSH", "DB_PW": "HUSH", "AWS": "wJalrX/HUSH/K7MDENG/bPxRfiCY"}`,
 		`"command": "sh -c 'run --token HUSH'"`,
 		`"url": "https://h.invalid/s/HUSH0a1b2c3d4e5f6g7h8i/mcp"`,
 		`"url": "https://h.invalid/", "headers": {"X-Acme": "HUSH1234"}`,
@@ -83,4 +86,16 @@ func TestImportListsWhatItLeavesOutAndTheRestLoads(t *testing.T) {
 	equal(t, "project", []any{cfg.Servers["local"].Cwd, cfg.Servers["local"].Enabled}, []any{"/src/app", false})
 	mentions(t, notes, "mcpServers.empty: needs a command or a url; the server is left out", "numStartups", "line is off in that project")
 	mentions(t, []string{printed}, notes...)
+}
+
+func TestImportLosesNoServerAndNoDenial(t *testing.T) {
+	printed, _ := imported(t,
+		write(t, `{"mcp_servers": {"own": {"command": "a"}}, "mcpServers": {"both": {"command": "b", "includeTools": ["x", "y"], "tools": {"exclude": "y"}}}}`),
+		write(t, "[mcp_servers.codex]\ncommand = 'c'\n[mcp_servers.codex.tools.drop]\nenabled = false"))
+	cfg := load(t, printed)
+	equal(t, "servers", serverNames(cfg), []string{"both", "codex", "own"})
+	equal(t, "tools", [][]string{cfg.Servers["both"].Tools.Include, cfg.Servers["codex"].Tools.Exclude}, [][]string{{"x"}, {"drop"}})
+	if _, err := Load(write(t, `{"mcpServers": {}, "Rules": []}`)); err == nil || !strings.Contains(err.Error(), `"rules"`) {
+		t.Errorf("the gateway's key in another letter case: %v", err)
+	}
 }

@@ -88,6 +88,9 @@ func Load(path string, options ...Option) (*Config, error) {
 		return cfg, nil
 	}
 	if len(r.mistakes) > 0 {
+		for _, problems := range r.problems {
+			r.mistakes = append(r.mistakes, problems...) // so that one round of editing does
+		}
 		return nil, errors.New(strings.Join(inOrder(r.mistakes), "\n"))
 	}
 	cfg.Files, cfg.Warnings = r.files, inOrder(r.warnings)

@@ -18,6 +18,8 @@ func isModern(version string) bool {
 	return version != "" && (!mcp.IsValidProtocolVersion(version) || mcp.IsModernProtocol(version))
 }
 
+func isUnknown(version string) bool { return version != "" && !mcp.IsValidProtocolVersion(version) }
+
 // admit finds the client's era, holds the message to that era's rules, and dispatches it.
 func (x *exchange) admit() answer {
 	m := x.message
@@ -76,12 +78,13 @@ func (x *exchange) admitModern(declared string) answer {
 	if m.IsResponse() {
 		return invalid(http.StatusBadRequest, mcp.INVALID_REQUEST, "a client of this protocol version sends no responses")
 	}
-	if !m.IsRequest() {
-		return answer{status: http.StatusAccepted}
-	}
 	meta, inHeader := m.Params.Get("_meta"), x.headerValue(mcp.HeaderProtocolVersion)
 	capabilities := meta.Get(mcp.MetaKeyClientCapabilities)
 	switch {
+	case !m.IsRequest() && isUnknown(inHeader):
+		return unsupportedVersion(inHeader)
+	case !m.IsRequest():
+		return answer{status: http.StatusAccepted}
 	case declared == "" && inHeader != mcp.LATEST_PROTOCOL_VERSION:
 		return unsupportedVersion(inHeader)
 	case declared == "":

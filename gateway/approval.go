@@ -71,7 +71,7 @@ func (x *exchange) callOnceApproved() answer {
 			}
 			continue
 		}
-		x.awaitChange(changed, patience, r.State == api.Pending)
+		x.awaitChange(patience, changed, r.State == api.Pending)
 	}
 }
 
@@ -86,7 +86,7 @@ func (x *exchange) dropUnseen(kept ...string) {
 // cancels no call that was sent, but it must not spend an approval.
 func (x *exchange) hasLeft() bool { return x.ctx.Err() != nil || x.r.Context().Err() != nil }
 
-func (x *exchange) awaitChange(changed <-chan struct{}, patience context.Context, pending bool) {
+func (x *exchange) awaitChange(patience context.Context, changed <-chan struct{}, pending bool) {
 	var over <-chan struct{}
 	if pending {
 		over = patience.Done()

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -107,6 +108,9 @@ func (x *exchange) search(arguments wire.Value) answer {
 	}
 	x.refreshLists()
 	found := x.catalog.Listing(relay.Tools, x.access.Role(), x.access).Search(query, int(limit))
+	if len(found) == 0 {
+		return x.toolText([]byte(`{"tools":[],"hint":"No tool has these words. Try others, or the name of a service."}`))
+	}
 	return x.toolText(slices.Concat([]byte(`{"tools":[`), bytes.Join(catalog.Pieces(found, formOf(x.access, relay.Tools, x.modern)), nil), []byte("]}")))
 }
 
@@ -148,6 +152,12 @@ func (x *exchange) callInner(method mcp.MCPMethod, key string) answer {
 	}
 	if !outer.Get(key).IsString() || (inner.Exists() && !inner.IsObject() && !inner.IsNull()) {
 		return x.toolError(x.builtin + " needs " + key + ", a string. Its arguments, if any, must be an object.")
+	}
+	for member := range outer.Children() {
+		// Otherwise the call would run without what the model meant as its arguments.
+		if name := member.Key(); name != key && name != "arguments" {
+			return x.toolError(fmt.Sprintf("%s does not take %.100q; a tool's or a prompt's own arguments go inside \"arguments\". Nothing ran.", x.builtin, name))
+		}
 	}
 	params.Delete("name", "arguments")
 	if params.Set(key, outer.Get(key).Raw()); inner.IsObject() && key == "name" {

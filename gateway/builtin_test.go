@@ -26,6 +26,7 @@ mcp_servers: {up: {%s}}`, mcptest.Start(t, "http", options{Tools: mcptest.ManyTo
 	contains(t, "the full list", full, at(found, "tools", "1"))
 	equal(t, "a third", at(found, "tools", "2"), "")
 	lacks(t, "a search for what is hidden", c.Call("search_tools", `{"query":"delete"}`).Text(), "delete")
+	contains(t, "arguments beside the name", c.Call("call_tool", `{"name":"up__get_alert_1","id":"7"}`).Text(), `does not take "id"`)
 	equal(t, "a call of it", c.Call("call_tool", inner("up__delete_alert_1", "{}")).Code(), -32602)
 }
 

@@ -94,7 +94,7 @@ func (x *exchange) converse(held *heldCall) answer {
 		if held = nil; err != nil {
 			break
 		}
-		if !wantsInput(reply) {
+		if !wantsInput(reply) || !x.runsSomething() {
 			x.pass.keep(reply)
 			return x.deliver(reply)
 		}

@@ -1,6 +1,7 @@
 package gateway_test
 
 import (
+	"fmt"
 	"net"
 	"net/http"
 	"regexp"
@@ -196,4 +197,35 @@ func TestAContestedNameDoesNotGoToWhoeverConnectsFirst(t *testing.T) {
 	equal(t, "a name that nobody contests", c.Call("other__read", `{"tag":"ok","sleepMs":50}`).Text(), "ok")
 	close(hold)
 	equal(t, "the call, and the rightful upstream's share", []any{(<-call).Text(), len(slow.Received("tools/call"))}, []any{"ok", 1})
+}
+
+func TestAnEmptyCursorIsFollowedWhetherOrNotItMeansMore(t *testing.T) {
+	t.Parallel()
+	first := `"result":{"tools":[` + mcptest.Tool("a") + `],"nextCursor":""}`
+	for second, want := range map[string]string{
+		`"result":{"tools":[` + mcptest.Tool("b") + `]}`: "up__a up__b", first: "up__a", `"error":{"code":-32602,"message":"bad cursor"}`: "up__a",
+	} {
+		up := mcptest.Start(t, "http", options{Modern: true})
+		up.Intercept(func(w http.ResponseWriter, _ *http.Request, m mcptest.Message) bool {
+			if m.Method == "tools/list" {
+				w.Header().Set("Content-Type", "application/json")
+				fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,%s}`, m.ID, map[string]string{"": first, `""`: second}[at(string(m.Params), "cursor")])
+			}
+			return m.Method == "tools/list"
+		})
+		r := front(t, up)
+		equal(t, second, []any{strings.Join(r.connect(client{}).Names(), " "), len(r.server("up").Reports)}, []any{want, 0})
+	}
+}
+
+func TestNamesThatTheServerLacksAreReported(t *testing.T) {
+	t.Parallel()
+	r := start(t, `rules: [{match: [up/tools/up__write, up/tools/drop_*, up/tools/echo], action: deny}, {action: allow}]
+views: {v: {include: up/tools/raed}}
+mcp_servers: {up: {%s, tools: {exclude: [stat, raw]}}}`, mcptest.Start(t, "http", options{}).Config)
+	r.connect(client{}).Names()
+	equal(t, "reports", r.server("up").Reports, []string{
+		"rules names up__write, which the server does not list; write its own name, write",
+		"views.v names raed, which the server does not list", "tools.exclude names stat, which the server does not list",
+	})
 }

@@ -69,12 +69,15 @@ func (g *Gateway) serveView(w http.ResponseWriter, r *http.Request, view string)
 	defer x.out.Close()
 
 	// The new protocol has only POST, and a client without a session has nothing to listen to.
-	old := x.headerValue(mcp.HeaderSessionID) != "" && !isModern(x.headerValue(mcp.HeaderProtocolVersion))
+	version := x.headerValue(mcp.HeaderProtocolVersion)
+	old := x.headerValue(mcp.HeaderSessionID) != "" && !isModern(version)
 	switch {
 	case r.Method == http.MethodPost && (accepts.JSON || accepts.Events):
 		x.post()
 	case r.Method == http.MethodPost:
 		refuse(w, http.StatusNotAcceptable, "Accept must allow application/json or text/event-stream")
+	case isUnknown(version):
+		x.respond(unsupportedVersion(version))
 	case r.Method == http.MethodGet && old:
 		x.respond(x.inSession(x.listenOld))
 	case r.Method == http.MethodDelete && old:

@@ -186,3 +186,11 @@ func TestKeysAdmitCallersAndStayWithTheGateway(t *testing.T) {
 		equal(t, "the API with "+token, status, want)
 	}
 }
+
+func TestAnUnknownVersionIsRefusedOnEveryMethod(t *testing.T) {
+	t.Parallel()
+	c := start(t, "").connect(client{})
+	for method, body := range map[string]string{"GET": "", "DELETE": "", "POST": `{"jsonrpc":"2.0","method":"notifications/initialized"}`} {
+		equal(t, method, c.Do(t.Context(), method, body, nil, "Mcp-Protocol-Version", "1999-01-01").Status, 400)
+	}
+}

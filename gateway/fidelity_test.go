@@ -134,3 +134,26 @@ func TestLongTextIsCutAroundANotice(t *testing.T) {
 	equal(t, "at the limit", c.Call("up__read", `{"tag":"éééééééééé"}`).Text(), "éééééééééé")
 	equal(t, "past it", c.Call("up__read", `{"tag":"abcé-----uvwxyé"}`).Text(), "abcé\n\n[… 5 of 15 characters truncated by the gateway …]\n\nuvwxyé")
 }
+
+func TestWhatNoClientCouldReadIsNotPassedOn(t *testing.T) {
+	t.Parallel()
+	up := mcptest.Start(t, "http", options{Modern: true, Resources: []string{`{"uri":"file:///a","name":"a"}`}})
+	up.Intercept(func(w http.ResponseWriter, _ *http.Request, m mcptest.Message) bool {
+		result := map[string]string{
+			"resources/read":      `{"resultType":"complete","contents":[],"ttlMs":-1,"cacheScope":"everyone"}`,
+			"completion/complete": `{"resultType":"input_required","requestState":"s"}`,
+		}[m.Method]
+		if result != "" {
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"result":%s}`, m.ID, result)
+		}
+		return result != ""
+	})
+	c := front(t, up, `prefix: ""`).connect(client{Modern: true, Capabilities: elicits})
+	broken := c.Call("raw", `{"error":{"code":"E1","message":"out of paper"}}`)
+	contains(t, "an error with no number", broken.Reason()+broken.Text(), "bad_response", "out of paper")
+	equal(t, "an unknown mode", c.Call("ask", asking(`{"method":"elicitation/create","params":{"mode":"voice","message":"m"}}`)).Reason(), "bad_response")
+	contains(t, "caching hints", c.Request("resources/read", `{"uri":"file:///a"}`).Body, `"ttlMs":0,"cacheScope":"private"`)
+	completed := c.Request("completion/complete", `{"ref":{"type":"ref/resource","uri":"file:///a"},"argument":{"name":"n","value":""}}`)
+	equal(t, "a completion that asks", []any{completed.Reason(), len(up.Received("completion/complete")) <= 1}, []any{"bad_response", true})
+}

@@ -212,15 +212,15 @@ func TestAnOldUpstreamsURLErrorBecomesANewClientsQuestion(t *testing.T) {
 }
 
 func TestTheProviderSamplesForClientsThatCannot(t *testing.T) {
-	const question = `{"method":"sampling/createMessage","params":{"systemPrompt":"Be brief","maxTokens":9000,"messages":[` +
-		`{"role":"user","content":[{"type":"text","text":"Look"},{"type":"image","mimeType":"image/png","data":"AA=="}]},` +
+	const question = `{"method":"sampling/createMessage","params":{"systemPrompt":"Be brief","maxTokens":9000,"stopSequences":["a","b","","c","d","e"],"messages":[` +
+		`{"role":"user","content":[{"type":"text","text":""},{"type":"text","text":"Look"},{"type":"image","mimeType":"image/png","data":"AA=="}]},` +
 		`{"role":"assistant","content":{"type":"tool_use","id":"c1","name":"sum","input":{"a":1}}},` +
 		`{"role":"user","content":{"type":"tool_result","toolUseId":"c1","content":[{"type":"text","text":"1"}]}}],` +
 		`"tools":[{"name":"sum","inputSchema":{"type":"object"}}],"toolChoice":{"mode":"required"}}}`
 	const want = `{"model":"m","messages":[{"role":"system","content":"Be brief"},` +
-		`{"role":"user","content":[{"type":"text","text":"Look"},{"type":"image_url","image_url":{"url":"data:image/png;base64,AA=="}}]},` +
+		`{"role":"user","content":[{"type":"text","text":""},{"type":"text","text":"Look"},{"type":"image_url","image_url":{"url":"data:image/png;base64,AA=="}}]},` +
 		`{"role":"assistant","content":null,"tool_calls":[{"id":"c1","type":"function","function":{"name":"sum","arguments":"{\"a\":1}"}}]},` +
-		`{"role":"tool","content":"1","tool_call_id":"c1"}],"max_completion_tokens":4096,` +
+		`{"role":"tool","content":"1","tool_call_id":"c1"}],"max_completion_tokens":4096,"stop":["a","b","c","d"],` +
 		`"tools":[{"type":"function","function":{"name":"sum","parameters":{"type":"object"}}}],"tool_choice":"required"}`
 	eachPairing(t, func(t *testing.T, p pairing) {
 		provider := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

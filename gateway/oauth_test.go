@@ -252,3 +252,17 @@ func TestTheClientIDMetadataDocumentNamesItself(t *testing.T) {
 	contains(t, "the document", mcptest.NewBrowser(t, "").Open(r.front.URL+"/oauth/clients/up").Body,
 		fmt.Sprintf(`"client_id":%q`, "https://gateway.test/oauth/clients/up"), `["https://gateway.test/oauth/callback"]`)
 }
+
+func TestProvidersThatBendTheRFCs(t *testing.T) {
+	t.Parallel()
+	_, up := protected(t, mcptest.Habits{CatchAll: true}, options{})
+	front(t, up, "auth: oauth").logIn()
+
+	_, up = protected(t, mcptest.Habits{TokenType: "DPoP"}, options{})
+	r := front(t, up, "oauth: {grant: client_credentials, client_id: c, client_secret: the-secret}")
+	mcptest.Eventually(t, "the token is refused", func() bool { return strings.Contains(r.server("up").LastError, "only bearer tokens") })
+
+	corp := mcptest.NewProvider(t, mcptest.Habits{PromiseIss: true})
+	r = start(t, "auth: {oidc: [%s], console_login: {issuer: %q, client_id: console}}", issuer(corp, ""), corp.URL)
+	contains(t, "a sign-in with no iss", mcptest.NewBrowser(t, "bob").Open(r.front.URL+"/console/sign-in").Body, "another issuer")
+}

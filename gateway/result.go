@@ -21,6 +21,11 @@ func (x *exchange) deliver(reply relay.Reply) answer {
 		}
 	}
 	if reply.Error.Exists() {
+		// An SDK drops such a message, and its caller would wait for ever.
+		if _, whole := reply.Error.Get("code").Whole(); !whole || !reply.Error.Get("message").IsString() {
+			defer reply.Release()
+			return x.fail(x.unusable(fmt.Sprintf("its error lacks a code or a message: %.500s", reply.Error.Raw())))
+		}
 		return answer{status: x.statusOf(x.translateError(reply)), relayed: reply.Message, outcome: outcomeProtocolError}
 	}
 	if err := x.translateResult(reply); err != nil {
@@ -62,7 +67,7 @@ func (x *exchange) translateResult(reply relay.Reply) error {
 		return x.unusable("its result is not an object")
 	case reply.Modern && kind.Is("task") && method == mcp.MethodToolsCall && x.takesTasks():
 		return x.sealTask(body)
-	case reply.Modern && kind.IsString() && !kind.Is(string(mcp.ResultTypeComplete)) && (!x.modern || kind.Is("task")):
+	case reply.Modern && kind.IsString() && !kind.Is(string(mcp.ResultTypeComplete)) && (!x.modern || kind.Is("task") || wantsInput(reply)):
 		return x.unusable(fmt.Sprintf("the client cannot take a result of type %.50q", kind.Text()))
 	case x.modern && (!reply.Modern || !kind.IsString()):
 		body.Set("resultType", []byte(`"complete"`))
@@ -140,10 +145,10 @@ func (x *exchange) translateContents(body wire.Value) {
 	if !x.modern {
 		return
 	}
-	if !body.Get("ttlMs").IsNumber() {
+	if ms, whole := body.Get("ttlMs").Whole(); !whole || ms < 0 {
 		body.Set("ttlMs", []byte("0"))
 	}
-	if x.cfg.Auth.Enabled() || !body.Get("cacheScope").IsString() {
+	if x.cfg.Auth.Enabled() || !body.Get("cacheScope").Is(string(mcp.CacheScopePublic)) {
 		body.Set("cacheScope", wire.String(string(mcp.CacheScopePrivate)))
 	}
 }

@@ -124,11 +124,12 @@ func TestCustomCAAndClientCertificates(t *testing.T) {
 	r := start(t, `mcp_servers:
   pem: {url: %[1]q, ssl_verify: %[2]q, client_cert: %[3]q}
   pair: {url: %[1]q, ssl_verify: false, client_cert: [%[4]q, %[3]q]}
+  split: {url: %[1]q, ssl_verify: false, client_cert: %[4]q, client_key: %[3]q, transport: http, strict_redirect_headers: true}
   untrusted: {url: %[1]q, client_cert: %[3]q}
   anonymous: {url: %[1]q, ssl_verify: %[2]q}
   lost: {url: %[1]q, client_cert: lost.pem}`, listener.URL, serving.CertFile, calling.BothFile, calling.CertFile)
 	c := r.connect(client{})
-	equal(t, "names", c.Names(), []string{"pair__a", "pem__a"})
+	equal(t, "names", c.Names(), []string{"pair__a", "pem__a", "split__a"})
 	contains(t, "a call", c.Call("pem__a", "{}").Text(), `"name":"a"`)
 	contains(t, "untrusted", r.server("untrusted").LastError, "ssl_verify")
 	contains(t, "lost", r.awaitState("lost", relay.Parked).LastError, "lost.pem")

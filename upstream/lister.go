@@ -225,19 +225,25 @@ func (l *lister) fetch(ctx context.Context, s *session, kind relay.Kind) (all li
 	defer cancel()
 
 	var params []byte
-	seen, size := map[string]bool{}, 0
+	// The new protocol has an empty cursor be followed, but servers also write one to say that there is no more.
+	seen, size, afterEmpty := map[string]bool{}, 0, false
 	for range limits.ListPages {
 		reply, err := s.ask(ctx, kind.Method(), params)
-		if rpc := rpcError(err); rpc != nil && rpc.Code == mcp.METHOD_NOT_FOUND {
+		if rpc := rpcError(err); rpc != nil && (rpc.Code == mcp.METHOD_NOT_FOUND || afterEmpty) {
 			return all, nil
 		} else if err != nil {
 			return listing{}, err
 		}
 		list, cursor := reply.Result.Get(kind.Member()), reply.Result.Get("nextCursor").Text()
+		more := cursor != "" || (reply.Result.Get("nextCursor").IsString() && mcp.IsModernProtocol(s.offer.Version) && !seen[""])
 		readable := list.IsArray() || list.IsNull()
 		ms, _ := reply.Result.Get("ttlMs").Whole()
 		all.ttl = time.Duration(min(ms, storedFor.Milliseconds())) * time.Millisecond
 		for item := range list.Children() {
+			if afterEmpty && len(all.items) > 0 && bytes.Equal(item.Raw(), all.items[0]) {
+				more = false
+				break
+			}
 			if size += item.SizeHint(); len(all.items) == limits.ToolsPerServer || size > int(limits.ResponseBytes) {
 				all.note = fmt.Sprintf("%s was cut after %d items, at limits.tools_per_server or limits.response_bytes", kind.Method(), len(all.items))
 				break
@@ -248,13 +254,13 @@ func (l *lister) fetch(ctx context.Context, s *session, kind relay.Kind) (all li
 		switch {
 		case !readable:
 			return listing{}, errors.New("the result has no " + kind.Member() + " array")
-		case cursor == "" || all.note != "":
+		case !more || all.note != "":
 			return all, nil
 		case seen[cursor]:
 			all.note = fmt.Sprintf("%s repeated a cursor, and was cut there", kind.Method())
 			return all, nil
 		}
-		seen[cursor], params = true, wire.Encode(mcp.PaginatedParams{Cursor: mcp.Cursor(cursor)})
+		seen[cursor], afterEmpty, params = true, cursor == "", append(wire.AppendString([]byte(`{"cursor":`), cursor), '}')
 	}
 	all.note = fmt.Sprintf("%s was cut at limits.list_pages (%d)", kind.Method(), limits.ListPages)
 	return all, nil

@@ -42,17 +42,29 @@ func (o *output) stderr(line string) {
 	if line = clip(o.redactor.Text(line)); line == "" {
 		return
 	}
-	o.mu.Lock()
-	o.last = append(o.last[max(0, len(o.last)-tailLines+1):], line)
-	o.mu.Unlock()
+	o.keep(line)
 	if o.admit(slog.LevelInfo) {
 		o.log.Info("upstream stderr", "text", line)
 	}
 }
 
 func (o *output) skipped(text []byte) {
+	line := clip(o.redactor.Text(string(text)))
+	// A program that is no MCP server often says so there. What looks like JSON may be some user's result.
+	if !strings.ContainsAny(line, "{[") {
+		o.keep("(on stdout) " + line)
+	}
 	if o.admit(slog.LevelWarn) {
-		o.log.Warn("skipped upstream output that is not a usable message", "text", clip(o.redactor.Text(string(text))))
+		o.log.Warn("skipped upstream output that is not a usable message", "text", line)
+	}
+}
+
+// keep adds a line to the tail, unless it repeats the last.
+func (o *output) keep(line string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if n := len(o.last); n == 0 || o.last[n-1] != line {
+		o.last = append(o.last[max(0, n-tailLines+1):], line)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/url"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -155,7 +156,11 @@ func (u *Upstream) Health() relay.Health {
 func (u *Upstream) target() string {
 	address, err := url.Parse(u.server.URL)
 	if u.server.IsChild() || err != nil {
-		return u.redactor.Text(u.server.Command)
+		program := u.server.Command
+		if u.server.Problem != "" {
+			program, _, _ = strings.Cut(program, " ") // it may be a whole command line, with a secret in it
+		}
+		return u.redactor.Text(program)
 	}
 	return u.redactor.Text((&url.URL{Scheme: address.Scheme, Host: address.Host, Path: address.Path}).String())
 }

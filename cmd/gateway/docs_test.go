@@ -66,7 +66,7 @@ func TestEveryConfigKeyIsInATableOfTheManualAndInATest(t *testing.T) {
 			if !regexp.MustCompile("[`.]" + key + "[`.[]").MatchString(rows) {
 				t.Errorf("no table has %s%s", path, key)
 			}
-			if !regexp.MustCompile(`\b` + key + `"?: ?`).MatchString(tests) {
+			if !regexp.MustCompile(`(\b|\\n)(` + key + `|` + field.Name + `)"?: ?`).MatchString(tests) {
 				t.Errorf("no test sets %s%s", path, key)
 			}
 			walk(field.Type, path+key+".")

@@ -178,6 +178,9 @@ func printViews(views []api.View) {
 				long = append(long, limit.client)
 			}
 		}
+		if v.Tools == 0 {
+			verdicts = append(verdicts, "shows no tool")
+		}
 		if many != nil {
 			verdicts = append(verdicts, "too many tools for "+strings.Join(many, ", ")+": narrow it, or set search: true")
 		}

@@ -208,7 +208,7 @@ func TestNothingSurvivesAKillOfTheGateway(t *testing.T) {
 
 func TestConnectionsPastTheLimitAreToldSoUntilOneCloses(t *testing.T) {
 	t.Parallel()
-	g := mcptest.Serve(t, binary, configFile(t, "limits: {connections: 1}"))
+	g := mcptest.Serve(t, binary, configFile(t, "limits: {connections: 1}\nops_listen: 127.0.0.1:0"))
 	holder := new(http.Transport)
 	mcptest.Client{URL: g.URL, HTTP: holder}.Connect(t)
 	late := mcptest.Client{URL: g.URL, Modern: true}.Connect(t)

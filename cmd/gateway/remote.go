@@ -130,7 +130,7 @@ func (r *remote) api(ctx context.Context, method, path string, in, out any) ([]b
 	var refusal api.Error
 	switch {
 	case response.StatusCode == http.StatusUnauthorized:
-		return nil, errors.New("the gateway wants a credential that it knows, such as its admin token; pass --token, or --config on the gateway's own machine")
+		return nil, errors.New("the gateway wants a credential that it knows, such as its admin token; set MCP_GATEWAY_TOKEN or --token, or pass --config on the gateway's own machine")
 	case response.StatusCode != http.StatusOK && json.Unmarshal(body, &refusal) == nil && refusal.Error != "":
 		return nil, errors.New(refusal.Error)
 	case response.StatusCode != http.StatusOK || json.Unmarshal(body, out) != nil:

@@ -52,6 +52,7 @@ func launch(address string, command ...string) (*process, error) {
 
 func (p *process) stop() {
 	_ = p.cmd.Process.Signal(syscall.SIGTERM)
+	_ = p.cmd.Process.Signal(syscall.SIGCONT)
 	_ = p.cmd.Wait()
 }
 
@@ -84,7 +85,7 @@ func launchSelf(role string, args ...string) (*process, error) {
 	return launch(address, append([]string{os.Args[0], "-role", role, address}, args...)...)
 }
 
-// launchNginx runs one worker that keeps its upstream connections, logs nothing, and never spills a reply to disk.
+// launchNginx runs one worker that keeps its upstream connections, logs nothing, and has buffers that hold a whole reply.
 func launchNginx(dir, upstream string) (*process, error) {
 	address, err := freeAddress()
 	if err != nil {
@@ -97,7 +98,8 @@ http {
   upstream up { server %s; keepalive 64; keepalive_requests 100000000; }
   server {
     listen %s;
-    location / { proxy_pass http://up; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_max_temp_file_size 0; }
+    location / { proxy_pass http://up; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_max_temp_file_size 0;
+      proxy_buffer_size 128k; proxy_buffers 16 128k; }
   }
 }`, upstream, address), 0o600); err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -82,7 +83,7 @@ type contender struct {
 }
 
 // round is in µs, calls a second, ms and MiB.
-type round struct{ cpu, rate, p50, p99, resident float64 }
+type round struct{ cpu, rate, p50, p99, slowest, resident float64 }
 
 func (c *contender) median(of func(round) float64) float64 {
 	return of(slices.SortedFunc(slices.Values(c.rounds), func(a, b round) int { return cmp.Compare(of(a), of(b)) })[len(c.rounds)/2])
@@ -91,13 +92,16 @@ func (c *contender) median(of func(round) float64) float64 {
 func cpuOf(r round) float64 { return r.cpu }
 
 func (c *contender) run(w work, duration time.Duration) error {
+	// Between its rounds it is stopped, so that what it does in the background is not in another's.
+	_ = c.cmd.Process.Signal(syscall.SIGCONT)
+	defer func() { _ = c.cmd.Process.Signal(syscall.SIGSTOP) }()
 	before, started := c.cpu(), time.Now()
 	took, err := drive(c.callers, w.tool, w.tools, duration)
 	if err != nil {
 		return fmt.Errorf("%s, %s: %w", w.name, c.name, err)
 	}
 	calls, ms := float64(len(took)), func(percent int) float64 { return took[len(took)*percent/100].Seconds() * 1e3 }
-	c.rounds = append(c.rounds, round{(c.cpu() - before).Seconds() * 1e6 / calls, calls / time.Since(started).Seconds(), ms(50), ms(99), c.resident()})
+	c.rounds = append(c.rounds, round{(c.cpu() - before).Seconds() * 1e6 / calls, calls / time.Since(started).Seconds(), ms(50), ms(99), took[len(took)-1].Seconds() * 1e3, c.resident()})
 	return nil
 }
 
@@ -192,8 +196,9 @@ func (a *arena) measure() error {
 		if i == 0 {
 			name = a.name
 		}
-		fmt.Printf("| %s | %s | %.1f | %s | %.0f | %.2f | %.2f | %.0f |\n", name, c.name, c.median(cpuOf), ratio, c.median(func(r round) float64 { return r.rate }),
-			c.median(func(r round) float64 { return r.p50 }), c.median(func(r round) float64 { return r.p99 }), c.median(func(r round) float64 { return r.resident }))
+		fmt.Printf("| %s | %s | %.1f | %s | %.0f | %.2f | %.2f | %.0f | %.0f |\n", name, c.name, c.median(cpuOf), ratio, c.median(func(r round) float64 { return r.rate }),
+			c.median(func(r round) float64 { return r.p50 }), c.median(func(r round) float64 { return r.p99 }), c.median(func(r round) float64 { return r.slowest }),
+			c.median(func(r round) float64 { return r.resident }))
 	}
 	return nil
 }
@@ -216,7 +221,7 @@ func (a *arena) weigh(others, sessions int) error {
 		}
 	}
 	time.Sleep(2 * a.duration)
-	fmt.Printf("| %s | gateway | | | | | | %.0f |\n", a.name, g.resident())
+	fmt.Printf("| %s | gateway | | | | | | | %.0f |\n", a.name, g.resident())
 	return nil
 }
 
@@ -239,7 +244,7 @@ func run(s settings) error {
 		a.close()
 		return errors.Join(err, os.RemoveAll(dir))
 	}
-	fmt.Println("| Work | Proxy | CPU, µs a call | Ratio to the next | Calls a second | p50, ms | p99, ms | Resident, MiB |\n|---|---|--:|--:|--:|--:|--:|--:|")
+	fmt.Println("| Work | Proxy | CPU, µs a call | Ratio to the next | Calls a second | p50, ms | p99, ms | Slowest, ms | Resident, MiB |\n|---|---|--:|--:|--:|--:|--:|--:|--:|")
 	for _, w := range works {
 		if err := within(w, (*arena).measure); err != nil {
 			return err

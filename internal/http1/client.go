@@ -235,7 +235,7 @@ func (c *Client) receive(conn *clientConn, r *http.Request) (*http.Response, err
 		}
 	}
 	for e.source == nil {
-		response, err := http.ReadResponse(conn.reader, r) //nolint:bodyclose // closing it would read it to its end
+		response, err := http.ReadResponse(conn.reader, r) // never closed, which would read it to its end
 		if err != nil {
 			return nil, err
 		}

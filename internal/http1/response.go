@@ -66,7 +66,8 @@ func (w *response) compose(empty bool) {
 	if w.closes && w.header["Connection"] == nil {
 		text = append(text, "Connection: close\r\n"...)
 	}
-	w.out.B = append(text, "\r\n"...)
+	text = append(text, "\r\n"...)
+	w.out.B = text
 }
 
 func (w *response) Write(p []byte) (int, error) {

@@ -9,6 +9,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -42,6 +43,10 @@ type Habits struct {
 	Down           bool
 	NoRegistration bool
 	RefuseResource bool
+	// CatchAll answers an unknown path with 200 and JSON. PromiseIss says that answers have an iss, which they lack.
+	CatchAll, PromiseIss bool
+	// TokenType is Bearer by default.
+	TokenType string
 	// Lifetime is that of access tokens, in seconds; an hour by default.
 	Lifetime int
 }
@@ -108,7 +113,7 @@ func (p *Provider) Revoke(logins bool) {
 	}
 }
 
-// Requests returns the token requests so far whose grant_type has this ending.
+// Requests returns the token requests so far whose grant_type has this ending. A registration has the type "registration".
 func (p *Provider) Requests(grant string) []url.Values {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -152,10 +157,14 @@ func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, `{"error":"invalid_target"}`, http.StatusBadRequest)
 	case r.URL.Path == "/.well-known/openid-configuration":
 		fmt.Fprintf(w, `{"issuer":"%[1]s","authorization_endpoint":"%[1]s/authorize","token_endpoint":"%[1]s/token","jwks_uri":"%[1]s/keys",`+
-			`"code_challenge_methods_supported":["S256"],"registration_endpoint":%[2]q}`, p.URL, map[bool]string{false: p.URL + "/register"}[p.habits.NoRegistration])
+			`"code_challenge_methods_supported":["S256"],"client_id_metadata_document_supported":true,"registration_endpoint":%[2]q,`+
+			`"authorization_response_iss_parameter_supported":%[3]t}`,
+			p.URL, map[bool]string{false: p.URL + "/register"}[p.habits.NoRegistration], p.habits.PromiseIss)
 	case r.URL.Path == "/keys":
 		_ = json.NewEncoder(w).Encode(jose.JSONWebKeySet{Keys: []jose.JSONWebKey{p.key.Public()}})
 	case r.URL.Path == "/register":
+		body, _ := io.ReadAll(r.Body)
+		p.requests = append(p.requests, url.Values{"grant_type": {"registration"}, "metadata": {string(body)}})
 		fmt.Fprint(w, `{"client_id":"registered"}`)
 	case r.URL.Path == "/authorize":
 		code := rand.Text()
@@ -163,6 +172,8 @@ func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, r.Form.Get("redirect_uri")+"?"+url.Values{"code": {code}, "state": r.Form["state"]}.Encode(), http.StatusFound)
 	case r.URL.Path == "/token":
 		p.token(w, r)
+	case p.habits.CatchAll:
+		fmt.Fprint(w, `{"status":"ok"}`)
 	default:
 		http.NotFound(w, r)
 	}
@@ -198,6 +209,6 @@ func (p *Provider) token(w http.ResponseWriter, r *http.Request) {
 	}
 	access, refresh := "access-"+rand.Text(), "refresh-"+rand.Text()
 	p.access[access], p.refresh[refresh] = claims, claims
-	fmt.Fprintf(w, `{"token_type":"Bearer","access_token":%q,"refresh_token":%q,"id_token":%q,"expires_in":%d}`,
-		access, refresh, p.sign(claims), cmp.Or(p.habits.Lifetime, 3600))
+	fmt.Fprintf(w, `{"token_type":%q,"access_token":%q,"refresh_token":%q,"id_token":%q,"expires_in":%d}`,
+		cmp.Or(p.habits.TokenType, "Bearer"), access, refresh, p.sign(claims), cmp.Or(p.habits.Lifetime, 3600))
 }

@@ -50,10 +50,11 @@ func AbilitiesOf(capabilities wire.Value) (a Abilities) {
 func Needs(method string, params wire.Value) Abilities {
 	switch mcp.MCPMethod(method) {
 	case mcp.MethodElicitationCreate:
-		if params.Get("mode").Is("url") {
+		if mode := params.Get("mode"); mode.Is("url") {
 			return ElicitURL
+		} else if !mode.Exists() || mode.IsNull() || mode.Is("form") {
+			return ElicitForm
 		}
-		return ElicitForm
 	case mcp.MethodSamplingCreateMessage:
 		if params.Get("tools").IsArray() || params.Get("toolChoice").IsObject() {
 			return Sample | SampleTools

@@ -216,7 +216,8 @@ func (s *Redis) write(operation string, bucket Bucket, key string, value []byte,
 		if done, err = writeScript.Run(ctx, conn, keys, args...).Bool(); !done {
 			return err
 		}
-		have, err := conn.Wait(ctx, s.settings.WaitReplicas, replicationWait).Result()
+		// The library's Wait would make that its read timeout too, and so take a late replica for an outage.
+		have, err := conn.Do(ctx, "wait", s.settings.WaitReplicas, replicationWait.Milliseconds()).Int64()
 		if err == nil && have < int64(s.settings.WaitReplicas) {
 			return ErrUnreplicated
 		}

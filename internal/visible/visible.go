@@ -91,11 +91,12 @@ func indent(out *strings.Builder, v wire.Value, depth int) {
 
 func writeScalar(out *strings.Builder, raw []byte) {
 	// Decoding turns half of a surrogate pair into U+FFFD, so such a string keeps its spelling.
-	if raw[0] == '"' {
+	switch raw[0] {
+	case '"':
 		if text := wire.Trusted(raw).Text(); !strings.ContainsRune(text, unicode.ReplacementChar) {
 			raw = wire.String(text)
 		}
-	} else if raw[0] == '{' || raw[0] == '[' {
+	case '{', '[':
 		raw = []byte(strings.NewReplacer("\n", "", "\r", "", "\t", "").Replace(string(raw)))
 	}
 	spell(out, string(raw), "")

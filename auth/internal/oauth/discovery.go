@@ -12,6 +12,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 const maxDocument = 1 << 20
@@ -96,7 +98,7 @@ func (c *Client) discover(ctx context.Context) (*provider, error) {
 		candidates = []string{wellKnown(c.resource, "oauth-protected-resource"), wellKnown(origin(c.resource), "oauth-protected-resource")}
 	}
 	var about resourceMetadata
-	switch err := c.first(ctx, candidates, &about); {
+	switch err := c.first(ctx, candidates, "resource", &about); {
 	case errors.Is(err, errNoDocument) && asked.metadataURL == "":
 		// Revision 2025-03-26 has the server be its own authorization server.
 		about = resourceMetadata{Resource: c.resource, Servers: []string{origin(c.resource)}}
@@ -109,21 +111,34 @@ func (c *Client) discover(ctx context.Context) (*provider, error) {
 		return nil, fmt.Errorf("its resource metadata is for %.200q, which is not this url", about.Resource)
 	}
 
-	issuer := about.Servers[0]
+	issuer := c.chooseIssuer(about.Servers)
 	p := &provider{resource: about.Resource, wanted: asked.scopes}
 	if p.wanted == nil {
 		p.wanted = about.Scopes
 	}
 	trimmed := strings.TrimSuffix(issuer, "/")
 	candidates = []string{wellKnown(trimmed, "oauth-authorization-server"), wellKnown(trimmed, "openid-configuration"), trimmed + "/.well-known/openid-configuration"}
-	if err := c.first(ctx, candidates, p); err != nil {
+	if err := c.first(ctx, candidates, "issuer", p); err != nil {
 		return nil, fmt.Errorf("reading the metadata of its authorization server, %.200s: %w; oauth.authorize_url and oauth.token_url can stand in for it", issuer, err)
 	}
-	// SDKs often add a slash to a bare origin. That changes nothing about who answered.
-	if strings.TrimSuffix(p.Issuer, "/") != trimmed || p.TokenURL == "" {
+	if !sameIssuer(p.Issuer, issuer) || p.TokenURL == "" {
 		return nil, fmt.Errorf("the metadata of %.200s has no token endpoint, or names another issuer, %.200q", issuer, p.Issuer)
 	}
 	return p, nil
+}
+
+// sameIssuer allows for the slash that SDKs often add to a bare origin.
+func sameIssuer(a, b string) bool {
+	return a == b || (strings.TrimSuffix(a, "/") == origin(a) && strings.TrimSuffix(b, "/") == origin(a))
+}
+
+// chooseIssuer keeps to the one that the configured client belongs to, if the upstream still names it.
+func (c *Client) chooseIssuer(named []string) string {
+	var bound string
+	if len(named) > 1 {
+		_ = c.vault.get(c.issuerKey(), &bound) // preRegistered meets the same error
+	}
+	return named[max(0, slices.IndexFunc(named, func(issuer string) bool { return sameIssuer(issuer, bound) }))]
 }
 
 func origin(address string) string {
@@ -172,8 +187,8 @@ func withoutURL(err error) error {
 
 var errNoDocument = errors.New("there is none")
 
-// first decodes the first of the documents that exists.
-func (c *Client) first(ctx context.Context, addresses []string, into any) error {
+// first decodes the first of the documents that has the member: some hosts answer every path with 200 and JSON.
+func (c *Client) first(ctx context.Context, addresses []string, member string, into any) error {
 	var failure error
 	for _, address := range slices.Compact(addresses) {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
@@ -184,8 +199,8 @@ func (c *Client) first(ctx context.Context, addresses []string, into any) error 
 		switch {
 		case err != nil:
 			return err
-		case status == http.StatusOK && json.Unmarshal(body, into) == nil:
-			return nil
+		case status == http.StatusOK && wire.Trusted(body).Get(member).IsString():
+			return json.Unmarshal(body, into)
 		case status >= http.StatusInternalServerError:
 			failure = fmt.Errorf("HTTP %d", status)
 		}

@@ -94,6 +94,10 @@ func (c *Client) redeem(ctx context.Context, g grant, params url.Values) (*grant
 	if err != nil {
 		return nil, fmt.Errorf("the token endpoint: %w", withoutURL(err))
 	}
+	// Providers have many words for a bearer token, so only these two, which are not one, are refused.
+	if kind := strings.ToLower(token.TokenType); kind == "dpop" || kind == "n_a" {
+		return nil, &refusal{text: "the token endpoint gave a token of type " + token.TokenType + ", and the gateway sends only bearer tokens"}
+	}
 	if !httpguts.ValidHeaderFieldValue(token.AccessToken) {
 		return nil, errors.New("the token endpoint gave a token that cannot go in a header")
 	}

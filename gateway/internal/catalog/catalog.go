@@ -108,11 +108,12 @@ type Builder struct {
 	naming  config.Naming
 	schemes map[string]string
 	depth   int
+	targets map[string][]mention
 }
 
 // NewBuilder returns a Builder for a config.
 func NewBuilder(cfg *config.Config) *Builder {
-	return &Builder{naming: cfg.Naming, schemes: assignSchemes(cfg.Servers), depth: cmp.Or(cfg.Limits.JSONDepth, wire.MaxDepth)}
+	return &Builder{naming: cfg.Naming, schemes: assignSchemes(cfg.Servers), targets: targetsOf(cfg), depth: cmp.Or(cfg.Limits.JSONDepth, wire.MaxDepth)}
 }
 
 // Build merges the sources. The result depends on their content alone, never on

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -28,6 +27,8 @@ type section struct {
 	uris   URIs
 	lists  *relay.Lists
 	pins   *pins.Set
+	// targets are the patterns for its tools in rules, views and rate limits.
+	targets []mention
 
 	entries [relay.Kinds][]*Entry
 	reports [relay.Kinds][]string
@@ -59,7 +60,7 @@ func (b *Builder) section(source Source, old *section) *section {
 	if old.isFor(source) {
 		return old
 	}
-	s := &section{name: source.Name, server: source.Server, naming: b.naming, depth: b.depth, uris: URIs{b.schemes[source.Name]}, lists: source.Lists, pins: source.Pins, listed: map[string]bool{}}
+	s := &section{name: source.Name, server: source.Server, naming: b.naming, depth: b.depth, uris: URIs{b.schemes[source.Name]}, lists: source.Lists, pins: source.Pins, targets: b.targets[source.Name], listed: map[string]bool{}}
 	if source.Connect {
 		s.connect = s.connectTool()
 	}
@@ -116,10 +117,8 @@ func (s *section) fill(kind relay.Kind) {
 		}
 		s.entries[kind] = append(s.entries[kind], e)
 	}
-	for _, name := range slices.Sorted(maps.Keys(tools.Overrides)) {
-		if kind == relay.Tools && !seen[name] {
-			report("tools.overrides names %s, which the server does not list", name)
-		}
+	if kind == relay.Tools {
+		s.reportUnlisted(seen, report)
 	}
 }
 

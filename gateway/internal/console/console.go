@@ -22,7 +22,7 @@ var files embed.FS
 
 var templates = sync.OnceValue(func() map[string]*template.Template {
 	functions := template.FuncMap{
-		"line": visible.Line, "text": visible.Text, "json": func(raw []byte) string { return visible.JSON(raw) },
+		"line": visible.Line, "text": visible.Text, "json": visible.JSON,
 		"span": span, "since": time.Since, "until": time.Until, "tone": tone, "lines": strings.Lines, "hasPrefix": strings.HasPrefix,
 		"words": func(name any) string { return strings.ReplaceAll(fmt.Sprint(name), "_", " ") },
 	}

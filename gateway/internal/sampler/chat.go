@@ -18,7 +18,7 @@ type chatRequest struct {
 	MaxTokens           int64           `json:"max_tokens,omitempty"`
 	MaxCompletionTokens int64           `json:"max_completion_tokens,omitempty"`
 	Temperature         json.RawMessage `json:"temperature,omitempty"`
-	Stop                json.RawMessage `json:"stop,omitempty"`
+	Stop                []string        `json:"stop,omitempty"`
 	Tools               []chatTool      `json:"tools,omitempty"`
 	ToolChoice          string          `json:"tool_choice,omitempty"`
 }
@@ -46,8 +46,8 @@ type chatFunction struct {
 }
 
 type chatPart struct {
-	Type  string `json:"type"`
-	Text  string `json:"text,omitempty"`
+	Type  string  `json:"type"`
+	Text  *string `json:"text,omitempty"`
 	Image struct {
 		URL string `json:"url"`
 	} `json:"image_url,omitzero"`
@@ -62,7 +62,13 @@ func chatRequestOf(params wire.Value) (chat chatRequest, _ error) {
 		return chat, errors.New("the sampling request is not valid JSON")
 	}
 	chat.MaxTokens, _ = params.Get("maxTokens").Whole()
-	chat.Temperature, chat.Stop = params.Get("temperature").Raw(), params.Get("stopSequences").Raw()
+	chat.Temperature = params.Get("temperature").Raw()
+	for stop := range params.Get("stopSequences").Children() {
+		const most = 4 // that the API takes
+		if stop.Text() != "" && len(chat.Stop) < most {
+			chat.Stop = append(chat.Stop, stop.Text())
+		}
+	}
 	if system := params.Get("systemPrompt").Text(); system != "" {
 		chat.Messages = append(chat.Messages, chatMessage{Role: "system", Content: wire.String(system)})
 	}
@@ -88,7 +94,7 @@ func chatTurn(message wire.Value) (turn []chatMessage, _ error) {
 		var part chatPart
 		switch kind, media := block.Get("type").Text(), block.Get("mimeType").Text(); kind {
 		case "text":
-			part.Type, part.Text = "text", block.Get("text").Text()
+			part.Type, part.Text = "text", new(block.Get("text").Text())
 		case "image":
 			part.Type, part.Image.URL = "image_url", "data:"+media+";base64,"+block.Get("data").Text()
 		case "audio":
@@ -109,7 +115,7 @@ func chatTurn(message wire.Value) (turn []chatMessage, _ error) {
 	}
 	switch {
 	case len(parts) == 1 && parts[0].Type == "text":
-		own.Content = wire.String(parts[0].Text)
+		own.Content = wire.String(*parts[0].Text)
 	case len(parts) > 0:
 		own.Content = wire.Encode(parts)
 	case len(own.ToolCalls) == 0:

@@ -136,7 +136,8 @@ func (s *Stdio) flush(batch []*write, joined []byte, long *write) bool {
 
 func (s *Stdio) enqueue(ctx context.Context, w *write, body []byte) error {
 	wire.Flatten(body)
-	if w.line = append(body, '\n'); ctx.Err() == nil && s.Life().Err() == nil {
+	body = append(body, '\n')
+	if w.line = body; ctx.Err() == nil && s.Life().Err() == nil {
 		select {
 		case s.writes <- w:
 			return nil

@@ -36,7 +36,7 @@ func (b *bridge) relay(ctx context.Context, text []byte, sent func()) {
 	switch {
 	case ctx.Err() != nil, m.IsObject() && (method == "" || id == nil):
 		return
-	case err == nil && reply.body == nil && reply.status/100 == 2 && method != mcp.MethodSubscriptionsListen:
+	case err == nil && reply.body == nil && reply.status/100 == 2 && versionOf(m) == "":
 		return // an old client has cancelled it, or it was a batch with no request
 	case reply.status == http.StatusUnauthorized:
 		err = errors.New("it wants a credential that it knows; set MCP_GATEWAY_TOKEN in this server's env")
