@@ -14,8 +14,8 @@ import (
 var (
 	percentEscape = regexp.MustCompile(`%[0-9a-fA-F]{2}`)
 	dotSegment    = regexp.MustCompile(`(^|[/:])\.\.?($|[/?#;])`)
-	extraSlashes  = regexp.MustCompile(`([^/:])/{2,}`)
-	localFile     = regexp.MustCompile(`^file:(//localhost/|/*)`)
+	extraSlashes  = regexp.MustCompile(`/{2,}`)
+	localFile     = regexp.MustCompile(`^file:(//localhost/)?/*`)
 	schemeAndHost = regexp.MustCompile(`^[^:/?#]+:(//[^/?#]*)?`)
 	defaultPort   = regexp.MustCompile(`^(?:(http://.*):80|(https://.*):443)$`)
 )
@@ -38,7 +38,9 @@ func plainURI(uri string) (string, bool) {
 		}
 		return defaultPort.ReplaceAllString(strings.ToLower(start), "$1$2")
 	})
-	return extraSlashes.ReplaceAllString(localFile.ReplaceAllString(uri, "file:///"), "$1/"), safe
+	uri = localFile.ReplaceAllString(uri, "file:///")
+	start := schemeAndHost.FindString(uri)
+	return start + extraSlashes.ReplaceAllString(uri[len(start):], "/"), safe
 }
 
 // bareURI drops the query and the fragment, which many servers ignore.

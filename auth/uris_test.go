@@ -10,7 +10,7 @@ import (
 
 // FuzzPlainURI holds that a file URI which passes has, among its readings, the path that net/url finds in it.
 func FuzzPlainURI(f *testing.F) {
-	for _, seed := range []string{"/docs/%61", "/docs/../x", "//localhost/a//b?c#d", "/a/"} {
+	for _, seed := range []string{"/docs/%61", "/docs/../x", "//localhost/a//b?c#d", "/a/", "//localhost//a", "/a://b"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, rest string) {

@@ -20,6 +20,7 @@ import (
 type entryDraft struct {
 	*clientFile
 	source, out *yaml.Node
+	at          keyPath
 	// allowed and denied are the client's lists of tools; unlike here, denied wins.
 	allowed, denied *member
 	// switchedOff are the tools that Codex turns off one by one.
@@ -66,7 +67,7 @@ func (d *entryDraft) clientKeys() map[string]func(member) {
 
 // entry translates one server. It returns nil for one that the gateway cannot serve.
 func (f *clientFile) entry(server member) *yaml.Node {
-	d := &entryDraft{clientFile: f, source: server.value, out: sectionNode(server.line)}
+	d := &entryDraft{clientFile: f, source: server.value, at: server.at, out: sectionNode(server.line)}
 	keys := d.clientKeys()
 	for _, m := range f.members(server.value, server.at) {
 		switch read := keys[m.key]; {
@@ -380,9 +381,17 @@ func (d *entryDraft) chooseTools() {
 		}
 		remove(lookup(d.out, "tools"), "exclude")
 	}
-	switch {
+	isDenied, _ := glob.Compile(denied)
+	switch included := lookup(d.out, "tools", "include"); {
+	case d.allowed == nil && included != nil && len(denied) > 0:
+		// Here tools.include wins over tools.exclude, so the denials have to come out of it.
+		included.Content = slices.DeleteFunc(included.Content, func(item *yaml.Node) bool {
+			if strings.ContainsAny(item.Value, "*?[") {
+				d.fail(d.at.with("tools", "include"), "has a pattern, from which the client's denied tools cannot be taken; list the tools by name")
+			}
+			return isDenied.Match(item.Value)
+		})
 	case d.allowed != nil:
-		isDenied, _ := glob.Compile(denied)
 		allowed := slices.DeleteFunc(names(d.allowed), func(name string) bool { return isDenied.Match(name) || slices.Contains(denied, name) })
 		for i, name := range allowed {
 			// To the client these are whole names, and as patterns they would let more through.

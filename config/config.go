@@ -108,6 +108,8 @@ type Limits struct {
 	HeldCalls int `koanf:"held_calls" default:"1000" min:"1"`
 	// Subscriptions bounds the resources and tasks that one session or stream follows.
 	Subscriptions int `koanf:"subscriptions" default:"1000" min:"1"`
+	// TotalSubscriptions bounds those of all clients together.
+	TotalSubscriptions int `koanf:"total_subscriptions" default:"100000" min:"1"`
 	// PendingApprovals bounds one caller's requests for approval, and ApprovalBytes the arguments of each.
 	PendingApprovals int  `koanf:"pending_approvals" default:"100" min:"1"`
 	ApprovalBytes    Size `koanf:"approval_bytes" default:"4MiB" min:"1"`

@@ -26,9 +26,10 @@ var (
 	inQuery     = regexp.MustCompile(`[?&#]([\w.-]+)=([^&#\s"']+)`)
 
 	userInfo = regexp.MustCompile(`://(?:[^/\s:@]*:(\S+)|([^/\s:@]+))@`)
-	// asCurl matches the NAME:PASSWORD of -u or --user, and inBase64 the slashes that word stops at.
-	asCurl   = regexp.MustCompile(`(?:^|\s)(?:-u|--user)[ =]+["']?[^\s:]*:([^\s"']*[^\s"'\d][^\s"']*)`)
+	// asCurl matches the NAME:PASSWORD of -u or --user, and inBase64 a key with the slashes that word stops at.
+	asCurl   = regexp.MustCompile(`(?:^|\s)(?:-u|--user)[ =]+["']?([^\s:]*):([^\s"'/\\][^\s"']*)`)
 	inBase64 = regexp.MustCompile(`^[A-Za-z0-9+][A-Za-z0-9+/]{23,}={0,2}$`)
+	capital  = regexp.MustCompile(`[A-Z]`)
 	webURL   = regexp.MustCompile(`\w://[^\s"']+`)
 	word     = regexp.MustCompile(`[\w.+-]{12,}=*`)
 	longRun  = regexp.MustCompile(`[A-Za-z0-9]{16,}`)
@@ -184,11 +185,15 @@ func secretsIn(text, name string) (spans []span) {
 		}
 	}
 	for _, m := range asCurl.FindAllStringSubmatchIndex(name+" "+text, -1) {
+		// docker's -u takes USER:GROUP.
 		if shift := len(name) + 1; m[2] >= shift {
-			add(m[2]-shift, m[3]-shift, "password")
+			if user, rest := text[m[2]-shift:m[3]-shift], text[m[4]-shift:m[5]-shift]; user != rest && strings.Trim(rest, "0123456789") != "" {
+				add(m[4]-shift, m[5]-shift, "password")
+			}
 		}
 	}
-	if inBase64.MatchString(text) && strings.ContainsAny(text, "0123456789") && strings.ContainsAny(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") {
+	// Two in five of its characters are capitals, and few of a path's.
+	if inBase64.MatchString(text) && 4*len(capital.FindAllString(text, -1)) > len(text) {
 		add(0, len(text), cmp.Or(name, "token"))
 	}
 	urls := webURL.FindAllStringIndex(text, -1)

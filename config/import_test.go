@@ -22,7 +22,8 @@ func TestImportTurnsSecretsIntoVariables(t *testing.T) {
   "env": {"API_KEY": "HUSH", "DB": "postgres://app:HUSH@db/x", "CONN": "Server=db;Password=HUSH;Pool=1",
     "EXTRA": "{\"Authorization\": \"Bearer HUSH\", \"X-Api-Key\": \"HUSH\"}", "MAX_TOKENS": "4096", "KEY_FILE": "/etc/app.pem", "MODE": "task-list"},
   "args": ["--token", "HUSH", "--api-key=HUSH", "-e", "SLACK_TOKEN=HUSH", "--env=PASSWORD=HUSH", "--header", "Authorization: Bearer HUSH",
-    "https://h.invalid/sse?key=HUSH&v=2", "@acme/server-filesystem@2026.8.31", "/srv/0123456789abcdef0123", "--no-auth", "plain", "run --password HUSH -v"]},
+    "https://h.invalid/sse?key=HUSH&v=2", "@acme/server-filesystem@2026.8.31", "/srv/0123456789abcdef0123", "--no-auth", "plain", "run --password HUSH -v",
+    "-u", "C:\\tools\\server.py", "-u", "https://api.invalid/v1", "-u", "node:node", "Documents/Projects/Q3Reports"]},
 "remote": {"url": "https://me:HUSH@h.invalid/mcp?mode=fast&token=HUSH", "headers": {"Authorization": "Basic HUSH", "X-Team": "platform"}},
 "login": {"url": "https://h.invalid/mcp", "oauth": {"clientId": "id", "clientSecret": "HUSH"}}}}`
 	source := loadAs(t, "a.json", text)
@@ -30,7 +31,8 @@ func TestImportTurnsSecretsIntoVariables(t *testing.T) {
 	if strings.Contains(printed+strings.Join(notes, ""), "HUSH") {
 		t.Errorf("a secret is printed:\n%s", printed)
 	}
-	mentions(t, []string{printed}, `"4096"`, "/etc/app.pem", "task-list", "server-filesystem@2026.8.31", "0123456789abcdef0123", "plain", "platform", "mode=fast", "Basic ${")
+	mentions(t, []string{printed}, `"4096"`, "/etc/app.pem", "task-list", "server-filesystem@2026.8.31", "0123456789abcdef0123", "plain", "platform", "mode=fast", "Basic ${",
+		"server.py", "api.invalid/v1", "node:node", "Q3Reports")
 	for _, variable := range regexp.MustCompile(`(?m)^# - set (\w+)`).FindAllStringSubmatch(printed, -1) {
 		t.Setenv(variable[1], "HUSH")
 	}
@@ -90,11 +92,12 @@ func TestImportListsWhatItLeavesOutAndTheRestLoads(t *testing.T) {
 
 func TestImportLosesNoServerAndNoDenial(t *testing.T) {
 	printed, _ := imported(t,
-		write(t, `{"mcp_servers": {"own": {"command": "a"}}, "mcpServers": {"both": {"command": "b", "includeTools": ["x", "y"], "tools": {"exclude": "y"}}}}`),
+		write(t, `{"mcp_servers": {"own": {"command": "a"}}, "mcpServers": {"both": {"command": "b", "includeTools": ["x", "y"], "tools": {"exclude": "y"}},
+"mixed": {"command": "d", "excludeTools": ["y"], "tools": {"include": ["x", "y"]}}}}`),
 		write(t, "[mcp_servers.codex]\ncommand = 'c'\n[mcp_servers.codex.tools.drop]\nenabled = false"))
 	cfg := load(t, printed)
-	equal(t, "servers", serverNames(cfg), []string{"both", "codex", "own"})
-	equal(t, "tools", [][]string{cfg.Servers["both"].Tools.Include, cfg.Servers["codex"].Tools.Exclude}, [][]string{{"x"}, {"drop"}})
+	equal(t, "servers", serverNames(cfg), []string{"both", "codex", "mixed", "own"})
+	equal(t, "tools", [][]string{cfg.Servers["both"].Tools.Include, cfg.Servers["codex"].Tools.Exclude, cfg.Servers["mixed"].Tools.Include}, [][]string{{"x"}, {"drop"}, {"x"}})
 	if _, err := Load(write(t, `{"mcpServers": {}, "Rules": []}`)); err == nil || !strings.Contains(err.Error(), `"rules"`) {
 		t.Errorf("the gateway's key in another letter case: %v", err)
 	}

@@ -118,7 +118,7 @@ func (x *exchange) requestApproval() (*approvals.Request, error) {
 	case limited:
 		return nil, err
 	case errors.Is(err, approvals.ErrFull):
-		return nil, fault.New(fault.Overloaded, "This call needs approval, and the user already has %d calls waiting for that. Nothing was sent. Retry once some are decided.", limits.PendingApprovals).
+		return nil, fault.New(fault.Overloaded, "This call needs approval, and the user already has %d calls waiting for that, or lately denied. Nothing was sent. Retry once some are decided or have expired.", limits.PendingApprovals).
 			After(time.Minute).Because("limits.pending_approvals")
 	case err != nil:
 		return nil, storeDown(err)

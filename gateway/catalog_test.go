@@ -204,6 +204,7 @@ func TestAnEmptyCursorIsFollowedWhetherOrNotItMeansMore(t *testing.T) {
 	first := `"result":{"tools":[` + mcptest.Tool("a") + `],"nextCursor":""}`
 	for second, want := range map[string]string{
 		`"result":{"tools":[` + mcptest.Tool("b") + `]}`: "up__a up__b", first: "up__a", `"error":{"code":-32602,"message":"bad cursor"}`: "up__a",
+		`"result":{}`: "up__a", "not JSON": "up__a",
 	} {
 		up := mcptest.Start(t, "http", options{Modern: true})
 		up.Intercept(func(w http.ResponseWriter, _ *http.Request, m mcptest.Message) bool {

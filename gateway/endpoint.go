@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/http1"
+
 	"github.com/go-chi/chi/v5"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -19,13 +21,8 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-const (
-	// bodyTimeout is how long a client may take to send its body.
-	bodyTimeout = time.Minute
-	maxBatch    = 100
-	// defaultView shapes /mcp.
-	defaultView = "default"
-)
+// defaultView shapes /mcp.
+const defaultView = "default"
 
 // refuse answers a request whose id is not known.
 func refuse(w http.ResponseWriter, status int, format string, args ...any) {
@@ -118,13 +115,13 @@ func (x *exchange) read() (*wire.Message, answer) {
 	}
 
 	control := http.NewResponseController(x.w)
-	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout)) // not every ResponseWriter has deadlines
+	_ = control.SetReadDeadline(time.Now().Add(http1.BodyTimeout)) // not every ResponseWriter has deadlines
 	body, err := wire.ReadAll(x.r.Body, x.r.ContentLength, wire.Limits{Bytes: int(limits.RequestBytes), Budget: &x.g.budget})
 	switch {
 	case errors.Is(err, wire.ErrTooLarge):
 		return nil, refused(http.StatusRequestEntityTooLarge, fault.New(fault.TooLarge, "the body is larger than limits.request_bytes (%d)", limits.RequestBytes))
-	case errors.Is(err, wire.ErrNoRoom):
-		return nil, noRoom()
+	case errors.Is(err, wire.ErrNoRoom), errors.Is(err, wire.ErrNeverRoom):
+		return nil, noRoom(err)
 	case err != nil:
 		return nil, invalid(http.StatusBadRequest, mcp.PARSE_ERROR, "the body could not be read: %v", err)
 	}
@@ -135,16 +132,19 @@ func (x *exchange) read() (*wire.Message, answer) {
 		return message, answer{}
 	}
 	switch body.Release(); {
-	case errors.Is(err, wire.ErrNoRoom):
-		return nil, noRoom()
+	case errors.Is(err, wire.ErrNoRoom), errors.Is(err, wire.ErrNeverRoom):
+		return nil, noRoom(err)
 	case errors.Is(err, wire.ErrTooDeep), errors.Is(err, wire.ErrTooComplex):
 		return nil, refused(http.StatusBadRequest, fault.New(fault.TooLarge, "%v", err))
 	}
 	return nil, invalid(http.StatusBadRequest, mcp.PARSE_ERROR, "%v", err)
 }
 
-func noRoom() answer {
-	return refused(http.StatusServiceUnavailable, fault.New(fault.Overloaded, "%v; retry in a few seconds", wire.ErrNoRoom).After(time.Second))
+func noRoom(err error) answer {
+	if errors.Is(err, wire.ErrNeverRoom) {
+		return refused(http.StatusRequestEntityTooLarge, fault.New(fault.TooLarge, "%v", err))
+	}
+	return refused(http.StatusServiceUnavailable, fault.New(fault.Overloaded, "%v; retry in a few seconds", err).After(time.Second))
 }
 
 // batch runs a batch's messages side by side, and answers them together.
@@ -153,8 +153,8 @@ func (x *exchange) batch(items wire.Value) answer {
 		return invalid(http.StatusBadRequest, mcp.INVALID_REQUEST, "protocol version %s has no batches; send one message at a time", x.session.Version)
 	}
 	count := items.Len()
-	if count == 0 || count > maxBatch {
-		return invalid(http.StatusBadRequest, mcp.INVALID_REQUEST, "a batch holds 1 to %d messages", maxBatch)
+	if count == 0 || count > wire.MaxBatch {
+		return invalid(http.StatusBadRequest, mcp.INVALID_REQUEST, "a batch holds 1 to %d messages", wire.MaxBatch)
 	}
 	// The answers are kept until they are written, and so count against limits.buffered_bytes.
 	answers, whole := make([]answer, 0, count), [][]byte{[]byte("[")}

@@ -108,6 +108,7 @@ type Gateway struct {
 
 	// Each of these has a lock of its own.
 	budget      wire.Budget
+	followed    atomic.Int64 // resources and tasks
 	work        work
 	audience    audience
 	running     runningCalls

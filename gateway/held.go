@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -66,6 +67,7 @@ func (x *exchange) hold(p *peer, request *relay.Request) *heldCall {
 	var ctx context.Context
 	ctx, h.cancel = context.WithCancelCause(x.g.tasks.Context())
 	p.held, request.Message = h, x.message.Clone()
+	uncharge := cmp.Or(x.outer, x.message).KeepCharge()
 
 	g, u, counted := x.g, x.target.server, x.counted
 	if counted {
@@ -74,6 +76,7 @@ func (x *exchange) hold(p *peer, request *relay.Request) *heldCall {
 	run := func(context.Context) {
 		defer h.cancel(nil)
 		h.reply, h.err = u.Do(ctx, request)
+		uncharge()
 		if close(h.done); counted {
 			g.work.end()
 		}

@@ -23,6 +23,8 @@ const (
 	acknowledgeWait = 3 * time.Second
 	// A watch that ends is opened again after a pause that doubles between these.
 	firstRewatch, lastRewatch = 100 * time.Millisecond, 5 * time.Second
+	// maxFollowedURI bounds what a subscription keeps.
+	maxFollowedURI = 8 << 10
 )
 
 // following is what one client follows on one upstream, for as long as it
@@ -140,18 +142,36 @@ func (f *following) notify(m *wire.Message) {
 	}
 }
 
+// countFollowed counts what a client is about to follow against the limits, until release.
+func (x *exchange) countFollowed(names ...string) (release func(), _ error) {
+	if slices.ContainsFunc(names, func(name string) bool { return len(name) > maxFollowedURI }) {
+		return nil, wire.Errorf(mcp.INVALID_PARAMS, "a URI to follow has at most %d bytes", maxFollowedURI)
+	}
+	followed, n := &x.g.followed, int64(len(names))
+	if followed.Add(n) > int64(x.cfg.Limits.TotalSubscriptions) && n > 0 {
+		followed.Add(-n)
+		return nil, tooMany("limits.total_subscriptions")
+	}
+	return func() { followed.Add(-n) }, nil
+}
+
 // follow starts an old session's subscription to the exchange's target. It returns nil if the session has it already.
 func (x *exchange) follow() (_ *following, stop func(), _ error) {
 	g, session, uri := x.g, x.session.ID, x.target.shown
+	release, err := x.countFollowed(uri)
+	if err != nil {
+		return nil, nil, err
+	}
 	ctx, cancel := context.WithCancel(g.tasks.Context())
 	if fresh, err := g.audience.subscribe(session, uri, &cancel, x.cfg.Limits); !fresh {
 		cancel()
+		release()
 		return nil, nil, err
 	}
 	stop = func() { g.audience.unsubscribe(session, uri, &cancel) }
 	f := x.newFollowing(x.target.server, func(m *wire.Message) { g.audience.streamOf(session).Send(m.Root.Raw()) })
 	f.uris[x.target.own] = uri
-	f.start(ctx, stop)
+	f.start(ctx, func() { stop(); release() })
 	return f, stop, nil
 }
 
@@ -225,6 +245,11 @@ func (x *exchange) listenNew() answer {
 	if limit := x.cfg.Limits.Subscriptions; len(filter.ResourceSubscriptions)+len(filter.TaskIDs) > limit {
 		return badParams("a stream can follow at most %d resources and tasks (limits.subscriptions)", limit)
 	}
+	release, err := x.countFollowed(slices.Concat(filter.ResourceSubscriptions, filter.TaskIDs)...)
+	if err != nil {
+		return x.fail(err)
+	}
+	defer release()
 	l, ctx, err := x.newListener()
 	if err != nil {
 		return invalid(http.StatusNotAcceptable, mcp.INVALID_REQUEST, "%v", err)

@@ -141,9 +141,10 @@ func (s *session) serve(m *wire.Message, on *exchange) {
 	s.mu.Unlock()
 
 	// Chosen now, while the calls in flight are those that the upstream knew of.
-	owners := s.owners(on)
-	s.tasks.Go(func(life context.Context) {
+	owners, uncharge := s.owners(on), m.KeepCharge()
+	started := s.tasks.Go(func(life context.Context) {
 		defer cancel()
+		defer uncharge()
 		result, err := []byte(nil), error(wire.Errorf(mcp.INTERNAL_ERROR, "too many requests are waiting for clients"))
 		if open < maxOpenAsks {
 			result, err = s.answer(ctx, request, owners)
@@ -171,6 +172,9 @@ func (s *session) serve(m *wire.Message, on *exchange) {
 		}
 		s.mu.Unlock()
 	})
+	if !started {
+		uncharge()
+	}
 }
 
 func (s *session) answer(ctx context.Context, request *wire.Message, owners []owner) ([]byte, error) {

@@ -229,7 +229,7 @@ func (l *lister) fetch(ctx context.Context, s *session, kind relay.Kind) (all li
 	seen, size, afterEmpty := map[string]bool{}, 0, false
 	for range limits.ListPages {
 		reply, err := s.ask(ctx, kind.Method(), params)
-		if rpc := rpcError(err); rpc != nil && (rpc.Code == mcp.METHOD_NOT_FOUND || afterEmpty) {
+		if rpc := rpcError(err); (rpc != nil && rpc.Code == mcp.METHOD_NOT_FOUND) || (err != nil && afterEmpty) {
 			return all, nil
 		} else if err != nil {
 			return listing{}, err
@@ -252,7 +252,7 @@ func (l *lister) fetch(ctx context.Context, s *session, kind relay.Kind) (all li
 		}
 		reply.Release()
 		switch {
-		case !readable:
+		case !readable && !afterEmpty:
 			return listing{}, errors.New("the result has no " + kind.Member() + " array")
 		case !more || all.note != "":
 			return all, nil
@@ -262,6 +262,8 @@ func (l *lister) fetch(ctx context.Context, s *session, kind relay.Kind) (all li
 		}
 		seen[cursor], afterEmpty, params = true, cursor == "", append(wire.AppendString([]byte(`{"cursor":`), cursor), '}')
 	}
-	all.note = fmt.Sprintf("%s was cut at limits.list_pages (%d)", kind.Method(), limits.ListPages)
+	if !afterEmpty {
+		all.note = fmt.Sprintf("%s was cut at limits.list_pages (%d)", kind.Method(), limits.ListPages)
+	}
 	return all, nil
 }

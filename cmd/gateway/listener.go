@@ -66,10 +66,14 @@ func (p *process) listen(key, address string, handler http.Handler, secure bool,
 		if l.leaving.Load() {
 			w.Header().Set("Connection", "close")
 		}
+		if r.ProtoMajor > 1 {
+			w = boundedWriter{w}
+		}
 		handler.ServeHTTP(w, r)
 	}
 	l.Server = &http.Server{
-		Handler: http.HandlerFunc(serve), ReadHeaderTimeout: headerTimeout, ReadTimeout: headerTimeout + bodyTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+		Handler: http.HandlerFunc(serve), ReadHeaderTimeout: headerTimeout, ReadTimeout: headerTimeout + http1.BodyTimeout,
+		IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog: slog.NewLogLogger(p.log.Handler(), slog.LevelWarn),
 	}
 	run := func() error { return l.Serve(l.quick) }
@@ -84,6 +88,16 @@ func (p *process) listen(key, address string, handler http.Handler, secure bool,
 	}
 	go func() { failed <- run() }()
 	return l, localURL(socket.Addr().String(), secure), nil
+}
+
+// boundedWriter gives each write a deadline. On HTTP/2 a client can stall one response while its connection flows.
+type boundedWriter struct{ http.ResponseWriter }
+
+func (w boundedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w boundedWriter) Write(p []byte) (int, error) {
+	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(http1.WriteDeadline(len(p)))
+	return w.ResponseWriter.Write(p)
 }
 
 // bound holds a socket to limits.connections.

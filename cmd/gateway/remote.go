@@ -133,6 +133,8 @@ func (r *remote) api(ctx context.Context, method, path string, in, out any) ([]b
 		return nil, errors.New("the gateway wants a credential that it knows, such as its admin token; set MCP_GATEWAY_TOKEN or --token, or pass --config on the gateway's own machine")
 	case response.StatusCode != http.StatusOK && json.Unmarshal(body, &refusal) == nil && refusal.Error != "":
 		return nil, errors.New(refusal.Error)
+	case wire.Trusted(body).Get("error").Get("message").IsString():
+		return nil, errors.New(oneLine(wire.Trusted(body).Get("error").Get("message").Text(), 200))
 	case response.StatusCode != http.StatusOK || json.Unmarshal(body, out) != nil:
 		return nil, fmt.Errorf("%s does not answer as a gateway does: %s %s", r.base, response.Status, oneLine(string(body), 200))
 	}

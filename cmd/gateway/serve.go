@@ -31,7 +31,6 @@ const (
 	lastWords = time.Second
 
 	headerTimeout  = 10 * time.Second
-	bodyTimeout    = time.Minute
 	idleTimeout    = 2 * time.Minute
 	maxHeaderBytes = 64 << 10
 )

@@ -9,6 +9,9 @@ import (
 	"time"
 )
 
+// BodyTimeout is how long a client may take to send its body.
+const BodyTimeout = time.Minute
+
 // WriteDeadline is by when a client must have taken so many bytes.
 func WriteDeadline(size int) time.Time {
 	const slowestRate = 64 << 10 // bytes a second

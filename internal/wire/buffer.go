@@ -10,8 +10,9 @@ import (
 
 // Errors of reading under Limits.
 var (
-	ErrTooLarge = errors.New("the message is larger than the limit")
-	ErrNoRoom   = errors.New("the gateway already holds limits.buffered_bytes of messages")
+	ErrTooLarge  = errors.New("the message is larger than the limit")
+	ErrNoRoom    = errors.New("the gateway already holds limits.buffered_bytes of messages")
+	ErrNeverRoom = errors.New("the message alone would take more than limits.buffered_bytes")
 )
 
 // Limits bound what one side may send.
@@ -79,6 +80,9 @@ func (b *Buffer) Release() {
 func (b *Buffer) charge(more int64) error {
 	if b.budget == nil {
 		return nil
+	}
+	if b.charged+more > b.budget.limit.Load() {
+		return ErrNeverRoom
 	}
 	if b.budget.used.Add(more) > b.budget.limit.Load() {
 		b.budget.used.Add(-more)

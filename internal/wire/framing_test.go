@@ -148,7 +148,7 @@ func FuzzEvents(f *testing.F) {
 func TestAnIndexIsChargedAndAnAnnouncedSizeIsNot(t *testing.T) {
 	limits := Limits{Bytes: 1 << 24, Budget: new(Budget)}
 	limits.Budget.SetLimit(1 << 20)
-	for text, want := range map[string]error{`"` + strings.Repeat("x", 60_000) + `"`: nil, "[" + strings.Repeat("0,", 30_000) + "0]": ErrNoRoom} {
+	for text, want := range map[string]error{`"` + strings.Repeat("x", 60_000) + `"`: nil, "[" + strings.Repeat("0,", 30_000) + "0]": ErrNeverRoom} {
 		buffer, err := ReadAll(strings.NewReader(`{"params":{"arguments":`+text+`}}`), 1<<24, limits)
 		if err != nil || limits.Budget.Used() != 0 {
 			t.Fatalf("a short body that claims to be long: %v, and %d bytes charged", err, limits.Budget.Used())

@@ -29,8 +29,8 @@ func NewLineReader(source io.Reader, limits Limits) *LineReader {
 // Release gives the reader's memory back.
 func (r *LineReader) Release() { r.window.Release() }
 
-// Next returns the next line, which the caller releases. With ErrTooLarge or
-// ErrNoRoom it returns the line's two ends, and reading may go on.
+// Next returns the next line, which the caller releases. With the error of a
+// limit it returns the line's two ends, and reading may go on.
 func (r *LineReader) Next() (*Buffer, error) {
 	line := NewBuffer(0)
 	refused, err := r.appendLine(line)

@@ -8,6 +8,9 @@ import (
 	"sync"
 )
 
+// MaxBatch bounds the messages of a batch, from either side.
+const MaxBatch = 100
+
 // Message is one JSON-RPC message, or a batch of them if Root is an array.
 type Message struct {
 	Root, ID, Params, Result, Error Value
@@ -74,6 +77,16 @@ func NewMessage(text []byte) *Message {
 
 // Clone returns a copy, with edits applied, that outlives m and need not be released.
 func (m *Message) Clone() *Message { return NewMessage(m.Root.Copy()) }
+
+// KeepCharge is for a clone's sake: what the message costs stays in its budget until the result is called.
+func (m *Message) KeepCharge() (release func()) {
+	if m.buffer == nil || m.buffer.charged == 0 {
+		return func() {}
+	}
+	budget, charged := m.buffer.budget, m.buffer.charged
+	m.buffer.charged = 0
+	return func() { budget.used.Add(-charged) }
+}
 
 // Release gives the message's memory back. No Value of it may be used
 // afterwards. It does nothing on nil.

@@ -140,7 +140,9 @@ func (b *Book) Join(r Request, limit int, admit func() error, link func(id strin
 		if err != nil {
 			return nil, false, err
 		}
-		if len(slices.DeleteFunc(others, func(other *Request) bool { return other.State == api.Denied })) >= limit {
+		// A denied request is kept too, with its arguments.
+		all := len(others)
+		if open := len(slices.DeleteFunc(others, func(other *Request) bool { return other.State == api.Denied })); open >= limit || all >= 2*limit {
 			return nil, false, ErrFull
 		}
 		if err := admit(); err != nil {

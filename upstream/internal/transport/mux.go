@@ -120,5 +120,5 @@ func (m *mux) take(message *wire.Message) {
 
 // isLimit reports whether err is a line or event that never ended within the limits.
 func isLimit(err error) bool {
-	return errors.Is(err, wire.ErrTooLarge) || errors.Is(err, wire.ErrNoRoom)
+	return errors.Is(err, wire.ErrTooLarge) || errors.Is(err, wire.ErrNoRoom) || errors.Is(err, wire.ErrNeverRoom)
 }

@@ -94,12 +94,14 @@ func Permanent(err error) *Error {
 	return &Error{Reason: fault.Unavailable, NotRun: true, Permanent: true, Err: err}
 }
 
+var errLongBatch = fmt.Errorf("a batch has more than %d messages", wire.MaxBatch)
+
 // unreadable describes a reply that came but cannot be used.
 func unreadable(err error) *Error {
 	switch {
 	case errors.Is(err, wire.ErrTooLarge):
 		return &Error{Reason: fault.TooLarge, Err: errors.New("the reply is larger than limits.response_bytes")}
-	case errors.Is(err, wire.ErrTooDeep), errors.Is(err, wire.ErrTooComplex), errors.Is(err, wire.ErrNoRoom), errors.Is(err, http1.ErrLongHead):
+	case errors.Is(err, wire.ErrTooDeep), errors.Is(err, wire.ErrTooComplex), isLimit(err), errors.Is(err, http1.ErrLongHead), errors.Is(err, errLongBatch):
 		return &Error{Reason: fault.TooLarge, Err: err}
 	}
 	return &Error{Reason: fault.BadResponse, Err: fmt.Errorf("the reply is not valid JSON-RPC: %w", err)}
@@ -133,6 +135,10 @@ func decode(buffer *wire.Buffer, limits wire.Limits, take func(*wire.Message)) e
 	err = errors.New("it is an empty array")
 	var batch []*wire.Message
 	for item := range m.Root.Children() {
+		if len(batch) == wire.MaxBatch {
+			err = errLongBatch
+			break
+		}
 		one := wire.NewMessage(item.Copy())
 		if err = one.Check(); err != nil {
 			break
