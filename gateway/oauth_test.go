@@ -205,7 +205,7 @@ func TestALoginBegunByOneUserCannotBeFinishedInAnothersBrowser(t *testing.T) {
 	bobs.StopAt = "/authorize"
 	approval := connectWithKey(bobs, linkIn(r.as("bob", true).Call("up__connect", "{}")), "bob-key").Header.Get("Location")
 	contains(t, "alice's page", mcptest.NewBrowser(t, "alice").Open(approval).Body, "another browser")
-	equal(t, "codes redeemed", len(p.Requests("")), 0)
+	equal(t, "codes redeemed", len(p.Requests("authorization_code")), 0)
 }
 
 func TestAClientThatShowsURLsIsSentToConnectThroughConsoleLogin(t *testing.T) {
