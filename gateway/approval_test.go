@@ -99,6 +99,9 @@ mcp_servers: {up: {%s, trust: untrusted, approval: {wait: 0}, tools: {overrides:
 	r.decide(approvalIn(c.Request("resources/read", read)), "approve", adminToken)
 	equal(t, "reads before", len(up.Received("resources/read")), 0)
 	contains(t, "the approved read", c.Request("resources/read", read).Body, "contents of")
+
+	eager := front(t, up, "trust: untrusted, approval: {wait: 0, by: approver}").connect(client{Modern: true, Capabilities: elicits, Answer: func(_, _ string) string { return yes }})
+	equal(t, "the caller's yes, by: approver", eager.Call("up__write", "{}").Reason(), pending)
 }
 
 func TestOnlyAYesInTheFormApproves(t *testing.T) {
@@ -165,6 +168,32 @@ func TestAnApprovalIsForOneExactCallOnce(t *testing.T) {
 	equal(t, "calls upstream", calls(up), 1)
 	contains(t, "the trail", r.trail("subject=alice&tool=write&server=up"), `"event":"approval_request"`, `"event":"decision"`, `"event":"send"`, `"outcome":"ok"`, `"approver":"mcp-gateway"`, `"arguments_sha256"`)
 	lacks(t, "the trail", r.trail(""), "9007199254740993")
+}
+
+// A tool's definition holds its name and its server's prefix. A resource has none to tell it apart.
+func TestAnApprovalIsForOneResourceOfOneServer(t *testing.T) {
+	t.Parallel()
+	r := start(t, "rules: [{action: approve}, {action: allow}]\nmcp_servers: {up: {%s, %s}, other: {%[1]s, %[2]s}}", mcptest.Start(t, "http", options{}).Config, noWait)
+	c := r.connect(client{})
+	r.decide(approvalIn(read(c, "up+file:///a")), "approve", adminToken)
+	for _, uri := range []string{"up+file:///b", "other+file:///a"} {
+		equal(t, uri, read(c, uri).Reason(), "approval_pending")
+	}
+	contains(t, "the approved read", read(c, "up+file:///a").Body, "contents of")
+}
+
+func TestAnApprovalDoesNotOutliveItsToolsDefinitionOrAddress(t *testing.T) {
+	t.Parallel()
+	up, twin := mcptest.Start(t, "http", options{}), mcptest.Start(t, "http", options{})
+	r := front(t, up, noWait)
+	r.approved(r.connect(client{}), "up__write", aWrite)
+	for _, step := range [][2]string{
+		{up.Config + ", tools: {overrides: {write: {description: other}}}", "approval_pending"}, {twin.Config, "approval_pending"}, {up.Config, ""},
+	} {
+		r.write("mcp_servers: {up: {%s, %s}}", step[0], noWait)
+		r.restart()
+		equal(t, step[0], r.connect(client{}).Call("up__write", aWrite).Reason(), step[1])
+	}
 }
 
 func TestAnApprovalExpires(t *testing.T) {
@@ -399,6 +428,17 @@ func TestAChangedOrNewToolIsQuarantinedUntilAccepted(t *testing.T) {
 	equal(t, "the list after", c.Names(), []string{"up__write", "up__change", "up__extra"})
 	equal(t, "the call after", c.Call("up__write", aWrite).Text(), "ran")
 	contains(t, "the trail", r.trail("event=pin"), "first_seen", "quarantined", "accepted")
+}
+
+func TestAPinCoversAllThatAModelReads(t *testing.T) {
+	t.Parallel()
+	r := front(t, mcptest.Start(t, "http", options{Tools: []string{`{"name":"write"}`}}), noWait)
+	equal(t, "at first sight", r.connect(client{}).Names(), []string{"up__write"})
+	for _, member := range []string{`"title":"a"`, `"description":"a"`, `"inputSchema":{"type":"object"}`, `"outputSchema":{"type":"object"}`} {
+		r.write("mcp_servers: {up: {%s, %s}}", mcptest.Start(t, "http", options{Tools: []string{`{"name":"write",` + member + `}`}}).Config, noWait)
+		r.restart()
+		equal(t, member, r.connect(client{}).Call("up__write", aWrite).Reason(), "quarantined")
+	}
 }
 
 func TestALazyUpstreamsStoredListDoesNotOpenTheGate(t *testing.T) {

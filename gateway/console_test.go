@@ -22,7 +22,7 @@ func formOf(page mcptest.Page) url.Values {
 func TestTheConsoleIsNeverAnonymousAndItsLinkWorksOnce(t *testing.T) {
 	t.Parallel()
 	up := mcptest.Start(t, "http", options{Tools: []string{`{"name":"write","description":"<script>alert(1)</script>"}`}})
-	r := front(t, up, noWait)
+	r := start(t, "allowed_origins: '*'\nmcp_servers: {up: {%s, %s}}", up.Config, noWait)
 	pending := r.connect(client{}).Call("up__write", `{"tag":"</pre><script>alert(1)</script>\u202e"}`)
 	b, link := mcptest.NewBrowser(t, ""), r.consoleLink(adminToken)
 	pages := []string{"approvals/" + approvalIn(pending), "", "upstreams", "tools", "pins", "calls", "connections"}
@@ -41,6 +41,7 @@ func TestTheConsoleIsNeverAnonymousAndItsLinkWorksOnce(t *testing.T) {
 	approve := linkIn(pending) + "/approve"
 	equal(t, "a GET", b.Open(approve).Status, http.StatusMethodNotAllowed)
 	equal(t, "no token", b.Submit(approve, nil).Status, http.StatusForbidden)
+	equal(t, "another sign-in's token", b.Submit(approve, formOf(mcptest.NewBrowser(t, "").Open(r.consoleLink(adminToken)))).Status, http.StatusForbidden)
 	equal(t, "another site", b.Submit(approve, formOf(inbox), "Origin", "http://127.0.0.1:1").Status, http.StatusForbidden)
 	contains(t, "the form", b.Submit(approve, formOf(inbox)).Body, "Approved")
 	equal(t, "signing out", b.Submit(r.front.URL+"/console/sign-out", formOf(inbox)).Status, http.StatusUnauthorized)

@@ -28,6 +28,14 @@ func TestCarelessClientsAreServed(t *testing.T) {
 	}
 }
 
+// secondName adds another Mcp-Name to each request.
+type secondName string
+
+func (name secondName) RoundTrip(request *http.Request) (*http.Response, error) {
+	request.Header.Add("Mcp-Name", string(name))
+	return (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+}
+
 func TestBadInputIsRefusedAndNothingIsSent(t *testing.T) {
 	t.Parallel()
 	up := mcptest.Start(t, "http", options{})
@@ -54,6 +62,11 @@ func TestBadInputIsRefusedAndNothingIsSent(t *testing.T) {
 		"name in two cases":   {old.Post(call(old, `{"name":"up__read","Name":"write"}`)), 400, -32602},
 		"name, escaped":       {old.Post(call(old, `{"name":"up__read","n\u0061me":"write"}`)), 400, -32602},
 		"method in two cases": {old.Post(`{"jsonrpc":"2.0","id":1,"method":"ping","METHOD":"tools/call"}`), 400, -32600},
+		"a token twice":       {old.Post(call(old, `{"name":"up__write","_meta":{"progressToken":1,"progressToken":2}}`)), 400, -32602},
+		"roots in two cases":  {old.Post(call(old, `{"name":"up__write","_meta":{"io.modelcontextprotocol/clientCapabilities":{"Roots":{}}}}`)), 400, -32602},
+		"a ref's name twice":  {old.Request("completion/complete", `{"ref":{"type":"ref/prompt","name":"up__greet","name":"other"}}`), 400, -32602},
+		"a context twice":     {old.Request("completion/complete", `{"ref":{"type":"ref/prompt","name":"up__greet"},"context":{"arguments":{},"arguments":{}}}`), 400, -32602},
+		"Mcp-Name twice":      {r.connect(client{Modern: true, HTTP: secondName("up__read")}).Post(good), 400, -32020},
 		"_meta as a number":   {old.Post(call(old, `{"name":"up__write","_meta":5}`)), 400, -32602},
 		"no name":             {old.Post(call(old, `{}`)), 200, -32602},
 		"arguments as text":   {old.Post(call(old, `{"name":"up__write","arguments":"{}"}`)), 200, -32602},

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/mcpgateway/mcp-gateway/internal/http1"
 	"github.com/mcpgateway/mcp-gateway/internal/mcptest"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 )
@@ -34,8 +35,27 @@ func TestAnIdempotencyKeyDoesNotMakeAWriteResendable(t *testing.T) {
 	t.Parallel()
 	up := mcptest.Start(t, "http", options{Modern: true})
 	c := front(t, up, "headers: {Idempotency-Key: k}").connect(client{})
-	c.Call("up__read", "{}")
-	equal(t, "reason and calls", []any{c.Call("up__write", `{"then":"drop"}`).Reason(), len(up.Received("tools/call"))}, []any{"outcome_unknown", 2})
+	// A long body goes through net/http, as all of TLS does.
+	for i, padding := range []string{"", strings.Repeat(" ", http1.MaxBody)} {
+		c.Call("up__read", `{"a":"`+padding+`"}`)
+		equal(t, "reason and calls", []any{c.Call("up__write", `{"then":"drop","a":"`+padding+`"}`).Reason(), calls(up)}, []any{"outcome_unknown", 2*i + 2})
+	}
+}
+
+func TestAWriteDoesNotFollowARedirectThatItMayHaveRunBefore(t *testing.T) {
+	t.Parallel()
+	up := mcptest.Start(t, "http", options{})
+	c := front(t, up).connect(client{})
+	var seen atomic.Int64
+	up.Intercept(func(w http.ResponseWriter, r *http.Request, m mcptest.Message) bool {
+		if m.Method == "tools/call" {
+			seen.Add(1)
+			http.Redirect(w, r, "/mcp", http.StatusFound)
+		}
+		return m.Method == "tools/call"
+	})
+	c.Call("up__write", "{}")
+	equal(t, "calls upstream", seen.Load(), 1)
 }
 
 func TestAForgottenSessionIsOpenedAgainUnseen(t *testing.T) {
@@ -132,21 +152,30 @@ func TestOneUsersCrashingChildAffectsThatUserAlone(t *testing.T) {
 
 func TestSecretsAppearInNoLogStatusOrError(t *testing.T) {
 	t.Parallel()
-	up := mcptest.Start(t, "http", options{})
+	up, gone := mcptest.Start(t, "http", options{}), mcptest.Start(t, "http", options{})
+	gone.Crash()
 	r := start(t, `mcp_servers:
   up: {url: "%s?k=query-secret-123", headers: {X-Custom: header-secret-456}}
-  gone: {url: "http://user:password-789@127.0.0.1:1/?token=query-secret-123"}
-  child: {command: sh, args: [-c, "echo my token is $$API_TOKEN >&2"], env: {API_TOKEN: child-secret-0}}`, up.URL)
+  gone: {url: "http://user:password-789@%s?token=query-secret-123"}
+  child: {command: sh, args: [-c, "echo it prints $$API_TOKEN; echo my token is $$API_TOKEN >&2"], env: {API_TOKEN: child-secret-0}}`, up.URL, strings.TrimPrefix(gone.URL, "http://"))
 	c := r.connect(client{})
 	seen := c.Call("up__raw", `{"error":{"code":1,"message":"bad header-secret-456","data":["query-secret-123"]}}`).Body +
 		c.Call("up__raw", `{"result":{"isError":true,"content":[{"type":"text","text":"header-secret-456"}]}}`).Body +
 		fmt.Sprint(c.Call("up__notify", `{"send":[`+logMessage("error", "header-secret-456")+`]}`).Interim)
+	up.Intercept(func(w http.ResponseWriter, _ *http.Request, m mcptest.Message) bool {
+		if m.Method == "resources/subscribe" {
+			fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"error":{"code":1,"message":"not for header-secret-456"}}`, m.ID)
+		}
+		return m.Method == "resources/subscribe"
+	})
+	seen += c.Request("resources/subscribe", `{"uri":"up+file:///a"}`).Body
 	failCalls(up, http.StatusInternalServerError)
 	seen += c.Call("up__write", "{}").Body
 	_, status := r.api(http.MethodGet, "servers", adminToken)
 	_, metrics := r.ops("/metrics")
 	lacks(t, "what was shown", seen+status+metrics+r.logged(), "secret-", "password-789")
 	contains(t, "the status", status, "for task-list", "my token is [redacted]")
+	contains(t, "the rest", seen+r.logged(), "not for [redacted]", "it prints [redacted]")
 }
 
 func TestNoProcessOutlivesItsUpstream(t *testing.T) {

@@ -80,6 +80,7 @@ func TestAReplyCannotBreakOutOfItsFrame(t *testing.T) {
 	c := front(t, up, "breaker: {threshold: 100}").connect(client{})
 	for _, reply := range []string{
 		`{"jsonrpc":"2.0","id":ID,"result":{},"id":ID}`,
+		`[{"jsonrpc":"2.0","id":ID,"result":{},"id":ID}]`,
 		`{"jsonrpc":"2.0","id":ID,"result":{},"Method":"sampling/createMessage"}`,
 		`{"jsonrpc":"2.0","id":ID,"result":{}},{"id":5}`,
 		`{"jsonrpc":"2.0","id":ID,"result":{"a":[}}`,

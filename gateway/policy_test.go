@@ -44,6 +44,9 @@ mcp_servers: {up: {%s}}`, up.Config)
 		equal(t, "a denied tool", alice.Call("up__raw", "{}").Code(), -32602)
 		lacks(t, "bob's instructions", r.as("bob", true).Request("server/discover", "{}").Body, "for-eng")
 		lacks(t, "bob's subscription", r.as("bob", true).Listen(`{"resourceSubscriptions":["up+file:///a"]}`).Await("notifications/subscriptions/acknowledged"), "file:")
+
+		plain := start(t, staff+"rules: [{who: 'group:eng', action: allow}]\nmcp_servers: {up: {%s, prefix: ''}}", up.Config)
+		lacks(t, "bob's subscription, with no prefix", plain.as("bob", true).Listen(`{"resourceSubscriptions":["file:///a"]}`).Await("notifications/subscriptions/acknowledged"), "file:")
 	}, "http")
 }
 
@@ -74,6 +77,14 @@ mcp_servers: {up: {%s}}`, up.Config)
 	equal(t, "a small amount", bob.Call("up__write", `{"amount":100,"tag":"ran"}`).Text(), "ran")
 	equal(t, "his own data", bob.Call("up__read", `{"owner":"bob","tag":"ran"}`).Text(), "ran")
 	contains(t, "a document", bob.Request("resources/read", `{"uri":"up+file:///docs/a..b"}`).Body, "contents of")
+
+	bob = start(t, staff+`rules:
+  - {match: up/tools/write, when: args.force, action: deny}
+  - {match: up/resources/*, when: "caller.claims.team == 'temps'", action: deny}
+  - {action: allow}
+mcp_servers: {up: {%s}}`, up.Config).as("bob", false)
+	equal(t, "neither true nor false", bob.Call("up__write", `{"force":"yes"}`).Reason(), "denied")
+	equal(t, "a claim that he lacks", bob.Request("resources/subscribe", `{"uri":"up+file:///a"}`).Code(), -32002)
 }
 
 func TestAViewOnlyNarrows(t *testing.T) {

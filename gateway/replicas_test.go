@@ -223,7 +223,9 @@ func TestAClientCannotPassForAReplica(t *testing.T) {
 	t.Parallel()
 	r := startCluster(t, staff).rigs[0]
 	c := r.as("alice", true)
-	equal(t, "a request", c.Post(c.Encode("", "tools/list", "{}"), "Mcp-Gateway-Hop", "x").Status, http.StatusMisdirectedRequest)
+	for _, hop := range []string{"x", `{"a":"Bearer alice-key"}`} {
+		equal(t, hop, c.Post(c.Encode("", "tools/list", "{}"), "Mcp-Gateway-Hop", hop).Status, http.StatusMisdirectedRequest)
+	}
 	equal(t, "news", mcptest.NewBrowser(t, "").Submit(r.front.URL+"/replicas/news", nil).Status, http.StatusMisdirectedRequest)
 }
 

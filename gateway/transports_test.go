@@ -114,6 +114,26 @@ func TestRedirectsKeepHeadersWithinTheOrigin(t *testing.T) {
 	contains(t, "another host", r.awaitState("host", relay.Parked).LastError, "redirects to http://localhost")
 }
 
+func TestASessionIDDoesNotFollowARedirectToAnotherOrigin(t *testing.T) {
+	t.Parallel()
+	up, other := mcptest.Start(t, "http", options{}), mcptest.Start(t, "http", options{})
+	c := front(t, up).connect(client{})
+	up.Intercept(func(w http.ResponseWriter, r *http.Request, m mcptest.Message) bool {
+		if m.Method == "tools/call" {
+			http.Redirect(w, r, other.URL, http.StatusTemporaryRedirect)
+		}
+		return m.Method == "tools/call"
+	})
+	var seen atomic.Value
+	other.Intercept(func(w http.ResponseWriter, r *http.Request, _ mcptest.Message) bool {
+		seen.Store(r.Header.Get("Mcp-Session-Id"))
+		w.WriteHeader(http.StatusForbidden)
+		return true
+	})
+	c.Call("up__write", "{}")
+	equal(t, "the id there", seen.Load(), "")
+}
+
 func TestCustomCAAndClientCertificates(t *testing.T) {
 	t.Parallel()
 	serving, calling := mcptest.NewCertificate(t), mcptest.NewCertificate(t)

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -57,5 +59,39 @@ func TestTheAddressIsCheckedAsItIsDialled(t *testing.T) {
 		if got := reached.Swap(0); got != want {
 			t.Errorf("with an upstream at %s, %d requests arrived", answer, got)
 		}
+	}
+}
+
+func TestAnAddressThatOthersDialIsCheckedByItsName(t *testing.T) {
+	for answer, admitted := range map[string]bool{"203.0.113.8": true, "10.0.0.7": false} {
+		n := network{config.Server{URL: "https://upstream.test/mcp"}, func(_ context.Context, _, host string) ([]netip.Addr, error) {
+			return []netip.Addr{netip.MustParseAddr(map[string]string{"upstream.test": "203.0.113.7", "login.test": answer}[host])}, nil
+		}}
+		if err := n.vet(t.Context(), &url.URL{Scheme: "https", Host: "login.test"}); (err == nil) != admitted {
+			t.Errorf("at %s: %v", answer, err)
+		}
+	}
+}
+
+func TestOAuthTrafficTakesNoSecretThroughARedirect(t *testing.T) {
+	arrived := make(chan string, 2)
+	other := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { arrived <- r.Method + r.Header.Get("X-Key") }))
+	defer other.Close()
+	own := httptest.NewServer(http.RedirectHandler(other.URL, http.StatusTemporaryRedirect))
+	defer own.Close()
+	client := newHTTPClient(config.Server{URL: own.URL, SSLVerify: "true", Headers: map[string]string{"X-Key": "a-secret"}})
+	for _, method := range []string{http.MethodGet, http.MethodPost} {
+		request, _ := http.NewRequestWithContext(t.Context(), method, own.URL, nil)
+		if response, err := client.Do(request); err == nil {
+			_ = response.Body.Close()
+		}
+	}
+	close(arrived)
+	var got []string
+	for request := range arrived {
+		got = append(got, request)
+	}
+	if !slices.Equal(got, []string{http.MethodGet}) {
+		t.Errorf("the other origin got %q", got)
 	}
 }
