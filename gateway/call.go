@@ -4,12 +4,11 @@ import (
 	"errors"
 	"time"
 
-	"github.com/mcpgateway/mcp-gateway/internal/wire"
-
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 // maxRounds bounds the rounds of input that the gateway runs for one client request.

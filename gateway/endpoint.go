@@ -8,16 +8,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcpgateway/mcp-gateway/internal/http1"
-
 	"github.com/go-chi/chi/v5"
-
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/replicas"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/stream"
 	"github.com/mcpgateway/mcp-gateway/internal/audit"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/http1"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 

@@ -6,12 +6,10 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/mcpgateway/mcp-gateway/auth"
-
 	"github.com/mark3labs/mcp-go/mcp"
-
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/mcpgateway/mcp-gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/sessions"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/stream"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"

@@ -1,9 +1,12 @@
 package gateway_test
 
 import (
+	"bytes"
+	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -12,6 +15,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"golang.org/x/net/http2"
 
 	"github.com/mcpgateway/mcp-gateway/internal/http1"
 	"github.com/mcpgateway/mcp-gateway/internal/mcptest"
@@ -33,12 +38,16 @@ func TestAWriteIsNeverSentTwice(t *testing.T) {
 
 func TestAnIdempotencyKeyDoesNotMakeAWriteResendable(t *testing.T) {
 	t.Parallel()
-	up := mcptest.Start(t, "http", options{Modern: true})
-	c := front(t, up, "headers: {Idempotency-Key: k}").connect(client{})
-	// A long body goes through net/http, as all of TLS does.
-	for i, padding := range []string{"", strings.Repeat(" ", http1.MaxBody)} {
-		c.Call("up__read", `{"a":"`+padding+`"}`)
-		equal(t, "reason and calls", []any{c.Call("up__write", `{"then":"drop","a":"`+padding+`"}`).Reason(), calls(up)}, []any{"outcome_unknown", 2*i + 2})
+	for _, keys := range []string{"headers: {Idempotency-Key: k}", "forward_headers: [Idempotency-Key]", "identity_header: [{name: X-Idempotency-Key, value: k}]"} {
+		up := mcptest.Start(t, "http", options{Modern: true})
+		c := front(t, up, keys).connect(client{Header: http.Header{"Idempotency-Key": {"k"}}})
+		// A long body goes through net/http, as all of TLS does.
+		for i, padding := range []string{"", strings.Repeat(" ", http1.MaxBody)} {
+			c.Call("up__read", `{"a":"`+padding+`"}`)
+			equal(t, keys, []any{c.Call("up__write", `{"then":"drop","a":"`+padding+`"}`).Reason(), calls(up)}, []any{"outcome_unknown", 2*i + 2})
+		}
+		sent := up.Received("tools/call")[3].Header
+		equal(t, "the key", sent.Get("Idempotency-Key")+sent.Get("X-Idempotency-Key"), "k")
 	}
 }
 
@@ -224,4 +233,41 @@ func TestKnownMalwareIsNotStarted(t *testing.T) {
 	contains(t, "the log", r.logged(), "starting without a malware check")
 	r.connect(client{}).Call("flawed__read", `{"then":"drop"}`)
 	equal(t, "starts of the evil one, and queries after restarts", []int{len(evil.Received("server/discover")), int(queries.Load())}, []int{0, 4})
+}
+
+// recoding gives the first stream that an HTTP/2 server resets another error code.
+type recoding struct {
+	net.Conn
+	code *atomic.Int32
+}
+
+func (c recoding) Write(p []byte) (int, error) {
+	if at := bytes.Index(p, []byte{0, 0, 4, byte(http2.FrameRSTStream), 0}); at >= 0 && at+12 < len(p) && p[at+12] == byte(http2.ErrCodeInternal) {
+		p = bytes.Clone(p)
+		p[at+12] = byte(c.code.Swap(int32(http2.ErrCodeInternal)))
+	}
+	return c.Conn.Write(p)
+}
+
+func TestOnHTTP2AWriteIsSentAgainOnlyIfItsStreamWasRefused(t *testing.T) {
+	t.Parallel()
+	var code, arrived atomic.Int32
+	up, listener := mcptest.Unstarted(t, "http", options{Modern: true})
+	up.Intercept(func(_ http.ResponseWriter, _ *http.Request, m mcptest.Message) bool {
+		if m.Method == "tools/call" && arrived.Add(1) == 1 {
+			panic(http.ErrAbortHandler)
+		}
+		return false
+	})
+	listener.EnableHTTP2 = true
+	listener.Config.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){"h2": func(_ *http.Server, conn *tls.Conn, handler http.Handler) {
+		new(http2.Server).ServeConn(recoding{conn, &code}, &http2.ServeConnOpts{Handler: handler})
+	}}
+	listener.StartTLS()
+	c := start(t, "mcp_servers: {up: {url: %q, ssl_verify: false}}", listener.URL).connect(client{})
+	for reset, want := range map[http2.ErrCode][]any{http2.ErrCodeProtocol: {"outcome_unknown", int32(1)}, http2.ErrCodeRefusedStream: {"", int32(2)}} {
+		code.Store(int32(reset))
+		arrived.Store(0)
+		equal(t, reset.String(), []any{c.Call("up__write", "{}").Reason(), arrived.Load()}, want)
+	}
 }

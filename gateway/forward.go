@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -54,11 +53,7 @@ func (x *exchange) hop(ctx context.Context, to *replicas.Replica, leased bool, m
 	request, err := http.NewRequestWithContext(ctx, method, "/mcp/"+x.view, bytes.NewReader(body))
 	if err == nil {
 		hop := replicas.Hop{Authorization: header.Get("Authorization"), Leased: leased}
-		// net/http would resend a POST that has an idempotency key.
-		for _, name := range []string{"Authorization", "Cookie", "Origin", "Connection", "Upgrade", "Expect", "Te", "Idempotency-Key", "X-Idempotency-Key"} {
-			if values := header[name]; strings.Contains(name, "Idempotency") && values != nil {
-				header[strings.ToLower(name)] = values
-			}
+		for _, name := range []string{"Authorization", "Cookie", "Origin", "Connection", "Upgrade", "Expect", "Te"} {
 			delete(header, name)
 		}
 		request.Header, request.Host = header, x.host

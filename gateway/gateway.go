@@ -19,21 +19,18 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/mcpgateway/mcp-gateway/gateway/internal/tally"
-
-	"github.com/mcpgateway/mcp-gateway/auth"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
+	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
 
-	"go.opentelemetry.io/otel/trace"
-
+	"github.com/mcpgateway/mcp-gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/approvals"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/pins"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/replicas"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/sessions"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/tally"
 	"github.com/mcpgateway/mcp-gateway/internal/api"
 	"github.com/mcpgateway/mcp-gateway/internal/audit"
 	"github.com/mcpgateway/mcp-gateway/internal/datadir"

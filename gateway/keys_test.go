@@ -2,6 +2,7 @@ package gateway_test
 
 import (
 	"crypto/sha256"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -91,21 +92,27 @@ func TestAChildsEnvFileItsToolLimitAndItsSamplingLog(t *testing.T) {
 	contains(t, "the trail", string(trail), `"process"`)
 }
 
-func TestAReplicaAdvertisesTheAddressThatItIsGiven(t *testing.T) {
+func TestAHopGoesToTheAdvertisedAddressOnce(t *testing.T) {
 	t.Parallel()
 	v, up, door := mcptest.StartValkey(t), mcptest.Start(t, "stdio", options{}), httptest.NewUnstartedServer(nil)
 	const config = "listen: 127.0.0.1:0\nsecret_keys: %s\nstore: {url: %q, advertise: %q}\nmcp_servers: {up: {%s}}"
 	owner := start(t, config, strings.Repeat("k", 32), v.URL, door.Listener.Addr(), up.Config)
 	var hops atomic.Int32
 	door.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		hops.Add(1)
+		if hops.Add(1); r.Header.Get("Mcp-Name") == "up__write" {
+			_, _ = io.Copy(io.Discard, r.Body)
+			mcptest.Sever(w)
+			return
+		}
 		owner.gateway.ServeHTTP(w, r)
 	})
 	door.Start()
 	defer door.Close()
 	child := processOf(t, owner.connect(client{Modern: true}), "up__process").PID
-	other := start(t, config, strings.Repeat("k", 32), v.URL, "", up.Config).connect(client{Modern: true})
+	other := start(t, config, strings.Repeat("k", 32), v.URL, "", up.Config).connect(client{Modern: true, Header: http.Header{"Idempotency-Key": {"k"}}})
 	equal(t, "the same child, through that address", []any{processOf(t, other, "up__process").PID, hops.Load() > 0}, []any{child, true})
+	hops.Store(0)
+	equal(t, "a write whose hop breaks", []any{other.Call("up__write", "{}").Reason(), hops.Load()}, []any{"outcome_unknown", int32(1)})
 }
 
 func TestAProgramCanHaveTheMetricsInItsOwnRegistry(t *testing.T) {

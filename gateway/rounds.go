@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
@@ -10,8 +11,6 @@ import (
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
-
-	"crypto/rand"
 
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"

@@ -5,12 +5,11 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/mcpgateway/mcp-gateway/internal/task"
-
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/catalog"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 

@@ -12,11 +12,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpgateway/mcp-gateway/internal/fault"
-
 	"github.com/mcpgateway/mcp-gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/console"
 	"github.com/mcpgateway/mcp-gateway/internal/api"
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
 	"github.com/mcpgateway/mcp-gateway/internal/store"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"

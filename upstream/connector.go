@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
-
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/child"
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/osv"
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"

@@ -7,10 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcpgateway/mcp-gateway/internal/wire"
-
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
 )
 

@@ -8,10 +8,9 @@ import (
 	"os"
 	"slices"
 
-	"github.com/mcpgateway/mcp-gateway/internal/clienttls"
-
 	"github.com/spf13/cobra"
 
+	"github.com/mcpgateway/mcp-gateway/internal/clienttls"
 	"github.com/mcpgateway/mcp-gateway/internal/visible"
 )
 

@@ -14,10 +14,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
-	"github.com/mcpgateway/mcp-gateway/internal/wire"
-
 	"github.com/mcpgateway/mcp-gateway/internal/http1"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 // listener is one address that is being served.

@@ -15,13 +15,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpgateway/mcp-gateway/internal/wire"
-
 	"github.com/spf13/cobra"
 
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/api"
 	"github.com/mcpgateway/mcp-gateway/internal/datadir"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 const apiTimeout = 30 * time.Second

@@ -2,9 +2,8 @@
 package api
 
 import (
-	"time"
-
 	"encoding/json"
+	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/audit"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"

@@ -47,7 +47,7 @@ func (r *Redactor) Text(text string) string {
 	return r.replacer.Replace(text)
 }
 
-// JSON removes the secrets from every string in v.
+// JSON removes the secrets from every string in v, and from the names of members.
 func (r *Redactor) JSON(v wire.Value) {
 	if r == nil {
 		return
@@ -55,7 +55,10 @@ func (r *Redactor) JSON(v wire.Value) {
 	if text := v.Text(); text != "" {
 		v.ReplaceText(r.Text(text))
 	}
-	for child := range v.Children() {
-		r.JSON(child)
+	for _, child := range slices.Collect(v.Children()) {
+		if r.JSON(child); v.IsObject() && r.Text(child.Key()) != child.Key() {
+			v.Set(r.Text(child.Key()), child.Copy())
+			v.Delete(child.Key())
+		}
 	}
 }

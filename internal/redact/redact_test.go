@@ -21,3 +21,10 @@ func TestOnlyKnownSecretsAreRemoved(t *testing.T) {
 		t.Errorf("got %s", v.Raw())
 	}
 }
+
+func TestASecretIsRemovedFromAMembersName(t *testing.T) {
+	v := wire.Trusted([]byte(`{"data":{"key hush-hush":["hush-hush"],"n":1}}`))
+	if New([]string{"hush-hush"}).JSON(v); string(v.Raw()) != `{"data":{"n":1,"key [redacted]":["[redacted]"]}}` {
+		t.Errorf("got %s", v.Raw())
+	}
+}

@@ -9,11 +9,10 @@ import (
 	"log/slog"
 	"net/http"
 
-	"github.com/mcpgateway/mcp-gateway/internal/identity"
-
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/identity"
 	"github.com/mcpgateway/mcp-gateway/internal/store"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )

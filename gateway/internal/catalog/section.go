@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/mark3labs/mcp-go/mcp"
-
 	"github.com/yosida95/uritemplate/v3"
 
 	"github.com/mcpgateway/mcp-gateway/config"

@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/http1"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -77,7 +78,7 @@ func (s *Set) Send(to *Replica, request *http.Request, hop Hop) (*http.Response,
 	request.Header.Set(Header, s.sealer().Seal(wire.Encode(hop), time.Now().Add(hopLife), hopPurpose, to.ID))
 	var connected atomic.Bool
 	ctx := httptrace.WithClientTrace(request.Context(), &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
-	response, err := s.transport.RoundTrip(request.WithContext(ctx))
+	response, err := http1.SendOnce(s.transport, request.WithContext(ctx))
 	switch {
 	case err == nil && response.StatusCode != http.StatusMisdirectedRequest:
 		return response, nil

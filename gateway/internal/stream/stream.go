@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/http1"
-
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 

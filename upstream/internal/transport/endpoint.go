@@ -18,14 +18,13 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/mcpgateway/mcp-gateway/internal/clienttls"
-	"github.com/mcpgateway/mcp-gateway/internal/fault"
-	"github.com/mcpgateway/mcp-gateway/internal/relay"
-
 	"golang.org/x/net/http/httpproxy"
 
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/clienttls"
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/http1"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/version"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -44,6 +43,8 @@ type Endpoint struct {
 	// direct is nil unless the upstream is reached in plain HTTP, with no proxy.
 	direct      *http1.Client
 	credentials relay.Credentials // may be nil
+	// multiplexed is set once it has spoken HTTP/2, as a handshake shows before any call.
+	multiplexed atomic.Bool
 }
 
 // NewEndpoint reads the server's certificates. It connects to nothing.
@@ -62,13 +63,9 @@ func NewEndpoint(server config.Server, limits wire.Limits, credentials relay.Cre
 		u.User = nil
 	}
 	for name, value := range server.Headers {
-		switch name = http.CanonicalHeaderKey(name); name {
-		case "Host":
+		if strings.EqualFold(name, "Host") {
 			e.host = value
-		case "Idempotency-Key", "X-Idempotency-Key":
-			// Under their canonical names these make net/http resend a POST by itself.
-			e.header[strings.ToLower(name)] = []string{value}
-		default:
+		} else {
 			e.header.Set(name, value)
 		}
 	}
@@ -207,16 +204,35 @@ func (e *Endpoint) roundTrip(ctx context.Context, request *http.Request, body []
 		_, unsent := errors.AsType[http1.NotSent](err)
 		return response, !unsent, err
 	}
-	// Until there is a connection, nothing can have been sent.
-	var connected atomic.Bool
-	request = request.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}))
-	if body != nil {
-		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
-		request.Body, _ = request.GetBody()
-		request.ContentLength = int64(len(body))
+	const attempts = 4
+	for attempt := 1; ; attempt++ {
+		// Until there is a connection, nothing can have been sent.
+		var connected atomic.Bool
+		one := request.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}))
+		if body != nil {
+			one.Body, one.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+			// On HTTP/2, net/http would use this to resend after a PROTOCOL_ERROR too, when the request may have run.
+			if !e.multiplexed.Load() {
+				one.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+			}
+		}
+		response, err := http1.SendOnce(e.transport, one)
+		if err == nil && response.ProtoMajor == 2 {
+			e.multiplexed.Store(true)
+		}
+		if refused := isUnprocessed(err); !refused || attempt == attempts {
+			return response, connected.Load() && !refused, err
+		}
 	}
-	response, err := e.transport.RoundTrip(request)
-	return response, connected.Load(), err
+}
+
+// isUnprocessed reports whether HTTP/2 promises that the request did not run (RFC 9113, 8.7). net/http says so only in words.
+func isUnprocessed(err error) bool {
+	if err == nil {
+		return false
+	}
+	text := err.Error()
+	return strings.HasPrefix(text, "http2: Transport: cannot retry err") && (strings.Contains(text, "REFUSED_STREAM") || strings.Contains(text, "graceful shutdown GOAWAY"))
 }
 
 func origin(u *url.URL) string {

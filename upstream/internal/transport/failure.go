@@ -14,11 +14,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/mcpgateway/mcp-gateway/internal/http1"
-
-	"github.com/mcpgateway/mcp-gateway/internal/redact"
-
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/http1"
+	"github.com/mcpgateway/mcp-gateway/internal/redact"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
-
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 

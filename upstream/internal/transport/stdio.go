@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
-
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 

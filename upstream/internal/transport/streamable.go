@@ -10,12 +10,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcpgateway/mcp-gateway/internal/fault"
-
-	"github.com/mcpgateway/mcp-gateway/internal/relay"
-
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )

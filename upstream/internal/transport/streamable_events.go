@@ -8,13 +8,12 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/mcpgateway/mcp-gateway/internal/relay"
-
 	"github.com/mark3labs/mcp-go/mcp"
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/http1"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )

@@ -12,11 +12,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/mcpgateway/mcp-gateway/internal/http1"
-
-	"github.com/mcpgateway/mcp-gateway/internal/relay"
-
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/http1"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
