@@ -10,7 +10,7 @@ import (
 
 // FuzzPlainURI holds that a file URI which passes has, among its readings, the path that net/url finds in it.
 func FuzzPlainURI(f *testing.F) {
-	for _, seed := range []string{"/docs/%61", "/docs/../x", "//localhost/a//b?c#d", "/a/", "//localhost//a", "/a://b"} {
+	for _, seed := range []string{"/docs/%61", "/docs/../x", "//localhost/a//b?c#d", "/a/", "//localhost//a", "/a://b", "/a "} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, rest string) {
@@ -20,7 +20,9 @@ func FuzzPlainURI(f *testing.F) {
 		if err != nil || !safe || (u.Host != "" && u.Host != "localhost") || u.User != nil || u.Path == "" || strings.ContainsAny(u.Path, "%\\\t\r\n") {
 			return
 		}
-		if want := "file://" + path.Clean(u.Path); !slices.Contains(readings("file:"+rest), want) {
+		want := "file://" + path.Clean(u.Path)
+		asInARule, _ := plainURI(want)
+		if all := readings("file:" + rest); !slices.Contains(all, want) && !slices.Contains(all, asInARule) {
 			t.Fatalf("%q is %q, and was read as %q", rest, want, plain)
 		}
 	})

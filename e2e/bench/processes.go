@@ -68,10 +68,10 @@ func (p *process) cpu() (total time.Duration) {
 	return total
 }
 
-// resident is in MiB.
-func (p *process) resident() float64 {
+// memory is in MiB: VmRSS what is resident, and VmHWM the most that has been.
+func (p *process) memory(field string) float64 {
 	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
-	_, rest, _ := strings.Cut(string(text), "VmRSS:")
+	_, rest, _ := strings.Cut(string(text), field+":")
 	var kib float64
 	_, _ = fmt.Sscan(rest, &kib)
 	return kib / 1024

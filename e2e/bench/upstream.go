@@ -54,6 +54,10 @@ func respond(text []byte, query url.Values) []string {
 	switch method, params := m.Get("method").Text(), m.Get("params"); {
 	case method == "tools/call" && params.Get("name").Is("large"):
 		return []string{result + `"content":[{"type":"text","text":`, largeText(), "}]}}"}
+	case method == "tools/call" && params.Get("arguments").Get("times").Exists():
+		times, _ := params.Get("arguments").Get("times").Int()
+		block := string(params.Get("arguments").Get("block").Raw())
+		return []string{result + `"content":[`, strings.Repeat(block+",", int(times)-1), block + "]}}"}
 	case method == "tools/call":
 		return []string{result + `"content":[{"type":"text","text":` + string(params.Get("arguments").Get("text").Raw()) + "}]}}"}
 	case method == "tools/list":

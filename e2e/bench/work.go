@@ -101,7 +101,7 @@ func (c *contender) run(w work, duration time.Duration) error {
 		return fmt.Errorf("%s, %s: %w", w.name, c.name, err)
 	}
 	calls, ms := float64(len(took)), func(percent int) float64 { return took[len(took)*percent/100].Seconds() * 1e3 }
-	c.rounds = append(c.rounds, round{(c.cpu() - before).Seconds() * 1e6 / calls, calls / time.Since(started).Seconds(), ms(50), ms(99), took[len(took)-1].Seconds() * 1e3, c.resident()})
+	c.rounds = append(c.rounds, round{(c.cpu() - before).Seconds() * 1e6 / calls, calls / time.Since(started).Seconds(), ms(50), ms(99), took[len(took)-1].Seconds() * 1e3, c.memory("VmRSS")})
 	return nil
 }
 
@@ -221,7 +221,7 @@ func (a *arena) weigh(others, sessions int) error {
 		}
 	}
 	time.Sleep(2 * a.duration)
-	fmt.Printf("| %s | gateway | | | | | | | %.0f |\n", a.name, g.resident())
+	fmt.Printf("| %s | gateway | | | | | | | %.0f |\n", a.name, g.memory("VmRSS"))
 	return nil
 }
 
@@ -250,8 +250,15 @@ func run(s settings) error {
 			return err
 		}
 	}
-	return errors.Join(
+	err = errors.Join(
 		within(work{name: fmt.Sprint(s.sessions, " old sessions, each with a stream"), tools: 50}, func(a *arena) error { return a.weigh(0, s.sessions) }),
 		within(work{name: fmt.Sprint(s.sessions, " new clients, each with a stream"), tools: 50, modern: true}, func(a *arena) error { return a.weigh(0, s.sessions) }),
 		within(work{name: "idle, 10 upstreams", tools: 50}, func(a *arena) error { return a.weigh(9, 0) }))
+	fmt.Println("\n| Input | Time, ms | Peak resident, MiB |\n|---|--:|--:|")
+	for _, g := range growths {
+		for _, size := range []int{g.size, 10 * g.size} {
+			err = errors.Join(err, within(work{name: "growth, " + g.name}, func(a *arena) error { return a.grow(g, size) }))
+		}
+	}
+	return err
 }
