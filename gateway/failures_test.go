@@ -261,7 +261,7 @@ func TestOnHTTP2AWriteIsSentAgainOnlyIfItsStreamWasRefused(t *testing.T) {
 	})
 	listener.EnableHTTP2 = true
 	listener.Config.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){"h2": func(_ *http.Server, conn *tls.Conn, handler http.Handler) {
-		new(http2.Server).ServeConn(recoding{conn, &code}, &http2.ServeConnOpts{Handler: handler})
+		new(http2.Server).ServeConn(recoding{conn, &code}, &http2.ServeConnOpts{Handler: handler}) //nolint:staticcheck // nothing else serves a wrapped TLS connection
 	}}
 	listener.StartTLS()
 	c := start(t, "mcp_servers: {up: {url: %q, ssl_verify: false}}", listener.URL).connect(client{})
