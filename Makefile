@@ -26,7 +26,7 @@ dist: ## an archive for each of PLATFORMS, and their checksums, in dist/
 	cd "$$out"; $$(command -v sha256sum || echo shasum -a 256) mcp-gateway_* >checksums.txt; cat checksums.txt
 
 test: ## needs only Go
-	go test $(RACE) ./...
+	$(if $(RACE),CGO_ENABLED=1) go test $(RACE) ./...
 	$(if $(RACE),go test ./gateway -run Allocations)
 
 e2e: ## the real binary against outside programs; `make tools` installs them
