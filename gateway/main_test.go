@@ -49,9 +49,10 @@ type rig struct {
 	t       *testing.T
 	path    string
 	gateway *gateway.Gateway
-	front   *httptest.Server
+	front   *listener
 	url     string
 	stop    func()
+	options []gateway.Option
 
 	mu  sync.Mutex
 	log bytes.Buffer
@@ -91,20 +92,21 @@ func (r *rig) load() (*config.Config, error) { return config.Load(r.path) }
 
 func (r *rig) run() {
 	r.t.Helper()
+	log := slog.New(slog.NewTextHandler(r, nil))
 	cfg, err := r.load()
 	if err == nil {
-		r.gateway, err = gateway.New(cfg, gateway.WithLogger(slog.New(slog.NewTextHandler(r, nil))))
+		r.gateway, err = gateway.New(cfg, append([]gateway.Option{gateway.WithLogger(log)}, r.options...)...)
 	}
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	g, front := r.gateway, httptest.NewServer(r.gateway)
+	g, front := r.gateway, listen(r.t, r.gateway, log)
 	r.front, r.url = front, front.URL+"/mcp"
 	r.stop = sync.OnceFunc(func() {
 		if err := g.Close(); err != nil {
 			r.t.Error(err)
 		}
-		front.Close()
+		front.close()
 	})
 	r.t.Cleanup(r.stop)
 }
@@ -148,11 +150,15 @@ func (r *rig) post(path, token, body string) (int, string) {
 }
 
 func (r *rig) send(method, path, token, body string) (int, string) {
-	request := httptest.NewRequestWithContext(r.t.Context(), method, r.front.URL+"/api/v1/"+path, strings.NewReader(body))
+	request, _ := http.NewRequestWithContext(r.t.Context(), method, r.front.URL+"/api/v1/"+path, strings.NewReader(body))
 	request.Header = bearer(token)
-	recorder := httptest.NewRecorder()
-	r.gateway.ServeHTTP(recorder, request)
-	return recorder.Code, recorder.Body.String()
+	answer, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		return 0, err.Error()
+	}
+	defer answer.Body.Close()
+	text, _ := io.ReadAll(answer.Body)
+	return answer.StatusCode, string(text)
 }
 
 func (r *rig) status() (status api.Status) {

@@ -52,7 +52,7 @@ func (c *cluster) connect(settings client) *client {
 
 func (c *cluster) kill(i int) {
 	c.down[i].Store(true)
-	c.rigs[i].front.CloseClientConnections()
+	c.rigs[i].front.sever()
 	c.rigs[i].stop()
 }
 
