@@ -50,6 +50,10 @@ func TestEveryConfigKeyIsInATableOfTheManualAndInATest(t *testing.T) {
 	t.Parallel()
 	rows := strings.Join(matches(t, `(?m)^(\| .*)`, texts(t, "docs/*.md")), "\n")
 	tests := texts(t, "*/*_test.go", "*/*/*_test.go", "*/*/*/*_test.go", "config/testdata/*/*")
+	set := map[string]bool{}
+	for _, key := range matches(t, `(\w+)"?:`, strings.ReplaceAll(tests, `\n`, " ")) {
+		set[key] = true
+	}
 	var walk func(section reflect.Type, path string)
 	walk = func(section reflect.Type, path string) {
 		for section.Kind() == reflect.Slice || section.Kind() == reflect.Map {
@@ -66,7 +70,7 @@ func TestEveryConfigKeyIsInATableOfTheManualAndInATest(t *testing.T) {
 			if !regexp.MustCompile("[`.]" + key + "[`.[]").MatchString(rows) {
 				t.Errorf("no table has %s%s", path, key)
 			}
-			if !regexp.MustCompile(`(\b|\\n)(` + key + `|` + field.Name + `)"?: ?`).MatchString(tests) {
+			if !set[key] && !set[field.Name] {
 				t.Errorf("no test sets %s%s", path, key)
 			}
 			walk(field.Type, path+key+".")
