@@ -94,13 +94,15 @@ func (a *Access) standing(target string, kind relay.Kind, reading bool) string {
 			continue
 		}
 		if verdict == condition.Depends && kind >= relay.Resources {
-			verdict, _ = r.when.Evaluate(a.caller, wire.Value{}) // a read has no arguments
+			verdict = r.evaluate(a.caller, wire.Value{}) // a read has no arguments
 		}
 		switch {
-		case verdict == condition.False:
+		case verdict == condition.False, verdict == condition.Unknown && r.Action == "allow":
 		case verdict == condition.Failed:
 			return "deny"
 		case r.Action == "approve":
+		case verdict == condition.Unknown:
+			return "deny"
 		case verdict == condition.True || r.Action == "allow":
 			return r.Action
 		}
@@ -123,6 +125,7 @@ func (a *Access) Reaches(server string) bool {
 	for i, verdict := range a.verdicts {
 		switch r := &a.policy.rules[i]; {
 		case verdict == condition.False, verdict != condition.Failed && r.Action == "approve":
+		case verdict == condition.Unknown && r.Action == "allow":
 		case verdict != condition.Failed && r.Action == "allow":
 			if slices.ContainsFunc(r.Match, touches) {
 				return true
@@ -140,7 +143,12 @@ func (a *Access) Allows(server string, kind relay.Kind, own string, arguments wi
 	if a.policy.open {
 		return false, nil
 	}
+	// forgone is an allow rule that might have applied, had the token not left a claim out.
+	var forgone *rule
 	denied := func(cause string) error {
+		if forgone != nil {
+			return forgone.missingClaim(a.caller)
+		}
 		return fault.New(fault.Denied, "The gateway's rules do not allow this call with these arguments. Nothing was sent. Do not retry it unchanged.").Because(cause)
 	}
 	for _, i := range a.rule(server, kind, own).rules {
@@ -149,10 +157,14 @@ func (a *Access) Allows(server string, kind relay.Kind, own string, arguments wi
 			if name, ambiguous := r.when.Ambiguous(arguments); ambiguous {
 				return false, wire.Errorf(mcp.INVALID_PARAMS, "in the arguments, %.200v", wire.AmbiguityError(name))
 			}
-			verdict, _ = r.when.Evaluate(a.caller, arguments) // its error may quote an argument
+			verdict = r.evaluate(a.caller, arguments)
 		}
 		switch {
 		case verdict == condition.False:
+		case verdict == condition.Unknown && r.Action == "allow":
+			forgone = r
+		case verdict == condition.Unknown:
+			return false, r.missingClaim(a.caller)
 		case verdict != condition.True:
 			return false, denied(fmt.Sprintf("the condition of rules.%d could not be evaluated; test with has() for an argument that may be absent", i))
 		case r.Action == "approve":
@@ -199,7 +211,8 @@ func (a *Access) matching(server string, kind relay.Kind, own string) (rules []i
 		if verdict == condition.False || (!r.match.Match(targets[0]) && (r.Action != "approve" || !slices.ContainsFunc(targets[1:], r.match.Match))) {
 			continue
 		}
-		if rules = append(rules, i); verdict != condition.Depends && r.Action != "approve" {
+		rules = append(rules, i)
+		if verdict != condition.Depends && verdict != condition.Unknown && r.Action != "approve" {
 			break
 		}
 	}
@@ -218,7 +231,10 @@ func (a *Access) Completes(server, prompt string, given wire.Value) bool {
 			if _, ambiguous := r.when.Ambiguous(given); ambiguous {
 				return false
 			}
-			verdict, _ = r.when.Evaluate(a.caller, given) // it fails for an argument that is still to come
+			verdict = r.evaluate(a.caller, given) // it fails for an argument that is still to come
+		}
+		if verdict == condition.Unknown && r.Action == "deny" {
+			return false
 		}
 		if verdict == condition.True || (verdict == condition.Failed && r.Action == "allow") {
 			return r.Action == "allow"

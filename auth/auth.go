@@ -57,6 +57,7 @@ func New(settings config.Auth, adminToken string, previous *Authenticator) *Auth
 		if digest, err := hex.DecodeString(key.KeySHA256); err == nil && len(digest) == sha256.Size {
 			caller := identity.New(identity.APIKey, key.Subject)
 			caller.Groups, caller.Email, caller.Digest = key.Groups, key.Email, [sha256.Size]byte(digest)
+			caller.Person.Email = key.Email
 			a.byDigest[caller.Digest] = caller
 		}
 	}
@@ -65,11 +66,17 @@ func New(settings config.Auth, adminToken string, previous *Authenticator) *Auth
 	a.byDigest[admin.Digest] = admin
 
 	for _, entry := range settings.OIDC {
-		if a.issuers[entry.Issuer] = newIssuer(entry); previous != nil {
-			if old := previous.issuers[entry.Issuer]; old != nil && reflect.DeepEqual(old.settings, entry) {
-				a.issuers[entry.Issuer] = old
+		is := newIssuer(entry)
+		if entry.Issuer == settings.ConsoleLogin.Issuer {
+			is.consoleClient = settings.ConsoleLogin.ClientID
+		}
+		if previous != nil {
+			old := previous.issuers[entry.Issuer]
+			if old != nil && reflect.DeepEqual(old.settings, entry) && old.consoleClient == is.consoleClient {
+				is = old
 			}
 		}
+		a.issuers[entry.Issuer] = is
 	}
 	return a
 }

@@ -10,11 +10,9 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
-	"unicode"
 
 	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/go-jose/go-jose/v4"
@@ -23,7 +21,6 @@ import (
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
-	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 const (
@@ -44,7 +41,9 @@ var algorithms = []jose.SignatureAlgorithm{jose.RS256, jose.RS384, jose.RS512, j
 // when a token needs it, so one that is down delays nothing else.
 type issuer struct {
 	settings config.Issuer
-	client   *http.Client
+	// consoleClient is the client id of auth.console_login, if that is at this issuer.
+	consoleClient string
+	client        *http.Client
 
 	fetching sync.Mutex
 	latest   atomic.Pointer[fetch]
@@ -57,6 +56,9 @@ type issuer struct {
 type fetch struct {
 	provider *oidc.Provider
 	keys     jose.JSONWebKeySet
+	// pairwise is set if every application gets a different sub for one user, as at Entra.
+	pairwise bool
+	scopes   []string
 	began    time.Time
 	err      error
 }
@@ -84,21 +86,33 @@ func (is *issuer) refresh(ctx context.Context, since time.Time) *fetch {
 	}
 	ctx = oidc.ClientContext(context.WithoutCancel(ctx), is.client)
 	task.Sleep(ctx, fetchPause-time.Since(last.began))
-	next := &fetch{provider: last.provider, keys: last.keys, began: time.Now()}
-	provider, err := oidc.NewProvider(ctx, is.settings.Issuer)
-	if next.err = err; err == nil {
-		next.provider, next.err = provider, is.readKeys(ctx, provider, &next.keys)
-	}
-	is.latest.Store(next)
-	return next
+	next := *last
+	next.began = time.Now()
+	next.err = is.discover(ctx, &next)
+	is.latest.Store(&next)
+	return &next
 }
 
-func (is *issuer) readKeys(ctx context.Context, provider *oidc.Provider, into *jose.JSONWebKeySet) error {
-	var metadata struct {
-		KeysURL string `json:"jwks_uri"`
+// discover updates what is known of the provider, as far as it answers.
+func (is *issuer) discover(ctx context.Context, known *fetch) error {
+	provider, err := oidc.NewProvider(ctx, is.settings.Issuer)
+	if err != nil {
+		return err
 	}
-	_ = provider.Claims(&metadata) // NewProvider has parsed them
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, metadata.KeysURL, nil)
+	var metadata struct {
+		KeysURL      string   `json:"jwks_uri"`
+		SubjectTypes []string `json:"subject_types_supported"`
+		Scopes       []string `json:"scopes_supported"`
+	}
+	_ = provider.Claims(&metadata) // a member of another type stays empty
+	known.provider = provider
+	known.pairwise = slices.Equal(metadata.SubjectTypes, []string{"pairwise"})
+	known.scopes = metadata.Scopes
+	return is.readKeys(ctx, metadata.KeysURL, &known.keys)
+}
+
+func (is *issuer) readKeys(ctx context.Context, address string, into *jose.JSONWebKeySet) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return err
 	}
@@ -109,7 +123,7 @@ func (is *issuer) readKeys(ctx context.Context, provider *oidc.Provider, into *j
 	defer response.Body.Close()
 	var set struct{ Keys []json.RawMessage }
 	if err := json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&set); err != nil || response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s answered %s with no key set", metadata.KeysURL, response.Status)
+		return fmt.Errorf("%s answered %s with no key set", address, response.Status)
 	}
 	into.Keys = nil
 	for _, raw := range set.Keys {
@@ -184,6 +198,9 @@ func (is *issuer) accept(ctx context.Context, token string, claims jwt.Claims, k
 	if err != nil {
 		return nil, err
 	}
+	if is.isConsoleIDToken(payload, claims.Audience) {
+		return nil, errors.New("this is an ID token of auth.console_login; send an access token")
+	}
 	caller, err := is.callerOf(payload, token, claims.Expiry.Time())
 	if err != nil {
 		return nil, err
@@ -206,42 +223,4 @@ func (is *issuer) remembered(key tokenKey) *identity.Caller {
 		return caller
 	}
 	return nil
-}
-
-// claimAt finds a claim by its name, or else by a dotted path such as realm_access.roles.
-func claimAt(claims wire.Value, name string) wire.Value {
-	if whole := claims.Get(name); whole.Exists() {
-		return whole
-	}
-	for step := range strings.SplitSeq(name, ".") {
-		claims = claims.Get(step)
-	}
-	return claims
-}
-
-func (is *issuer) callerOf(payload []byte, token string, expiry time.Time) (*identity.Caller, error) {
-	claims, qualifier := wire.Trusted(payload), ""
-	if is.settings.Name != "" {
-		qualifier = is.settings.Name + "/"
-	}
-	subject := claimAt(claims, is.settings.SubjectClaim).Text()
-	// Space at either end would be lost in a header, and make one user of two.
-	if subject == "" || subject != strings.TrimSpace(subject) || strings.ContainsFunc(subject, unicode.IsControl) ||
-		subject == identity.Gateway || qualifier+subject == identity.Anonymous {
-		return nil, errors.New("the token has no subject that can be used")
-	}
-	caller := identity.New(is.settings.Issuer, subject)
-	caller.Name, caller.Claims, caller.Token, caller.Expiry = qualifier+subject, payload, token, expiry
-	if verified := claims.Get("email_verified"); !verified.Exists() || verified.IsTrue() || verified.Is("true") {
-		caller.Email = claims.Get("email").Text()
-	} else if is.settings.SubjectClaim == "email" {
-		return nil, errors.New("the token's email is its subject, and is not verified")
-	}
-	groups := claimAt(claims, is.settings.GroupsClaim)
-	for _, group := range append(slices.Collect(groups.Children()), groups) {
-		if name := group.Text(); name != "" {
-			caller.Groups = append(caller.Groups, qualifier+name)
-		}
-	}
-	return caller, nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/condition"
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/glob"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
@@ -55,6 +56,50 @@ type rule struct {
 	match          glob.Starred
 	when           *condition.Condition // nil if it has none
 	namesResources bool
+}
+
+// foresee says whether the rule applies to a caller, before any arguments are known.
+func (r *rule) foresee(caller *identity.Caller) condition.Verdict {
+	unsure := r.unsureOf(caller)
+	if r.Who != nil && !caller.Among(r.Who) && !unsure {
+		return condition.False
+	}
+	verdict := condition.True
+	if r.when != nil {
+		verdict = r.when.Foresee(caller)
+	}
+	// Arguments can still clear the caller of a denial or a gate. They cannot earn an allow.
+	canBeCleared := verdict == condition.Depends && r.Action != "allow"
+	if unsure && verdict != condition.False && !canBeCleared {
+		return condition.Unknown
+	}
+	return verdict
+}
+
+// evaluate decides a rule that depends on the arguments.
+func (r *rule) evaluate(caller *identity.Caller, arguments wire.Value) condition.Verdict {
+	verdict := r.when.Evaluate(caller, arguments)
+	if verdict == condition.True && r.unsureOf(caller) {
+		return condition.Unknown
+	}
+	return verdict
+}
+
+// unsureOf reports whether the rule's who turns on groups that the caller's token left out.
+func (r *rule) unsureOf(caller *identity.Caller) bool {
+	return caller.MayBeAmong(r.Who) && !caller.Among(r.Who)
+}
+
+// missingClaim is the refusal for a rule whose verdict is Unknown.
+func (r *rule) missingClaim(caller *identity.Caller) *fault.Error {
+	remedy := caller.Missing.Groups
+	if !r.unsureOf(caller) {
+		remedy = r.when.Lacks(caller)
+	}
+	failure := fault.New(fault.Denied, "The gateway's rules cannot be applied to this user. Nothing was sent. "+
+		"Do not retry; tell the user that the gateway's operator must put this right: %s.", remedy)
+	failure.MissingClaim = true
+	return failure
 }
 
 type view struct {
@@ -108,17 +153,12 @@ func (p *Policy) For(caller *identity.Caller, viewName string) *Access {
 	}
 	a = &Access{policy: p, caller: caller, view: v, verdicts: make([]condition.Verdict, len(p.rules))}
 	for i, r := range p.rules {
-		if r.Who != nil && !caller.Among(r.Who) {
-			continue
-		}
-		if a.verdicts[i] = condition.True; r.when != nil {
-			a.verdicts[i] = r.when.Foresee(caller)
-		}
+		a.verdicts[i] = r.foresee(caller)
 	}
 	a.role = fmt.Sprintf("%s %d", viewName, a.verdicts)
 	for i, verdict := range a.verdicts {
 		if verdict == condition.Depends {
-			verdict, _ = p.rules[i].when.Evaluate(caller, wire.Value{}) // which decides the resources that are seen
+			verdict = p.rules[i].evaluate(caller, wire.Value{}) // which decides the resources that are seen
 			a.role += string('0' + rune(verdict))
 		}
 	}

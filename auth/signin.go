@@ -29,9 +29,15 @@ func (a *Authenticator) signInClient(ctx context.Context, redirect string) (*iss
 			return nil, nil, ErrIssuerDown
 		}
 	}
+	scopes := slices.Clone(login.Scopes)
+	// Entra's sub differs between applications, and it gives the oid that does not only with this scope.
+	if known.pairwise && slices.Contains(known.scopes, "profile") && !slices.Contains(scopes, "profile") {
+		scopes = append(scopes, "profile")
+	}
+	scopes = slices.DeleteFunc(scopes, func(scope string) bool { return scope == oidc.ScopeOpenID })
 	return is, &oauth2.Config{
 		ClientID: login.ClientID, ClientSecret: login.ClientSecret, Endpoint: known.provider.Endpoint(),
-		RedirectURL: redirect, Scopes: append([]string{oidc.ScopeOpenID}, slices.DeleteFunc(slices.Clone(login.Scopes), func(s string) bool { return s == oidc.ScopeOpenID })...),
+		RedirectURL: redirect, Scopes: append([]string{oidc.ScopeOpenID}, scopes...),
 	}, nil
 }
 

@@ -68,7 +68,11 @@ func (r *reader) finishServer(cfg *Config, name string, s *Server) {
 	}
 
 	s.Problem = strings.Join(inOrder(r.problems[name]), "; ")
-	s.Secrets = slices.Compact(slices.Sorted(slices.Values(r.secrets[name])))
+	s.secretsAt = r.secrets[name]
+	for _, secrets := range s.secretsAt {
+		s.Secrets = append(s.Secrets, secrets...)
+	}
+	s.Secrets = slices.Compact(slices.Sorted(slices.Values(s.Secrets)))
 }
 
 func (r *reader) warnIgnored(at keyPath, text string, keys ...string) {
@@ -132,34 +136,48 @@ func (r *reader) finishChild(s *Server, at keyPath) {
 
 // findSecrets notes what looks like a credential in a child's variable or argument.
 func (r *reader) findSecrets(name, value string, at keyPath) {
-	if u, err := url.Parse(value); err == nil && u.Host != "" {
-		r.keepURLSecrets(u, at)
-	} else if sensitiveName.MatchString(name) && !strings.HasPrefix(value, "-") {
-		r.keepSecret(value, at)
-	}
-	if _, token, ok := strings.Cut(value, "Bearer "); ok {
-		r.keepSecret(token, at)
+	for _, secret := range secretsInSetting(name, value) {
+		r.keepSecret(secret, at)
 	}
 }
 
 func (r *reader) keepURLSecrets(u *url.URL, at keyPath) {
+	for _, secret := range secretsInURL(u) {
+		r.keepSecret(secret, at)
+	}
+}
+
+func secretsInSetting(name, value string) (secrets []string) {
+	if u, err := url.Parse(value); err == nil && u.Host != "" {
+		secrets = secretsInURL(u)
+	} else if sensitiveName.MatchString(name) && !strings.HasPrefix(value, "-") {
+		secrets = append(secrets, value)
+	}
+	if _, token, ok := strings.Cut(value, "Bearer "); ok {
+		secrets = append(secrets, token)
+	}
+	return secrets
+}
+
+func secretsInURL(u *url.URL) (secrets []string) {
 	if password, _ := u.User.Password(); u.User != nil {
-		r.keepSecret(cmp.Or(password, u.User.Username()), at) // with no password, the name is the token
-		r.keepSecret(base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password)), at)
+		secrets = append(secrets,
+			cmp.Or(password, u.User.Username()), // with no password, the name is the token
+			base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password)))
 	}
 	for pair := range strings.SplitSeq(u.RawQuery, "&") {
 		name, value, _ := strings.Cut(pair, "=")
 		if sensitiveName.MatchString(name) || looksRandom(value) {
 			plain, _ := url.QueryUnescape(value)
-			r.keepSecret(value, at)
-			r.keepSecret(plain, at)
+			secrets = append(secrets, value, plain)
 		}
 	}
 	for segment := range strings.SplitSeq(u.Path, "/") {
 		if len(segment) >= 20 && looksRandom(segment) {
-			r.keepSecret(segment, at)
+			secrets = append(secrets, segment)
 		}
 	}
+	return secrets
 }
 
 // looksRandom tells a possible token from a setting such as "production" or "task-list".

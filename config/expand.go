@@ -111,6 +111,10 @@ func (r *reader) fileValue(path string, at keyPath) (string, bool) {
 
 func (r *reader) keepSecret(value string, at keyPath) {
 	if name, ok := at.server(); ok {
-		r.secrets[name] = append(r.secrets[name], value)
+		if r.secrets[name] == nil {
+			r.secrets[name] = map[string][]string{}
+		}
+		key := at[2:].id()
+		r.secrets[name][key] = append(r.secrets[name][key], value)
 	}
 }

@@ -25,6 +25,7 @@ const (
 	outcomeToolError     = "tool_error"
 	outcomeProtocolError = "protocol_error"
 	outcomeCancelled     = "cancelled"
+	outcomeInternalError = "internal_error"
 )
 
 // answer is how an exchange ends: with one of result, err, relayed and whole,
@@ -111,8 +112,10 @@ func (x *exchange) fail(err error) answer {
 		failure = fault.New(fault.Unavailable, "The gateway is restarting. Nothing was sent. Retry in a few seconds.").After(time.Second)
 	case errors.Is(err, errShutdown):
 		failure = fault.New(fault.OutcomeUnknown, "The gateway shut down before the server answered. The request may have taken effect: check before you call it again.")
-	default:
+	case errors.Is(err, errCancelled), x.ctx.Err() != nil && errors.Is(err, context.Cause(x.ctx)):
 		return answer{outcome: outcomeCancelled}
+	default:
+		return x.internalError(err)
 	}
 	a, data := answer{outcome: string(failure.Reason), failure: failure}, dataOf(failure, x.target.serverName())
 	if x.message.Method != string(mcp.MethodToolsCall) && x.outer == nil {
@@ -123,6 +126,13 @@ func (x *exchange) fail(err error) answer {
 	body.Object("_meta").Set(errorKey, data)
 	a.result = [][]byte{body.Raw()}
 	return a
+}
+
+// internalError answers for a bug in the gateway, whose cause goes to the log alone.
+func (x *exchange) internalError(cause error) answer {
+	x.g.log.Error("internal error", "method", x.knownMethod(), "server", x.target.serverName(), "cause", cause)
+	err := wire.Errorf(mcp.INTERNAL_ERROR, "The gateway had an internal error. The request may have taken effect: check before you call it again.")
+	return answer{err: err, outcome: outcomeInternalError}
 }
 
 // statusOf is the HTTP status that goes with a JSON-RPC error. Old clients take any but 200 for a broken transport.

@@ -110,10 +110,10 @@ func (x *exchange) requestApproval() (*approvals.Request, error) {
 			Because("limits.approval_bytes")
 	}
 	now := time.Now()
-	r, made, err := x.g.approvals.Join(approvals.Request{Caller: x.caller.ID(), Binding: x.binding(t), Approval: api.Approval{
+	r, made, err := x.g.approvals.Join(approvals.Request{Caller: x.caller.ID(), Person: &x.caller.Person, Approval: api.Approval{
 		Subject: x.caller.Name, Source: x.caller.Source, Method: x.message.Method, Server: t.server.name, Tool: t.own, Reason: x.gate,
 		Arguments: arguments, Size: len(arguments), Digest: digestOf(x.message.Params.Get("arguments")), CreatedAt: now, ExpiresAt: now.Add(t.server.cfg.Approval.TTL),
-	}}, limits.PendingApprovals, x.charge, func(id string) string { return baseURL(x.cfg, x.r.Host) + "/console/approvals/" + id })
+	}}, x.binding(t), limits.PendingApprovals, x.charge, func(id string) string { return baseURL(x.cfg, x.r.Host) + "/console/approvals/" + id })
 	switch _, limited := errors.AsType[*fault.Error](err); {
 	case limited:
 		return nil, err

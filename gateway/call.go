@@ -105,7 +105,10 @@ func (x *exchange) converse(held *heldCall) answer {
 		}
 		reply.Release()
 	}
-	return x.fail(x.pass.failed(err))
+	if errors.Is(x.pass.failed(err), errSpent) {
+		return answer{outcome: outcomeCancelled} // runApproved waits for the other request's result
+	}
+	return x.fail(err)
 }
 
 // charge counts a call against the rate limits. A later round is free, unless it is a replay.
@@ -147,7 +150,8 @@ func (x *exchange) sendTo(u *server) (reply relay.Reply, asked *answer, err erro
 	t := x.target
 	p := x.newPeer()
 	request := &relay.Request{Client: x.clientOf(u), Message: x.message, ReadOnly: t.readOnly, LogLevel: x.logLevel, Peer: p}
-	request.Gated, request.BeforeSend = x.pass != nil, x.lastCheck()
+	request.Gated, request.BeforeSend = x.pass != nil, x.lastCheck
+	x.spentOnThisSend = false
 	if x.message.Method != string(mcp.MethodCompletionComplete) {
 		request.Name = t.own
 	}
@@ -160,7 +164,10 @@ func (x *exchange) sendTo(u *server) (reply relay.Reply, asked *answer, err erro
 	} else {
 		reply, err = u.Do(x.ctx, request)
 	}
-	x.atUpstream, x.sends = x.atUpstream+time.Since(started), x.sends+1
+	x.atUpstream += time.Since(started)
+	if !errors.Is(err, relay.ErrReplaced) {
+		x.sends++
+	}
 	endSend(span, reply, err)
 	return reply, asked, err
 }

@@ -30,6 +30,8 @@ const (
 type accountRef struct {
 	Server string `json:"s"`
 	User   string `json:"u,omitempty"`
+	// Person is set in a connect link, so that the user is known under their ID token too.
+	Person *identity.Person `json:"p,omitempty"`
 }
 
 func (a accountRef) sealed(sealer *seal.Sealer, purpose string, lifetime time.Duration) string {
@@ -52,7 +54,10 @@ func (u *server) usesOAuth() bool {
 func (u *server) takesLogins() bool { return u.usesOAuth() && u.credentials.OAuth.Interactive() }
 
 // connectLink grants nothing: the page checks that whoever opens it is the user that it names.
-func (s *snapshot) connectLink(host string, a accountRef) string {
+func (s *snapshot) connectLink(host string, a accountRef, caller *identity.Caller) string {
+	if p := caller.Person; caller.Claims != nil {
+		a.Person = &identity.Person{Source: p.Source, Subject: p.Subject, Sub: p.Sub, UID: p.UID, OID: p.OID}
+	}
 	return baseURL(s.cfg, host) + "/oauth/connect?link=" + a.sealed(s.sealer, linkPurpose, linkLifetime)
 }
 
@@ -75,7 +80,7 @@ func (x *exchange) askToConnect(cause *fault.Error) answer {
 		return x.fail(fault.New(fault.Denied, "The server %s needs the user's own account, and this client has not signed in to the gateway. Do not retry.", name))
 	}
 	failure := *cause
-	failure.URL = x.connectLink(x.r.Host, accountRef{name, x.caller.ID()})
+	failure.URL = x.connectLink(x.r.Host, accountRef{Server: name, User: x.caller.ID()}, x.caller)
 	failure.Message += " Give the user this link, and retry once they have finished: " + failure.URL
 	if !x.capabilities.Abilities.Has(relay.ElicitURL) || x.sentToConnect || !x.runsSomething() {
 		return x.fail(&failure)

@@ -51,7 +51,16 @@ func (g *Gateway) consoleRoutes(router chi.Router) {
 }
 
 func (g *Gateway) card(v *visitor, r *approvals.Request, limit int) console.Approval {
-	return console.Approval{Approval: g.withArguments(r, limit), Noun: nounOf(r.Method), MayApprove: v.standingOf(v.person, r).approves}
+	may := v.standingOf(v.person, r)
+	card := console.Approval{Approval: g.withArguments(r, limit), Noun: nounOf(r.Method)}
+	switch {
+	case may.barred == nil:
+	case may.own:
+		card.Barred = "This is your own call, and needs someone else's approval."
+	default:
+		card.Barred = "You cannot approve this, because " + may.barred.Error() + "."
+	}
+	return card
 }
 
 func (g *Gateway) inboxPage(v *visitor) {

@@ -27,21 +27,44 @@ type person struct {
 }
 
 // standing is what a person may do about one request.
-type standing struct{ sees, approves bool }
-
-func (s *snapshot) standingOf(p person, r *approvals.Request) standing {
-	settings := s.cfg.Servers[r.Server].Approval
-	if p.ID() == r.Caller {
-		return standing{true, p.present && settings.By == "caller"}
-	}
-	approver := s.auth.IsAdmin(p.Caller) || p.Among(settings.Approvers)
-	return standing{approver, approver}
+type standing struct {
+	sees bool
+	// own is set if they are certainly the caller.
+	own bool
+	// barred is why they may not approve it, or nil.
+	barred error
 }
 
-var errOwnCall = errors.New("the credential that made a call cannot approve it; that takes another admin or approver, or the caller signed in through auth.console_login; gateway call makes its calls with the admin token unless it is given --token")
+func (s *snapshot) standingOf(p person, r *approvals.Request) standing {
+	settings, caller := s.cfg.Servers[r.Server].Approval, r.Person
+	if caller == nil {
+		caller = &identity.New(identity.Split(r.Caller)).Person
+	}
+	// Under by: caller, someone who is present may approve their own call, so it is enough that they could be either.
+	mayBeCaller := p.present && settings.By == "caller"
+	may := standing{own: p.Person.Is(*caller)}
+	may.sees = may.own || s.auth.IsAdmin(p.Caller) || p.Among(settings.Approvers)
+	switch doubt := p.Person.Doubt(*caller); {
+	case mayBeCaller:
+	case may.own:
+		may.barred = errOwnCall
+	case doubt != "" && (settings.By == "approver" || (p.Claims != nil && p.Source == r.Source)):
+		may.barred = fmt.Errorf("%w: %s", errMaybeOwnCall, doubt)
+	case r.Person == nil && p.present && p.Source == r.Source:
+		may.barred = fmt.Errorf("%w: an earlier release stored this request without the caller's ids; repeat the call, or use the admin token", errMaybeOwnCall)
+	}
+	return may
+}
+
+var (
+	errOwnCall = errors.New("this is your own call, and needs someone else's approval: that of another admin or approver. " +
+		"Under approval.by: caller you may also sign in through auth.console_login. " +
+		"gateway call makes its calls with the admin token unless it is given --token")
+	errMaybeOwnCall = errors.New("the gateway cannot be sure that you and the caller are different people")
+)
 
 // decide records a decision by someone who may make it.
-func (g *Gateway) decide(id string, approve bool, approverID, approver, via string) (*approvals.Request, error) {
+func (g *Gateway) decide(id string, approve, own bool, approver, via string) (*approvals.Request, error) {
 	change := g.approvals.Deny
 	if approve {
 		change = g.approvals.Approve
@@ -59,7 +82,7 @@ func (g *Gateway) decide(id string, approve bool, approverID, approver, via stri
 	if line.Outcome, line.Detail = r.State, "by "+via; g.trail.Commit(line) != nil {
 		g.trail.Add(line) // no call is sent until the trail works again
 	}
-	if g.metrics.Approval(r.Server, r.State); !approve && approverID == r.Caller {
+	if g.metrics.Approval(r.Server, r.State); !approve && own {
 		// Their own no does not bind callers: they may ask again at once.
 		err = g.approvals.Finish(r.ID, approvals.Ending{Failure: refusedApproval(r)})
 	}
@@ -84,13 +107,16 @@ func (g *Gateway) decideAs(p person, id string, approve bool) (*approvals.Reques
 	switch {
 	case err != nil:
 		return nil, err
-	case approve && !may.approves:
+	case approve && may.barred != nil:
 		line := approvalLine(audit.Refusal, r)
 		line.Outcome, line.Detail = "denied", "the caller tried to approve their own call, by "+p.via
+		if !may.own {
+			line.Detail = p.Name + " may be the caller, and tried to approve the call, by " + p.via
+		}
 		g.trail.Add(line)
-		return nil, errOwnCall
+		return nil, may.barred
 	}
-	return g.decide(id, approve, p.ID(), p.Name, p.via)
+	return g.decide(id, approve, may.own, p.Name, p.via)
 }
 
 func (g *Gateway) approvalsFor(p person) ([]*approvals.Request, error) {
@@ -115,7 +141,7 @@ func statusOfDecision(err error) int {
 		return http.StatusNotFound
 	case errors.Is(err, approvals.ErrSettled):
 		return http.StatusConflict
-	case errors.Is(err, errOwnCall):
+	case errors.Is(err, errOwnCall), errors.Is(err, errMaybeOwnCall):
 		return http.StatusForbidden
 	}
 	return http.StatusServiceUnavailable

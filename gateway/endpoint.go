@@ -55,7 +55,11 @@ func (g *Gateway) serveView(w http.ResponseWriter, r *http.Request, view string)
 	if x.access = s.policy.For(caller, cmp.Or(view, defaultView)); x.access == nil {
 		if s.policy.HasView(cmp.Or(view, defaultView)) {
 			g.auditRefusal(caller, r)
-			refuse(w, http.StatusForbidden, "the view at this URL is not for this caller")
+			why := "the view at this URL is not for this caller"
+			if caller.MayBeAmong(s.cfg.Views[cmp.Or(view, defaultView)].Who) {
+				why += ", as far as the gateway can tell: " + caller.Missing.Groups
+			}
+			refuse(w, http.StatusForbidden, "%s", why)
 		} else {
 			refuse(w, http.StatusNotFound, "there is no view named %.100q", view)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/stream"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -68,7 +69,8 @@ type exchange struct {
 	atUpstream time.Duration
 	sends      int
 	// rerouted is set if a reload replaced the upstream after the routing.
-	rerouted bool
+	rerouted        bool
+	spentOnThisSend bool
 	// sentToConnect is set if the user has already been shown the link to connect.
 	sentToConnect bool
 	// counted is set if a drain waits for this exchange.
@@ -92,12 +94,20 @@ func (x *exchange) handle() answer {
 	x.requestID()
 	x.g.work.unrecorded.Add(1)
 	defer x.g.work.unrecorded.Add(-1)
-	x.startSpan()
-	a := x.admit()
+	a, err := x.admitOrRecover()
+	if err != nil {
+		a = x.internalError(err)
+	}
 	if x.endSpan(a); m.IsRequest() && !a.forwarded {
 		x.record(a, time.Since(started))
 	}
 	return a
+}
+
+func (x *exchange) admitOrRecover() (_ answer, err error) {
+	defer task.Recover(&err)
+	x.startSpan()
+	return x.admit(), nil
 }
 
 // remember stores a session's wishes for the other replicas, as far as the store allows.

@@ -68,7 +68,7 @@ func (x *exchange) showForm(r *approvals.Request, form question) answer {
 func (x *exchange) takeFormAnswer(id string) (*approvals.Request, error) {
 	r, err := x.g.approvals.Get(id)
 	switch {
-	case errors.Is(err, approvals.ErrGone) || (err == nil && r.Binding != x.binding(x.target)):
+	case errors.Is(err, approvals.ErrGone) || (err == nil && !r.IsFor(x.binding(x.target))):
 		return nil, badState(errors.New("its approval was used or has expired, or the tool has changed"))
 	case err != nil:
 		return nil, storeDown(err)
@@ -115,7 +115,7 @@ func (g *Gateway) decideByForm(r *approvals.Request, response []byte) error {
 	}
 	// A no also takes back what someone else has approved meanwhile.
 	yes := action.Is("accept") && approve.IsTrue()
-	_, err := g.decide(r.ID, yes, r.Caller, r.Subject, "form")
+	_, err := g.decide(r.ID, yes, true, r.Subject, "form")
 	if errors.Is(err, approvals.ErrSettled) || errors.Is(err, approvals.ErrGone) {
 		return nil
 	}

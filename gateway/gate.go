@@ -3,10 +3,12 @@ package gateway
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"slices"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/approvals"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/catalog"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
@@ -51,43 +53,47 @@ func argumentsOf(t target, params wire.Value) wire.Value {
 	return params.Get("arguments")
 }
 
-// binding is the digest of all that an approval is tied to.
-func (x *exchange) binding(t target) string {
+// binding is all that an approval is tied to.
+func (x *exchange) binding(t target) approvals.Binding {
 	s, definition := t.server.cfg, [sha256.Size]byte{}
 	if t.entry != nil {
 		definition = wire.Trusted(t.entry.Encoded(catalog.Form{Modern: true})).Digest()
 	}
-	sum := sha256.Sum256(wire.Encode(append([]string{
-		x.caller.ID(), x.message.Method, t.server.name, t.own, hex.EncodeToString(definition[:]), digestOf(x.message.Params.Get("arguments")),
-		s.Approval.By, s.URL, s.Command, s.Cwd,
-	}, s.Args...)))
-	return hex.EncodeToString(sum[:])
+	call := []string{
+		x.caller.ID(), x.message.Method, t.server.name, t.own, hex.EncodeToString(definition[:]),
+		digestOf(x.message.Params.Get("arguments")), s.Approval.By,
+	}
+	digest := func(upstream ...string) string {
+		sum := sha256.Sum256(wire.Encode(slices.Concat(call, upstream)))
+		return hex.EncodeToString(sum[:])
+	}
+	return approvals.Binding{
+		Call:  digest(t.server.identity),
+		Key:   digest(append([]string{s.URL, s.Command, s.Cwd}, s.Args...)...),
+		Since: t.server.identitySince,
+	}
 }
 
-// lastCheck returns what must hold just before the request is sent, or nil. By then it may have waited
+// lastCheck is what must hold just before the request is sent. By then it may have waited
 // for a person, a queue or a connect, and an upstream that has just started may list other tools.
-func (x *exchange) lastCheck() func() error {
-	u := x.target.server
-	if !x.runsSomething() || (x.pass == nil && !x.rerouted && x.builtin == "" && !u.cfg.Pin && u.cfg.Trust == "full") {
+func (x *exchange) lastCheck() error {
+	if x.pass != nil || x.rerouted || x.hasExpired() || !x.isUpToDate(x.snapshot) {
+		y := *x
+		if err := y.recheck(); err != nil {
+			return err
+		}
+	}
+	// A second try is of a request that provably did not run, and spends nothing more.
+	if x.pass == nil || x.spentOnThisSend {
 		return nil
 	}
-	// A held call is sent from another goroutine, while x waits for it and keeps its message.
-	y, routed := x.detached(), x.snapshot
-	y.message, y.target, y.pass, y.rerouted, y.builtin = x.message, x.target, x.pass, x.rerouted, x.builtin
-	checked := false
-	return func() (err error) {
-		if checked {
-			return nil // a second try, of a request that provably did not run
-		}
-		checked = true
-		if y.pass != nil || y.rerouted || !y.isUpToDate(routed) {
-			err = y.recheck()
-		}
-		if err == nil && y.pass != nil {
-			err = y.spend()
-		}
-		return err
-	}
+	x.spentOnThisSend = true
+	return x.spend()
+}
+
+// hasExpired spares the later rounds of a plain call, for which a person may have outwaited the token.
+func (x *exchange) hasExpired() bool {
+	return (x.sends == 0 || x.pass != nil) && !x.caller.Expiry.IsZero() && time.Now().After(x.caller.Expiry)
 }
 
 // isUpToDate reports whether a snapshot has the present config, and the target's upstream as it is now.
@@ -109,15 +115,23 @@ func (x *exchange) recheck() error {
 		x.g.republish()
 		x.refresh()
 	}
-	if x.access == nil || (!x.caller.Expiry.IsZero() && time.Now().After(x.caller.Expiry)) {
+	if x.access == nil || x.hasExpired() {
 		return fault.New(fault.Denied, "The client's credential is no longer valid. Nothing was sent. Sign in again, then repeat the call.")
+	}
+	if isTaskMethod(mcp.MCPMethod(x.message.Method)) {
+		_, err := x.unsealTask(before.shown)
+		return err
 	}
 	now, found := x.lookUp(before.kind, before.shown)
 	if !found || now.server.name != before.server.name || now.own != before.own {
 		return x.notFound(before.kind, before.shown)
 	}
 	gate, err := x.authorize(now, x.message.Params)
-	if err == nil && ((x.pass == nil && gate != "") || (x.pass != nil && x.binding(now) != x.pass.Binding)) {
+	changed := gate != "" || (before.readOnly && !now.readOnly) // a read may be sent twice
+	if x.pass != nil {
+		changed = !x.pass.covers(x.binding(now)) || now.server.identity != before.server.identity
+	}
+	if err == nil && changed {
 		err = fault.New(fault.Unavailable, "%s or its server has just changed. Nothing was sent. Make the call again from the start.", before.shown).After(time.Second)
 	}
 	return err

@@ -136,8 +136,8 @@ func New(cfg *config.Config, options ...Option) (_ *Gateway, err error) {
 		g.registry = prometheus.NewRegistry()
 		g.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	}
-	if cfg == nil || len(cfg.Files) == 0 {
-		return nil, errors.New("the config must come from config.Load")
+	if err := checkLoaded(cfg); err != nil {
+		return nil, err
 	}
 	if err := datadir.Create(cfg.DataDir); err != nil {
 		return nil, err

@@ -67,6 +67,9 @@ func (x *exchange) hold(p *peer, request *relay.Request) *heldCall {
 	var ctx context.Context
 	ctx, h.cancel = context.WithCancelCause(x.g.tasks.Context())
 	p.held, request.Message = h, x.message.Clone()
+	// The call can outlive x and its message.
+	y := *x
+	y.message, request.BeforeSend = request.Message, y.lastCheck
 	uncharge := cmp.Or(x.outer, x.message).KeepCharge()
 
 	g, u, counted := x.g, x.target.server, x.counted
@@ -75,7 +78,10 @@ func (x *exchange) hold(p *peer, request *relay.Request) *heldCall {
 	}
 	run := func(context.Context) {
 		defer h.cancel(nil)
-		h.reply, h.err = u.Do(ctx, request)
+		func() {
+			defer task.Recover(&h.err)
+			h.reply, h.err = u.Do(ctx, request)
+		}()
 		uncharge()
 		if close(h.done); counted {
 			g.work.end()

@@ -104,7 +104,7 @@ func (s *snapshot) accountOf(caller *identity.Caller, name string) (a accountRef
 }
 
 // forAccount finds the login that an API request is about.
-func (g *Gateway) forAccount(next func(http.ResponseWriter, *http.Request, accountRef, *server)) http.HandlerFunc {
+func (g *Gateway) forAccount(next func(http.ResponseWriter, *http.Request, person, accountRef, *server)) http.HandlerFunc {
 	return g.forCallers(func(w http.ResponseWriter, r *http.Request, p person) {
 		s := g.current.Load()
 		a, theirs := s.accountOf(p.Caller, pathValue(r, "name"))
@@ -114,7 +114,7 @@ func (g *Gateway) forAccount(next func(http.ResponseWriter, *http.Request, accou
 		case !u.takesLogins() && (!u.usesOAuth() || !strings.HasSuffix(r.URL.Path, "/logout")):
 			writeJSON(w, http.StatusNotFound, api.Error{Error: "there is no running server named " + a.Server + " that takes logins; that needs auth: oauth with the default grant"})
 		default:
-			next(w, r, a, u)
+			next(w, r, p, a, u)
 		}
 	})
 }
@@ -128,11 +128,11 @@ func (s *snapshot) accessesOf(caller *identity.Caller) []*auth.Access {
 	return accesses
 }
 
-func (*Gateway) showLogin(w http.ResponseWriter, _ *http.Request, a accountRef, u *server) {
+func (*Gateway) showLogin(w http.ResponseWriter, _ *http.Request, _ person, a accountRef, u *server) {
 	writeJSON(w, http.StatusOK, api.Login{LoggedInAt: u.credentials.OAuth.LoggedInAt(a.User)})
 }
 
-func (g *Gateway) logIn(w http.ResponseWriter, r *http.Request, a accountRef, u *server) {
+func (g *Gateway) logIn(w http.ResponseWriter, r *http.Request, p person, a accountRef, u *server) {
 	var login api.Login
 	if !readBody(w, r, &login) {
 		return
@@ -147,7 +147,7 @@ func (g *Gateway) logIn(w http.ResponseWriter, r *http.Request, a accountRef, u 
 		_, err = g.finishLogin(r.Context(), query, "")
 		login = api.Login{}
 	case a.User != "":
-		login.URL = s.connectLink(r.Host, a)
+		login.URL = s.connectLink(r.Host, a, p.Caller)
 	default:
 		login.RedirectURI = u.credentials.OAuth.Redirect(baseURL(s.cfg, r.Host) + callbackPath)
 		login.URL, err = s.beginLogin(r, a, "")
@@ -160,7 +160,7 @@ func (g *Gateway) logIn(w http.ResponseWriter, r *http.Request, a accountRef, u 
 	writeJSON(w, http.StatusOK, login)
 }
 
-func (g *Gateway) logOut(w http.ResponseWriter, _ *http.Request, a accountRef, u *server) {
+func (g *Gateway) logOut(w http.ResponseWriter, _ *http.Request, _ person, a accountRef, u *server) {
 	writeResult(w, api.Login{}, g.endLogin(a, u), http.StatusInternalServerError)
 }
 

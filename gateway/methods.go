@@ -140,7 +140,11 @@ func (x *exchange) greet(greeting any) wire.Value {
 			capabilities.Object("extensions").Set(name, settings)
 		}
 	}
-	if instructions := x.catalog.Instructions(x.cfg.Naming, x.access); instructions != "" {
+	instructions := x.catalog.Instructions(x.cfg.Naming, x.access)
+	if missing := x.caller.Missing.Groups; missing != "" && x.cfg.Rules != nil {
+		instructions = "If tools are missing, tell the user that the gateway's operator must put this right: " + missing + ".\n\n" + instructions
+	}
+	if instructions != "" {
 		body.Set("instructions", wire.String(instructions))
 	}
 	return body

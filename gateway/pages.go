@@ -111,11 +111,17 @@ func (s *snapshot) sendToIssuer(w http.ResponseWriter, r *http.Request, link str
 // sendToUpstream begins the login, if the person who signed in is the one that the link was made for.
 func (s *snapshot) sendToUpstream(w http.ResponseWriter, r *http.Request, link string, caller *identity.Caller) {
 	a, u := s.openAccount(link, linkPurpose)
-	if u == nil || a.User != caller.ID() {
-		s.showFailure(w, http.StatusForbidden, "You are signed in as "+caller.Name+", and this link was made for someone else or has expired. "+
-			"If someone sent it to you, do not go on: they would get the use of your account.")
+	if u == nil || (a.User != caller.ID() && (a.Person == nil || !a.Person.Is(caller.Person))) {
+		why := "You are signed in as " + caller.Name + ", and this link was made for someone else or has expired. " +
+			"If someone sent it to you, do not go on: they would get the use of your account."
+		if a.Person != nil && a.Person.Doubt(caller.Person) != "" {
+			why += " If it is yours, the gateway cannot tell: its operator must have the provider give both of your tokens one id, " +
+				"through auth.console_login.scopes or auth.oidc[].subject_claim."
+		}
+		s.showFailure(w, http.StatusForbidden, why)
 		return
 	}
+	a.Person = nil
 	address, err := s.beginLogin(r, a, s.markBrowser(w, r))
 	s.redirect(w, r, address, err)
 }

@@ -26,6 +26,15 @@ type grant struct {
 	ID       string `json:"i"`
 	Approver string `json:"a"`
 	Binding  string `json:"b"`
+	Call     string `json:"c,omitempty"`
+}
+
+// covers reports whether the pass is for the bound call.
+func (p *pass) covers(b approvals.Binding) bool {
+	if p.request != nil {
+		return p.request.IsFor(b)
+	}
+	return b.Covers(p.Call, p.Binding, time.Time{})
 }
 
 // pass lets one client request through the gate. A nil pass is that of a call with no gate.
@@ -103,8 +112,13 @@ func (g *Gateway) spendApproval(p *pass) error {
 
 // runApproved makes the call, unless another request gets to spend its approval first.
 func (x *exchange) runApproved(r *approvals.Request) (_ answer, ran bool) {
-	p := &pass{grant: grant{r.ID, r.Approver, r.Binding}, request: r, connection: x.r.Context()}
+	p := &pass{grant: grant{r.ID, r.Approver, r.Binding, r.Call}, request: r, connection: x.r.Context()}
 	x.pass = p
+	defer func() {
+		if p.stopBeating != nil {
+			p.stopBeating()
+		}
+	}()
 	a := x.converse(nil)
 	if !p.spent {
 		x.pass = nil

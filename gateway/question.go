@@ -13,6 +13,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/sampler"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -99,6 +100,7 @@ func (p *peer) admit(method string, params wire.Value) (question, error) {
 
 // put gets a question answered, within its time, by whoever can.
 func (p *peer) put(ctx context.Context, q question) (body []byte, err error) {
+	defer task.Recover(&err)
 	name := p.server.name
 	ctx, cancel := context.WithTimeoutCause(ctx, q.timeout,
 		fault.New(fault.Timeout, "The server %s asked for %s, and had no answer within %v.", name, q.method, q.timeout))

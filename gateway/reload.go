@@ -28,6 +28,9 @@ import (
 func (g *Gateway) Reload(load func() (*config.Config, error)) error {
 	cfg, err := load()
 	if err == nil {
+		err = checkLoaded(cfg)
+	}
+	if err == nil {
 		err = g.apply(cfg)
 	}
 	g.metrics.Reload(err)
@@ -42,6 +45,14 @@ func (g *Gateway) Reload(load func() (*config.Config, error)) error {
 		g.replicas.Beat() // before a new certificate is served
 	}
 	g.log.Info("config reloaded")
+	return nil
+}
+
+// checkLoaded refuses a config that has not passed Load's checks, as with config.BestEffort.
+func checkLoaded(cfg *config.Config) error {
+	if cfg == nil || len(cfg.Files) == 0 {
+		return errors.New("the config must come from config.Load")
+	}
 	return nil
 }
 
@@ -182,6 +193,13 @@ func (g *Gateway) setupOf(cfg *config.Config, s *server) relay.Setup {
 // startServer keeps the running upstream if nothing that it depends on has changed.
 func (g *Gateway) startServer(cfg *config.Config, name string, old *server) *server {
 	s := &server{name: name, cfg: cfg.Servers[name], credentials: g.keyring.Credentials(name, cfg.Servers[name])}
+	s.identity = s.cfg.Identity()
+	switch {
+	case old != nil && old.identity == s.identity:
+		s.identitySince = old.identitySince
+	case g.current.Load() != nil:
+		s.identitySince = time.Now()
+	}
 	setup := g.setupOf(cfg, s)
 	s.fingerprint, setup.Idle = fingerprint(setup), s.cfg.Catalog == "user"
 	switch {
@@ -191,7 +209,7 @@ func (g *Gateway) startServer(cfg *config.Config, name string, old *server) *ser
 			s.Reconnect()
 		}
 		return s
-	case !setup.Idle && old.cfg.URL == s.cfg.URL && old.cfg.Command == s.cfg.Command && slices.Equal(old.cfg.Args, s.cfg.Args):
+	case !setup.Idle && old.identity == s.identity:
 		// The same server with other settings, such as a rotated secret: its tools stay listed meanwhile.
 		setup.Inherited, _ = old.Lists()
 	}

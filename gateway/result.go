@@ -14,7 +14,7 @@ import (
 // This file makes an upstream's response the client's: its URIs, and its era. Nothing else is touched.
 
 func (x *exchange) deliver(reply relay.Reply) answer {
-	if code, _ := reply.Error.Get("code").Int(); code == mcp.URL_ELICITATION_REQUIRED {
+	if code, _ := reply.Error.Get("code").Whole(); code == mcp.URL_ELICITATION_REQUIRED {
 		if a := x.requireVisits(reply.Error); a != nil {
 			reply.Release()
 			return *a
@@ -46,17 +46,38 @@ func (x *exchange) translateError(reply relay.Reply) int {
 	if aboutTarget {
 		uri.ReplaceText(x.target.shown)
 	}
-	n, _ := code.Int()
+	n, _ := code.Whole()
 	switch {
 	case x.modern && n == mcp.RESOURCE_NOT_FOUND:
 		n = mcp.INVALID_PARAMS
 	case !x.modern && reply.Modern && n == mcp.INVALID_PARAMS && aboutTarget:
 		n = mcp.RESOURCE_NOT_FOUND
+	case x.modern && wouldMislead(n, reply):
+		original := wire.Trusted([]byte("{}"))
+		original.Set("originalCode", wire.Int(n))
+		if data := reply.Error.Get("data"); data.Exists() {
+			original.Set("originalData", data.Raw())
+		}
+		reply.Error.Set("data", original.Raw())
+		n = mcp.INTERNAL_ERROR
 	default:
 		return int(n)
 	}
 	code.Replace(wire.Int(n))
 	return int(n)
+}
+
+// The codes that 2026-07-28 reserves for itself.
+const firstReservedCode, lastReservedCode = -32099, -32020
+
+// wouldMislead reports whether a modern client would read a meaning into an upstream's code that it does not have.
+// A client takes a header mismatch or a wrong version for a request that did not run, and sends it again.
+func wouldMislead(code int64, reply relay.Reply) bool {
+	if !reply.Modern {
+		return code >= firstReservedCode && code <= lastReservedCode
+	}
+	// The real ones come with status 400, before the request runs.
+	return (code == mcp.HEADER_MISMATCH || code == mcp.UNSUPPORTED_PROTOCOL_VERSION) && !reply.BadRequest
 }
 
 func (x *exchange) translateResult(reply relay.Reply) error {

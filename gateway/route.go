@@ -1,13 +1,17 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/catalog"
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/identity"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -64,9 +68,27 @@ func (x *exchange) route(kind relay.Kind, shown string) (target, error) {
 		return found && (x.g.isReady() || !x.contested(t))
 	})
 	if err == nil && !found {
-		err = x.notFound(kind, shown)
+		err = cmp.Or(x.missingClaim(kind, shown), x.notFound(kind, shown))
 	}
 	return t, err
+}
+
+// missingClaim explains a target that is hidden only because the caller's token left a claim out. Otherwise it returns nil.
+func (x *exchange) missingClaim(kind relay.Kind, shown string) error {
+	if x.access == nil || x.caller.Missing == (identity.Missing{}) {
+		return nil
+	}
+	unruled := *x
+	unruled.access = x.policy.Widest(cmp.Or(x.view, defaultView))
+	t, found := unruled.lookUp(kind, shown)
+	if !found {
+		return nil
+	}
+	_, err := x.access.Allows(t.server.name, kind, t.own, argumentsOf(t, x.message.Params))
+	if failure, ok := errors.AsType[*fault.Error](err); ok && failure.MissingClaim {
+		return failure
+	}
+	return nil
 }
 
 // awaitLists refreshes the snapshot until enough says so, or until the lists that are worth waiting for are in.

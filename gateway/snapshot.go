@@ -41,6 +41,9 @@ type server struct {
 	*upstream.Upstream
 	name string
 	cfg  config.Server
+	// identity is cfg.Identity. identitySince is when a reload last changed it, if one has.
+	identity      string
+	identitySince time.Time
 	// fingerprint covers whatever the Upstream was started with.
 	fingerprint string
 	credentials *auth.Credentials // may be nil

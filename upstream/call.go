@@ -75,6 +75,10 @@ func (u *Upstream) Do(ctx context.Context, request *relay.Request) (relay.Reply,
 	if err = c.enterGate(); err == nil {
 		reply, err = c.send(key)
 	}
+	if _, panicked := errors.AsType[*task.Panic](err); panicked {
+		done(errUncounted)
+		return relay.Reply{}, err
+	}
 	if err == nil {
 		done(nil)
 		u.proven.Store(true)
@@ -121,7 +125,7 @@ func (c *call) send(key poolKey) (relay.Reply, error) {
 			return relay.Reply{}, err
 		}
 		reply, err := c.sendOn(m.session)
-		if err == nil || c.veto != nil {
+		if _, panicked := errors.AsType[*task.Panic](err); err == nil || c.veto != nil || panicked {
 			c.u.release(m, calling)
 			return reply, err
 		}
@@ -142,7 +146,9 @@ func (c *call) send(key poolKey) (relay.Reply, error) {
 	}
 }
 
-func (c *call) sendOn(s *session) (relay.Reply, error) {
+// sendOn returns a panic as an error, so that the session and the breaker's place are given back.
+func (c *call) sendOn(s *session) (_ relay.Reply, err error) {
+	defer task.Recover(&err)
 	if c.takesTurns(s) {
 		if !c.awaitTurn(s) {
 			return relay.Reply{}, transport.NotSent(context.Cause(c.ctx))
@@ -150,10 +156,8 @@ func (c *call) sendOn(s *session) (relay.Reply, error) {
 		c.holdTurn(s.turn)
 		defer c.holdTurn(nil)
 	}
-	if c.request.BeforeSend != nil {
-		if c.veto = c.request.BeforeSend(); c.veto != nil {
-			return relay.Reply{}, c.veto
-		}
+	if c.vetoed() {
+		return relay.Reply{}, c.veto
 	}
 	private := c.u.server.Isolation != "shared" && !s.stateless
 	if s.user.Load() != nil {
@@ -161,6 +165,10 @@ func (c *call) sendOn(s *session) (relay.Reply, error) {
 	}
 	if !s.offer.Modern() {
 		s.welcome(c, private)
+		// That can wait for the client to list its roots.
+		if c.wasAsked() && c.vetoed() {
+			return relay.Reply{}, c.veto
+		}
 	}
 	c.sentOn.Store(s)
 	message, err := s.roundTrip(c.ctx, c.request, &exchange{call: c, token: c.token, private: private})
@@ -169,6 +177,13 @@ func (c *call) sendOn(s *session) (relay.Reply, error) {
 		return relay.Reply{}, &transport.Error{Reason: fault.TooLarge, Err: wire.ErrTooDeep}
 	}
 	return relay.Reply{Message: message, Modern: s.offer.Modern()}, err
+}
+
+func (c *call) vetoed() bool {
+	if c.request.BeforeSend != nil {
+		c.veto = c.request.BeforeSend()
+	}
+	return c.veto != nil
 }
 
 func (c *call) awaitTurn(s *session) bool {

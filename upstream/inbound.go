@@ -9,6 +9,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
 )
@@ -149,6 +150,10 @@ func (s *session) serve(m *wire.Message, on *exchange) {
 		if open < maxOpenAsks {
 			result, err = s.answer(ctx, request, owners)
 		}
+		if _, panicked := errors.AsType[*task.Panic](err); panicked {
+			s.u.log.Error("internal error", "method", request.Method, "cause", err)
+			err = errors.New("the gateway had an internal error")
+		}
 		response := wire.AppendResult(nil, id, result)
 		if err != nil {
 			refusal, ok := errors.AsType[*wire.Error](err)
@@ -177,7 +182,8 @@ func (s *session) serve(m *wire.Message, on *exchange) {
 	}
 }
 
-func (s *session) answer(ctx context.Context, request *wire.Message, owners []owner) ([]byte, error) {
+func (s *session) answer(ctx context.Context, request *wire.Message, owners []owner) (_ []byte, err error) {
+	defer task.Recover(&err)
 	if request.Method == string(mcp.MethodPing) {
 		return []byte("{}"), nil
 	}
@@ -186,7 +192,7 @@ func (s *session) answer(ctx context.Context, request *wire.Message, owners []ow
 	if need == 0 || (!alone && !s.offered.Abilities.Has(need)) {
 		return nil, wire.Errorf(mcp.METHOD_NOT_FOUND, "the client does not support %s", request.Method)
 	}
-	var err error = wire.Errorf(mcp.METHOD_NOT_FOUND, "no client is there to answer %s", request.Method)
+	err = wire.Errorf(mcp.METHOD_NOT_FOUND, "no client is there to answer %s", request.Method)
 	for _, o := range owners {
 		if !o.alone && !o.abilities.Has(need) {
 			continue

@@ -46,24 +46,49 @@ type lister struct {
 
 func newLister(u *Upstream) *lister { return &lister{u: u, work: task.NewSignal()} }
 
-// storeKey changes with whatever decides the lists, so that an edited entry is never served another's.
-func (l *lister) storeKey() string {
+// user is whose lists these are, or "" if they are everyone's.
+func (l *lister) user() string {
 	if l.u.setup.Owner != nil {
-		return l.storeKeyOf(l.u.setup.Owner().User())
+		return l.u.setup.Owner().User()
 	}
-	return l.storeKeyOf("")
+	return ""
 }
 
-func (l *lister) storeKeyOf(user string) string {
+// storeKey changes with the upstream's identity and with the lists that are wanted, so that an edited entry is never served another's.
+func (l *lister) storeKey(user string) string {
 	s := l.u.server
-	sum := sha256.Sum256(wire.Encode([]any{l.u.setup.Name, user, s.Command, s.Args, s.Env, s.Cwd, s.URL, s.Transport, s.Tools.Prompts, s.Tools.Resources}))
+	return digest(l.u.setup.Name, user, s.Identity(), s.Tools.Prompts, s.Tools.Resources)
+}
+
+// firstReleaseKey is where the first release stored the catalog.
+func (l *lister) firstReleaseKey(user string) string {
+	s := l.u.server
+	return digest(l.u.setup.Name, user, s.Command, s.Args, s.Env, s.Cwd, s.URL, s.Transport, s.Tools.Prompts, s.Tools.Resources)
+}
+
+func digest(parts ...any) string {
+	sum := sha256.Sum256(wire.Encode(parts))
 	return hex.EncodeToString(sum[:])
+}
+
+// readStored returns the stored catalog, or nil. One that the first release stored is moved to its present key.
+func (l *lister) readStored(db store.Store) ([]byte, error) {
+	key, earlierKey := l.storeKey(l.user()), l.firstReleaseKey(l.user())
+	text, err := db.Get(store.Catalogs, key)
+	if text != nil || err != nil {
+		return text, err
+	}
+	text, err = db.Get(store.Catalogs, earlierKey)
+	if text != nil && db.Put(store.Catalogs, key, text, time.Now().Add(storedFor)) == nil {
+		_ = db.Put(store.Catalogs, earlierKey, nil, time.Time{}) // it expires otherwise
+	}
+	return text, err
 }
 
 // restore loads the stored catalog, and reports whether there is one.
 func (l *lister) restore() bool {
 	if db := l.u.setup.Store; db != nil {
-		text, err := db.Get(store.Catalogs, l.storeKey())
+		text, err := l.readStored(db)
 		lists := new(relay.Lists)
 		if text != nil && json.Unmarshal(text, lists) == nil && lists.Format == relay.ListsFormat {
 			l.current.Store(lists)
@@ -80,7 +105,7 @@ func (l *lister) restore() bool {
 
 func (l *lister) save() {
 	if db := l.u.setup.Store; db != nil {
-		if err := db.Put(store.Catalogs, l.storeKey(), wire.Encode(l.current.Load()), time.Now().Add(storedFor)); err != nil {
+		if err := db.Put(store.Catalogs, l.storeKey(l.user()), wire.Encode(l.current.Load()), time.Now().Add(storedFor)); err != nil {
 			l.u.log.Warn("cannot store the catalog", "cause", err)
 		}
 	}

@@ -188,7 +188,10 @@ func (u *Upstream) redactorFor(client relay.Client) *redact.Redactor {
 
 // Forget drops the catalog that is stored for one user.
 func (u *Upstream) Forget(user string) error {
-	return u.setup.Store.Put(store.Catalogs, u.lister.storeKeyOf(user), nil, time.Time{})
+	return errors.Join(
+		u.setup.Store.Put(store.Catalogs, u.lister.storeKey(user), nil, time.Time{}),
+		u.setup.Store.Put(store.Catalogs, u.lister.firstReleaseKey(user), nil, time.Time{}),
+	)
 }
 
 // cause words an error for the log and the status.

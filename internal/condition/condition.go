@@ -3,7 +3,6 @@
 package condition
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 	"sync"
@@ -80,48 +79,79 @@ const (
 	// Depends is for a condition that cannot be decided without the arguments.
 	Depends
 	Failed
+	// Unknown is for a condition that turns on the groups or the email that a caller's token left out.
+	Unknown
 )
 
 // Foresee evaluates a condition for a caller, whatever the arguments will be.
 func (c *Condition) Foresee(caller *identity.Caller) Verdict {
-	input, err := cel.PartialVars(map[string]any{"caller": describe(caller)}, cel.AttributePattern("args"))
-	if err != nil {
-		return Failed
-	}
-	verdict, _ := c.run(input)
-	return verdict
+	return decide(caller, func(missing identity.Missing) Verdict {
+		input, err := cel.PartialVars(map[string]any{"caller": describe(caller, missing)}, cel.AttributePattern("args"))
+		if err != nil {
+			return Failed
+		}
+		return c.run(input)
+	})
 }
 
-// Evaluate decides a condition for one call. The error says why it Failed.
-func (c *Condition) Evaluate(caller *identity.Caller, arguments wire.Value) (Verdict, error) {
+// Evaluate decides a condition for one call.
+func (c *Condition) Evaluate(caller *identity.Caller, arguments wire.Value) Verdict {
 	args := any(map[string]any{})
 	if arguments.IsObject() {
 		args = plain(arguments)
 	}
-	return c.run(map[string]any{"caller": func() any { return describe(caller) }, "args": args})
+	return decide(caller, func(missing identity.Missing) Verdict {
+		return c.run(map[string]any{"caller": func() any { return describe(caller, missing) }, "args": args})
+	})
 }
 
-func (c *Condition) run(input any) (Verdict, error) {
+// decide tells a condition that fails for want of a claim from one that would fail anyway.
+func decide(caller *identity.Caller, evaluate func(identity.Missing) Verdict) Verdict {
+	verdict := evaluate(caller.Missing)
+	if verdict == Failed && caller.Missing != (identity.Missing{}) && evaluate(identity.Missing{}) != Failed {
+		return Unknown
+	}
+	return verdict
+}
+
+// Lacks explains an Unknown verdict: which claim the caller's token left out, and what to configure.
+func (c *Condition) Lacks(caller *identity.Caller) string {
+	if caller.Missing.Groups != "" && c.words[wire.Fold("groups")] != nil {
+		return caller.Missing.Groups
+	}
+	return caller.Missing.Email
+}
+
+// run drops CEL's error, which may quote an argument.
+func (c *Condition) run(input any) Verdict {
 	out, _, err := c.program.Eval(input)
 	switch {
 	case err != nil:
-		return Failed, err
+		return Failed
 	case types.IsUnknown(out):
-		return Depends, nil
+		return Depends
 	case out == types.True:
-		return True, nil
+		return True
 	case out == types.False:
-		return False, nil
+		return False
 	}
-	return Failed, errors.New("its value is neither true nor false")
+	return Failed
 }
 
-func describe(caller *identity.Caller) map[string]any {
+// describe makes each missing fact an error, so that no condition can take it for an empty one.
+func describe(caller *identity.Caller, missing identity.Missing) map[string]any {
 	claims := any(map[string]any{})
 	if v := wire.Trusted(caller.Claims); v.IsObject() {
 		claims = plain(v)
 	}
-	return map[string]any{"subject": caller.Name, "source": caller.Source, "email": caller.Email, "groups": caller.Groups, "claims": claims}
+	facts := map[string]any{"subject": caller.Name, "source": caller.Source, "email": caller.Email, "groups": caller.Groups, "claims": claims}
+	if missing.Groups != "" {
+		facts["groups"] = types.NewErr("the groups are not known")
+	}
+	if missing.Email != "" {
+		facts["email"] = types.NewErr("the email is not known")
+	}
+	return facts
 }
 
 // plain decodes JSON into the untyped values that CEL works on. Integers stay exact.

@@ -38,6 +38,8 @@ type Error struct {
 	ApprovalID string
 	// NotSent is set if the upstream never had the request, or turned it away for its credentials.
 	NotSent bool
+	// MissingClaim is set for a denial that comes only of what the caller's token left out.
+	MissingClaim bool `json:",omitempty"`
 	// Cause is for the operator, and is never sent to a client.
 	Cause string
 }

@@ -26,6 +26,10 @@ type Caller struct {
 	Name   string
 	Groups []string
 	Email  string
+	// Missing says which of Groups and Email a token left out.
+	Missing Missing
+	// Person tells whether another caller is the same person.
+	Person Person
 
 	// Claims, Token and Expiry are those of an access token. An API key is never kept.
 	Claims []byte
@@ -37,9 +41,18 @@ type Caller struct {
 	id string
 }
 
+// Missing holds, for each fact that is not known of a caller, why not and what to configure. It is "" for a fact that is known.
+type Missing struct{ Groups, Email string }
+
 // New returns a Caller whose Name is its subject.
 func New(source, subject string) *Caller {
-	return &Caller{Source: source, Subject: subject, Name: subject, id: strconv.Itoa(len(source)) + ":" + source + ":" + subject}
+	return &Caller{
+		Source:  source,
+		Subject: subject,
+		Name:    subject,
+		Person:  Person{Source: source, Subject: subject},
+		id:      strconv.Itoa(len(source)) + ":" + source + ":" + subject,
+	}
 }
 
 // ID tells callers apart. Sealed tokens and stored values are bound to it, so its form is fixed.
@@ -50,6 +63,14 @@ func (c *Caller) Among(who []string) bool {
 	return slices.ContainsFunc(who, func(principal string) bool {
 		kind, name, _ := strings.Cut(principal, ":")
 		return principal == "*" || (kind == "user" && name == c.Name) || (kind == "group" && slices.Contains(c.Groups, name))
+	})
+}
+
+// MayBeAmong reports whether the list names a group that the caller's token could have left out.
+func (c *Caller) MayBeAmong(who []string) bool {
+	ofOwnIssuer := "group:" + strings.TrimSuffix(c.Name, c.Subject)
+	return c.Missing.Groups != "" && slices.ContainsFunc(who, func(principal string) bool {
+		return strings.HasPrefix(principal, ofOwnIssuer)
 	})
 }
 

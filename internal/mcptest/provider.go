@@ -49,6 +49,10 @@ type Habits struct {
 	TokenType string
 	// Lifetime is that of access tokens, in seconds; an hour by default.
 	Lifetime int
+	// Pairwise says in its metadata that each application gets a different sub.
+	Pairwise bool
+	// IDClaims, if set, returns more claims for a user's ID token, given the scope that was asked for.
+	IDClaims func(user, scope string) map[string]any
 }
 
 // Claims are a token's.
@@ -63,6 +67,8 @@ type Claims struct {
 	Email    string   `json:"email,omitempty"`
 	Team     string   `json:"team,omitempty"`
 	Groups   []string `json:"groups,omitempty"`
+	// More are added to those, and win over them.
+	More map[string]any `json:"-"`
 }
 
 // NewProvider serves until the test ends.
@@ -100,7 +106,7 @@ func (p *Provider) Sign(claims Claims) string {
 func (p *Provider) sign(claims Claims) string {
 	claims.Issuer, claims.Expiry, claims.ID = cmp.Or(claims.Issuer, p.URL), cmp.Or(claims.Expiry, time.Now().Unix()+3600), rand.Text()
 	signer, _ := jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: p.key}, nil)
-	token, _ := jwt.Signed(signer).Claims(claims).Serialize()
+	token, _ := jwt.Signed(signer).Claims(claims).Claims(claims.More).Serialize()
 	return token
 }
 
@@ -158,8 +164,9 @@ func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == "/.well-known/openid-configuration":
 		fmt.Fprintf(w, `{"issuer":"%[1]s","authorization_endpoint":"%[1]s/authorize","token_endpoint":"%[1]s/token","jwks_uri":"%[1]s/keys",`+
 			`"code_challenge_methods_supported":["S256"],"client_id_metadata_document_supported":true,"registration_endpoint":%[2]q,`+
-			`"authorization_response_iss_parameter_supported":%[3]t}`,
-			p.URL, map[bool]string{false: p.URL + "/register"}[p.habits.NoRegistration], p.habits.PromiseIss)
+			`"authorization_response_iss_parameter_supported":%[3]t%[4]s}`,
+			p.URL, map[bool]string{false: p.URL + "/register"}[p.habits.NoRegistration], p.habits.PromiseIss,
+			map[bool]string{true: `,"subject_types_supported":["pairwise"],"scopes_supported":["openid","profile"]`}[p.habits.Pairwise])
 	case r.URL.Path == "/keys":
 		_ = json.NewEncoder(w).Encode(jose.JSONWebKeySet{Keys: []jose.JSONWebKey{p.key.Public()}})
 	case r.URL.Path == "/register":
@@ -206,6 +213,9 @@ func (p *Provider) token(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusBadRequest)
 		fmt.Fprint(w, `{"error":"invalid_grant"}`)
 		return
+	}
+	if p.habits.IDClaims != nil {
+		claims.More = p.habits.IDClaims(claims.Subject, claims.Scope)
 	}
 	access, refresh := "access-"+rand.Text(), "refresh-"+rand.Text()
 	p.access[access], p.refresh[refresh] = claims, claims

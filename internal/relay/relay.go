@@ -64,7 +64,7 @@ type Request struct {
 	// Gated requests go again only if they provably did not run, read-only or not.
 	Gated bool
 	// BeforeSend, if set, has the last word, once nothing else stands between the request and its session.
-	// Its error is returned as it is.
+	// It is called again after each further wait. Its error is returned as it is.
 	BeforeSend func() error
 	// Header, which may be nil, is added over Streamable HTTP.
 	Header http.Header

@@ -17,6 +17,8 @@ type Message struct {
 	Method                          string
 	// TooDeep is for whoever scans a message past a limit on purpose, to mark it.
 	TooDeep bool
+	// BadRequest marks a response that came with HTTP status 400.
+	BadRequest bool
 
 	doc    document
 	buffer *Buffer

@@ -19,6 +19,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/internal/api"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/identity"
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/store"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -47,11 +48,36 @@ var (
 type Request struct {
 	api.Approval
 	Caller string `json:"caller"`
-	// Binding is the digest of all that the approval is tied to.
+	// Person is nil in a request that the first release wrote.
+	Person *identity.Person `json:"person,omitempty"`
+	// Binding and Call are the digests of what the approval is tied to. See the type Binding.
 	Binding string `json:"binding"`
+	Call    string `json:"call,omitempty"`
 	// Announced is set once the webhook has been given it.
 	Announced bool `json:"announced,omitempty"`
 }
+
+// Binding is what an approval is tied to.
+type Binding struct {
+	// Call is the digest of the caller, the upstream's identity, the target and the arguments.
+	Call string
+	// Key is the digest that the first release used in its place, which leaves out an upstream's
+	// variables and headers. It still names the stored request, so that such a replica finds it.
+	Key string
+	// Since is when a reload last gave the upstream another identity, if one has.
+	Since time.Time
+}
+
+// Covers reports whether an approval with these digests, made at that time, is for the bound call.
+func (b Binding) Covers(call, key string, made time.Time) bool {
+	if call != "" {
+		return call == b.Call
+	}
+	return key == b.Key && !made.Before(b.Since)
+}
+
+// IsFor reports whether the request is for the bound call.
+func (r *Request) IsFor(b Binding) bool { return b.Covers(r.Call, r.Binding, r.CreatedAt) }
 
 // Ending is how an approved call went, for the other callers who waited on it.
 type Ending struct {
@@ -126,19 +152,24 @@ func (b *Book) swap(old []byte, r *Request) (bool, error) {
 
 // Join returns the request for the same call, and first makes it from r if there is none
 // and admit agrees. link gives an id's URL.
-func (b *Book) Join(r Request, limit int, admit func() error, link func(id string) string) (_ *Request, made bool, _ error) {
+func (b *Book) Join(r Request, binding Binding, limit int, admit func() error, link func(id string) string) (_ *Request, made bool, _ error) {
+	r.Binding, r.Call = binding.Key, binding.Call
 	key, arguments := tag(r.Caller, callerSize)+tag(r.Binding, callSize), r.Arguments
 	lock := &b.joining[int(key[0])%len(b.joining)]
 	lock.Lock()
 	defer lock.Unlock()
 	for {
 		stored, err := b.db.Get(store.Approvals, key)
-		if existing := b.decode(key, stored); err != nil || (existing != nil && existing.Binding == r.Binding) {
-			return existing, false, err
+		if existing := b.decode(key, stored); err != nil || (existing != nil && existing.IsFor(binding)) {
+			return b.complete(existing, &r), false, err
 		}
 		others, err := b.List(r.Caller)
 		if err != nil {
 			return nil, false, err
+		}
+		// A secret in the upstream's URL or arguments is part of the key, and may have been rotated.
+		if at := slices.IndexFunc(others, func(other *Request) bool { return other.IsFor(binding) }); at >= 0 {
+			return others[at], false, nil
 		}
 		// A denied request is kept too, with its arguments.
 		all := len(others)
@@ -158,6 +189,17 @@ func (b *Book) Join(r Request, limit int, admit func() error, link func(id strin
 			return &r, made, err
 		}
 	}
+}
+
+// complete adds what the first release did not store to a pending request that it wrote.
+func (b *Book) complete(stored, repeat *Request) *Request {
+	if stored != nil && stored.Person == nil {
+		_, _ = b.change(stored.ID, func(r *Request) bool { // the next repeat tries again
+			r.Person, r.Call = repeat.Person, repeat.Call
+			return true
+		}, api.Pending)
+	}
+	return stored
 }
 
 func (b *Book) putDetail(key string, plain []byte, expiry time.Time) error {

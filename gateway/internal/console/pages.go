@@ -23,8 +23,9 @@ type Message struct {
 // Approval is one request, for one person.
 type Approval struct {
 	api.Approval
-	Noun       string
-	MayApprove bool
+	Noun string
+	// Barred says why this person may not approve it, or is "".
+	Barred string
 }
 
 // Approvals is the inbox, or with Single one request's own page.

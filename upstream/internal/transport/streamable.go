@@ -190,12 +190,16 @@ func (s *Streamable) refused(response *http.Response, id int64) (*wire.Message, 
 	aboutRequest := addressed && (code == mcp.METHOD_NOT_FOUND || code == mcp.INVALID_PARAMS || code == mcp.RESOURCE_NOT_FOUND || code == mcp.INTERNAL_ERROR)
 	// The specification says 404 for a lost session; many servers say 400.
 	lostSession := badRequest && !aboutRequest && strings.Contains(strings.ToLower(failure.Error()), "session")
+	// To a legacy server that code means nothing, and may be its own error for a call that ran.
+	wrongVersion := code == mcp.UNSUPPORTED_PROTOCOL_VERSION &&
+		(mcp.IsModernProtocol(version) || wire.Trusted(failure.RPC.Data).Get("supported").IsArray())
 	switch {
 	case version == "":
 		return nil, failure
-	case code == mcp.UNSUPPORTED_PROTOCOL_VERSION, lostSession, notFound && session != "" && !aboutRequest:
+	case wrongVersion, lostSession, notFound && session != "" && !aboutRequest:
 		failure.Stale = failure.NotRun
 	case addressed, message != nil && badRequest && code < -32000 && id != 0:
+		message.BadRequest = badRequest
 		return message, nil
 	case mcp.IsModernProtocol(version):
 		failure.Stale = badRequest || notFound || status == http.StatusMethodNotAllowed
