@@ -41,10 +41,6 @@ func (c *call) enterGate() error {
 }
 
 func (c *call) end() {
-	// The request may be sent again in a later round, and needs its own token back for that.
-	if c.token != nil {
-		c.request.Message.Params.Get("_meta").Get("progressToken").Replace(c.token)
-	}
 	c.ctx.Cancel(nil)
 	c.mu.Lock()
 	defer c.mu.Unlock()

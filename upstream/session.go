@@ -133,7 +133,8 @@ func (s *session) askFor(ctx context.Context, method mcp.MCPMethod, params []byt
 
 // roundTrip puts a request into this session's era and sends it once.
 func (s *session) roundTrip(ctx context.Context, request *relay.Request, e *exchange) (*wire.Message, error) {
-	m := request.Message
+	m := request.Message.Fork()
+	defer m.Release()
 	e.id = s.nextID.Add(1)
 	id := wire.Int(e.id)
 	m.ID.Replace(id)
@@ -142,7 +143,7 @@ func (s *session) roundTrip(ctx context.Context, request *relay.Request, e *exch
 
 	out := &transport.Request{ID: e.id, From: request.Client, Harmless: request.ReadOnly && !request.Gated, Interim: func(m *wire.Message) { s.receive(m, e) }}
 	if s.offer.Modern() {
-		s.modernise(request)
+		s.modernise(m, request)
 		if s.offer.Transport == overHTTP {
 			out.Header = s.modernHeaders(request)
 		}
@@ -172,8 +173,7 @@ func (s *session) roundTrip(ctx context.Context, request *relay.Request, e *exch
 }
 
 // modernise adds what every new-protocol request carries, where the client has not.
-func (s *session) modernise(request *relay.Request) {
-	m := request.Message
+func (s *session) modernise(m *wire.Message, request *relay.Request) {
 	if !m.Params.IsObject() {
 		m.Params = m.Root.Object("params")
 	}

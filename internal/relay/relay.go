@@ -54,8 +54,7 @@ type Credentials interface {
 // Request is one request on its way to an upstream.
 type Request struct {
 	Client Client
-	// Message already uses the upstream's own names. The upstream edits it
-	// further, and does not keep it.
+	// Message already uses the upstream's own names. The upstream neither changes nor keeps it.
 	Message *wire.Message
 	// Name is the tool, prompt, URI or task, for the Mcp-Name header.
 	Name string
