@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -159,6 +160,11 @@ func (r *reader) value(n *yaml.Node, t reflect.Type, tag reflect.StructTag, at k
 	text, ok := r.expand(n.Value, at)
 	if !ok {
 		return nil, false
+	}
+	// A secret may be any bytes. In other text, a zero is the sign of UTF-16 with no byte-order mark.
+	if text != n.Value && tag.Get("secret") == "" && (!utf8.ValidString(text) || strings.Contains(text, "\x00")) {
+		r.warn(at, "takes its value from a file or variable that is not UTF-8, and the bytes are used as they are; "+
+			"save that as UTF-8")
 	}
 	return r.convert(text, t, tag, at)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"regexp"
+	"slices"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
@@ -40,7 +41,11 @@ func pasteError(path string, text []byte) error {
 
 // read returns the config's text as UTF-8 with \n line ends, however it was saved.
 func (r *reader) read() ([]byte, error) {
-	text, err := readFile(r.name)
+	raw, err := readBytes(r.name)
+	if err != nil {
+		return nil, err
+	}
+	text, err := applyBOM(raw)
 	if err != nil {
 		return nil, err
 	}
@@ -51,16 +56,51 @@ func (r *reader) read() ([]byte, error) {
 		saved = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
 	case len(text) > 1 && text[0] == 0 && text[1] != 0:
 		saved = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
-	case !utf8.Valid(text):
+	case utf8.Valid(text):
+	case !hasUTF8(raw):
 		saved = charmap.Windows1252
-		line := 1 + bytes.Count(text[:bytes.IndexRune(text, utf8.RuneError)], []byte("\n"))
-		r.warnings = append(r.warnings, remark{line, fmt.Sprintf("%s:%d: this line is not UTF-8, so the file is read as Windows-1252; save it as UTF-8", r.name, line)})
+		const format = "%s:%d: this line is not UTF-8, so the file is read as Windows-1252; save it as UTF-8"
+		line := firstInvalidLine(text)
+		r.warnings = append(r.warnings, remark{line, fmt.Sprintf(format, r.name, line)})
+	case r.bestEffort:
+		text = bytes.ToValidUTF8(text, []byte("\uFFFD"))
+	default:
+		// Read as Windows-1252, every name with an accent would change, and a rule on such a name would be void.
+		return nil, fmt.Errorf("%s:%d: this line has a byte that is not UTF-8, in a file that is UTF-8 elsewhere; "+
+			"type the line again, and save the file as UTF-8", r.name, firstInvalidLine(text))
 	}
 	if saved != nil {
 		if text, err = saved.NewDecoder().Bytes(text); err != nil {
 			return nil, fmt.Errorf("%s: %w; save it as UTF-8", r.name, err)
 		}
 	}
-	text = bytes.ReplaceAll(bytes.TrimLeft(text, "\uFEFF"), []byte("\r\n"), []byte("\n"))
-	return bytes.ReplaceAll(text, []byte("\r"), []byte("\n")), nil
+	return unixLineEnds(bytes.TrimLeft(text, "\uFEFF")), nil
+}
+
+func unixLineEnds(text []byte) []byte {
+	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	return bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+}
+
+// utf8ByChance matches the Windows-1252 text whose bytes are also a UTF-8 character: the end of „Gruß“ or « café ».
+var utf8ByChance = regexp.MustCompile("^[ßÉà-ï][\u00A0’“”«»…®]+$")
+
+// hasUTF8 reports whether any character beyond ASCII, a byte-order mark included, was saved as UTF-8.
+func hasUTF8(raw []byte) bool {
+	for _, c := range string(bytes.ToValidUTF8(raw, []byte(" "))) {
+		if c < utf8.RuneSelf {
+			continue
+		}
+		asWindows, _ := charmap.Windows1252.NewDecoder().String(string(c))
+		if !utf8ByChance.MatchString(asWindows) {
+			return true
+		}
+	}
+	return false
+}
+
+// firstInvalidLine returns the number of the first line that is not UTF-8, or 0.
+func firstInvalidLine(text []byte) int {
+	lines := bytes.Split(unixLineEnds(text), []byte("\n"))
+	return 1 + slices.IndexFunc(lines, func(line []byte) bool { return !utf8.Valid(line) })
 }

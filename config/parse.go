@@ -20,6 +20,19 @@ const maxFileBytes = 8 << 20
 
 // readFile returns a file's text as UTF-8, whichever byte-order mark it was saved with.
 func readFile(path string) ([]byte, error) {
+	raw, err := readBytes(path)
+	if err != nil {
+		return nil, err
+	}
+	return applyBOM(raw)
+}
+
+func applyBOM(raw []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
+	return text, err
+}
+
+func readBytes(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -29,10 +42,6 @@ func readFile(path string) ([]byte, error) {
 	if len(text) > maxFileBytes {
 		return nil, fmt.Errorf("%s is larger than %d MiB", path, maxFileBytes>>20)
 	}
-	if err != nil {
-		return nil, err
-	}
-	text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	return text, err
 }
 
