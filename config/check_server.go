@@ -89,6 +89,18 @@ func (r *reader) checkTools(tools Tools, at keyPath) {
 			r.fail(at.with(key), "%v", err)
 		}
 	}
+	for key, override := range tools.Overrides {
+		if !glob.IsPattern(key) {
+			continue
+		}
+		if _, err := glob.Compile([]string{key}); err != nil {
+			r.fail(at.with("overrides", key), "%v", err)
+		}
+		if override.Name != "" {
+			r.warn(at.with("overrides", key, "name"), "cannot rename the tools that a pattern matches; "+
+				"give each tool an entry under its exact name")
+		}
+	}
 	if tools.Include != nil && len(tools.Include) == 0 {
 		r.warn(at.with("include"), "is empty, so no tool is exposed; remove the key to expose all")
 	}

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
 	"os"
 	"os/signal"
@@ -20,6 +21,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
 	"github.com/mcpgateway/mcp-gateway/internal/api"
+	"github.com/mcpgateway/mcp-gateway/internal/glob"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/visible"
@@ -161,6 +163,26 @@ func (p patient) notesOn(s api.Server, tools []api.Tool) []string {
 	for _, group := range [][2]string{{"renamed", "renamed"}, {"approval", "needs approval"}, {"approval_by_rule", "needs approval where a rule says so"}} {
 		if names := groups[group[0]]; names != nil {
 			lines = append(lines, group[1]+": "+strings.Join(names, ", "))
+		}
+	}
+	return append(lines, overrideMatches(p.cfg.Servers[s.Name].Tools.Overrides, s.Name, tools)...)
+}
+
+// overrideMatches lists the tools that each pattern applies to. The server's reports cover a pattern that has none.
+func overrideMatches(overrides map[string]config.Override, server string, tools []api.Tool) (lines []string) {
+	for _, key := range slices.Sorted(maps.Keys(overrides)) {
+		if !glob.IsPattern(key) {
+			continue
+		}
+		pattern, _ := glob.Compile([]string{key}) // Load has checked it
+		var names []string
+		for _, tool := range tools {
+			if tool.Server == server && pattern.Match(tool.Own) {
+				names = append(names, tool.Own)
+			}
+		}
+		if names != nil {
+			lines = append(lines, fmt.Sprintf("tools.overrides pattern %s matches %s", key, strings.Join(names, ", ")))
 		}
 	}
 	return lines

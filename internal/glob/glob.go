@@ -33,6 +33,9 @@ func Compile(patterns []string) (Set, error) {
 	return Set{compiled}, err
 }
 
+// IsPattern reports whether text has a character that is special in a Set.
+func IsPattern(text string) bool { return strings.ContainsAny(text, "*?[") }
+
 func translate(token string) string {
 	switch {
 	case token == "*":

@@ -26,8 +26,9 @@ type section struct {
 	uris   URIs
 	lists  *relay.Lists
 	pins   *pins.Set
-	// targets are the patterns for its tools in rules, views and rate limits.
-	targets []mention
+	// targets are the patterns for its tools and prompts in rules, views and rate limits.
+	targets   []mention
+	overrides overrides
 
 	entries [relay.Kinds][]*Entry
 	reports [relay.Kinds][]string
@@ -66,6 +67,7 @@ func (b *Builder) section(source Source, old *section) *section {
 	if s.lists == nil {
 		return s
 	}
+	s.overrides = compileOverrides(s.server.Tools.Overrides)
 	for kind := range relay.Kind(relay.Kinds) {
 		if old != nil && old.lists != nil && old.pins == s.pins && old.lists.Version == s.lists.Version && old.lists.Notes[kind] == s.lists.Notes[kind] &&
 			slices.EqualFunc(old.lists.Items[kind], s.lists.Items[kind], bytes.Equal) {
@@ -94,6 +96,7 @@ func (s *section) fill(kind relay.Kind) {
 	include, _ := glob.Compile(tools.Include) // Load has checked the patterns
 	exclude, _ := glob.Compile(tools.Exclude)
 	seen := map[string]bool{}
+	var hidden []string // by trust: read_only
 	for i, raw := range s.lists.Items[kind] {
 		own := wire.Trusted(raw).Get(kind.Key()).Text()
 		label := cmp.Or(own, fmt.Sprintf("item %d of %s", i+1, kind.Method()))
@@ -110,14 +113,16 @@ func (s *section) fill(kind relay.Kind) {
 			report("%s is withheld: %v", label, err)
 			continue
 		case kind == relay.Tools && s.server.Trust == "read_only" && !e.ReadOnly:
+			hidden = append(hidden, own)
 			continue
 		case e.Quarantine != nil:
 			report("%s is quarantined: %s; 'gateway pins diff %s' shows it", label, e.Quarantine.Reason, s.name)
 		}
 		s.entries[kind] = append(s.entries[kind], e)
 	}
+	s.reportUnlisted(kind, seen, report)
 	if kind == relay.Tools {
-		s.reportUnlisted(seen, report)
+		s.overrides.reportUnused(s.entries[kind], hidden, report)
 	}
 }
 

@@ -27,7 +27,7 @@ func (s *section) tool(e *Entry, item wire.Value, repaired func(string)) error {
 		repaired(`its inputSchema lacked "type": "object"`)
 	}
 
-	override := s.server.Tools.Overrides[e.Own]
+	override := s.overrides.forTool(e.Own)
 	s.christen(e, cmp.Or(override.Name, e.Own))
 	item.Get("name").ReplaceText(e.Name)
 	if override.Description != nil {
@@ -40,7 +40,7 @@ func (s *section) tool(e *Entry, item wire.Value, repaired func(string)) error {
 	if e.ReadOnly = !twice && item.Get("annotations").Get("readOnlyHint").IsTrue(); override.ReadOnly != nil {
 		e.ReadOnly = *override.ReadOnly
 	}
-	e.Gate = s.gate(e)
+	e.Gate = s.gate(e, override.Approval)
 	s.uris.ExposeApp(item)
 	e.modern = item.Copy()
 

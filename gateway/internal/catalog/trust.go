@@ -45,8 +45,8 @@ func (s *section) inspect(e *Entry, tool wire.Value) (hit string) {
 }
 
 // gate returns why a tool's calls need approval, or "".
-func (s *section) gate(e *Entry) string {
-	switch override := s.server.Tools.Overrides[e.Own].Approval; {
+func (s *section) gate(e *Entry, override string) string {
+	switch {
 	case override == "always":
 		return "the tool always needs approval"
 	case override == "never", s.server.Trust == "full":
