@@ -45,6 +45,7 @@ func (r *reader) finishServer(cfg *Config, name string, s *Server) {
 	}
 	r.finishOAuth(cfg.Auth, s, at)
 	r.checkIdentity(s, at)
+	r.warnReplacedTimes(s, at)
 	s.KeepaliveInterval = max(s.KeepaliveInterval, minKeepalive)
 	s.IdleTimeout = cmp.Or(s.IdleTimeout, s.Lifecycle.IdleTimeout)
 	s.MaxLifetime = cmp.Or(s.MaxLifetime, s.Lifecycle.MaxLifetime)

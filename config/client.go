@@ -113,6 +113,10 @@ func (f *clientFile) members(n *yaml.Node, at keyPath) (members []member) {
 func (f *clientFile) translate() *yaml.Node {
 	out, servers := sectionNode(1), sectionNode(1)
 	rest := f.otherKeys()
+	if rules := lookup(f.root, "rules"); rules != nil && isNull(rules) {
+		f.warn(keyPath{"rules"}, "is null, which in a client's file is no rules, so everything is allowed; "+
+			"write the rules, or remove the key")
+	}
 	// Someone who adds the gateway's keys means them, and a misspelt one among them must not pass.
 	if (f.dialect == common || f.dialect == gemini) && slices.ContainsFunc(rest, func(m member) bool { return hasKey[Config](strings.ToLower(m.key)) }) {
 		for _, m := range rest {

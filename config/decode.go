@@ -100,6 +100,9 @@ func (r *reader) section(n *yaml.Node, section reflect.Type, at keyPath) tree {
 		n, present := given[name]
 		delete(given, name)
 		if isNull(n) && field.Type.Kind() != reflect.Slice {
+			if present {
+				r.warnBlank(section, path)
+			}
 			delete(r.places, path.id())
 		}
 		var value any

@@ -93,6 +93,7 @@ func Load(path string, options ...Option) (*Config, error) {
 		}
 		return nil, errors.New(strings.Join(inOrder(r.mistakes), "\n"))
 	}
+	r.warnIneffective(cfg, d)
 	cfg.Files, cfg.Warnings = r.files, inOrder(r.warnings)
 	return cfg, nil
 }
@@ -137,7 +138,12 @@ func (r *reader) overrides(section reflect.Type, at keyPath) tree {
 			source, text = "--listen", r.listen
 		}
 		isList := field.Type == reflect.TypeFor[[]string]()
-		if kind := field.Type.Kind(); text == "" || kind == reflect.Map || (kind == reflect.Slice && !isList) {
+		if text == "" {
+			continue
+		}
+		if kind := field.Type.Kind(); kind == reflect.Map || (kind == reflect.Slice && !isList) {
+			const format = "%s: is ignored, because a variable cannot hold sections; write %s in the file"
+			r.warnings = append(r.warnings, remark{0, fmt.Sprintf(format, source, path)})
 			continue
 		}
 		r.places[path.id()] = place{source: source}
