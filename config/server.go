@@ -114,13 +114,13 @@ type Tools struct {
 	// Resources and Prompts expose the upstream's resources and prompts.
 	Resources bool `koanf:"resources" default:"true"`
 	Prompts   bool `koanf:"prompts" default:"true"`
-	// Overrides change single tools, by name.
+	// Overrides change tools, by name or by pattern. An exact name wins, and then the stricter pattern.
 	Overrides map[string]Override `koanf:"overrides"`
 }
 
 // Override changes one tool.
 type Override struct {
-	// Name replaces the tool's own name; the prefix still applies.
+	// Name replaces the tool's own name; the prefix still applies. A pattern cannot rename.
 	Name string `koanf:"name"`
 	// Description replaces the tool's own.
 	Description *string `koanf:"description"`
