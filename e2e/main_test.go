@@ -49,7 +49,7 @@ func TestMain(m *testing.M) {
 func runIsolated() error {
 	var missing []string
 	for _, program := range []string{"node", "python", "everything-server", "conformance", "mcp-server-everything", "mcp-server-filesystem", "chromium", "nginx", "valkey-server",
-		"mcp-server-memory", "helm", "kubectl", "kube-apiserver", "etcd", "buildah", "prometheus", "promtool"} {
+		"mcp-server-memory", "helm", "kubectl", "kube-apiserver", "etcd", "buildah", "prometheus", "promtool", "apidiff"} {
 		if _, err := exec.LookPath(program); err != nil {
 			missing = append(missing, program)
 		}
@@ -66,6 +66,9 @@ func runIsolated() error {
 		if _, err := mcptest.Build(dir, pkg); err != nil {
 			return err
 		}
+	}
+	if err := buildRelease(dir); err != nil {
+		return err
 	}
 	cmd := exec.CommandContext(context.Background(), os.Args[0], os.Args[1:]...)
 	cmd.Stdout, cmd.Stderr, cmd.Env = os.Stdout, os.Stderr, append(os.Environ(), builtVariable+"="+dir)
