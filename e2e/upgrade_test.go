@@ -381,17 +381,17 @@ func (restart) storeAuditLines(t *testing.T, release *instance) afterUpgrade {
 	mcptest.Eventually(t, "the last line is written", func() bool {
 		return strings.Contains(release.api(http.MethodGet, "audit?server=modern&tool=write"), `"call"`)
 	})
-	stored := auditFacts(release)
+	stored := auditFacts(release, 500)
 	for _, event := range []string{"call", "send", "approval_request", "decision", "login", "pin"} {
 		contains(t, "the release's trail", strings.Join(stored, "\n"), ".event = "+mcptest.JSON(event))
 	}
-	return func(t *testing.T, current *instance) { expectKept(t, stored, auditFacts(current)) }
+	return func(t *testing.T, current *instance) { expectKept(t, stored, auditFacts(current, 1000)) }
 }
 
-// auditFacts returns each member of each line.
-func auditFacts(in *instance) (all facts) {
+// auditFacts returns each member of the newest lines.
+func auditFacts(in *instance, limit int) (all facts) {
 	var trail struct{ Lines []map[string]any }
-	must(0, json.Unmarshal([]byte(in.api(http.MethodGet, "audit?limit=1000")), &trail))(in.t)
+	must(0, json.Unmarshal([]byte(in.api(http.MethodGet, fmt.Sprint("audit?limit=", limit))), &trail))(in.t)
 	for _, line := range trail.Lines {
 		all.addValues(fmt.Sprint("the audit line of ", line["time"]), line)
 	}
@@ -438,8 +438,9 @@ func TestUpgradeRunsBesideTheRelease(t *testing.T) {
 		run("pins", func(t *testing.T) { testSharedPins(t, first, second, pinned) })
 		run("a login", func(t *testing.T) { testSharedLogin(t, first, second) })
 		run("audit lines", func(t *testing.T) {
-			written := auditFacts(first)
-			expectKept(t, written, auditFacts(second))
+			// The second reading reaches further back, since lines may arrive in between.
+			written := auditFacts(first, 500)
+			expectKept(t, written, auditFacts(second, 1000))
 		})
 	}
 }
