@@ -202,7 +202,7 @@ func (c *call) takesTurns(s *session) bool {
 	if parallel := c.u.server.SupportsParallelToolCalls; parallel != nil {
 		return !*parallel
 	}
-	return s.offer.Transport != overHTTP && !c.request.ReadOnly
+	return !s.traits.Concurrent && !c.request.ReadOnly
 }
 
 // doubt asks for a keepalive on a session that has just failed a call, and on the primary.

@@ -19,6 +19,10 @@ const (
 	overSSE   = "sse"
 )
 
+// isAlwaysStateless reports whether a stored handshake rules out a session. It stands in for
+// Conn.EndHandshake until there is a connection, and false is the safe answer for any transport.
+func isAlwaysStateless(offer relay.Offer) bool { return offer.Transport == overHTTP && offer.Modern() }
+
 // dialer makes connections. Tests on fake time supply one that needs no network.
 type dialer interface {
 	dial(kind string, owner func() relay.Client) (transport.Conn, error)
@@ -47,15 +51,22 @@ func newConnector(u *Upstream) *connector {
 	return c
 }
 
+// dial is the one place that maps a transport's name to its Conn.
 func (c *connector) dial(kind string, owner func() relay.Client) (transport.Conn, error) {
-	if kind == overStdio {
+	switch kind {
+	case overStdio:
 		return transport.NewStdio(c.spawn, c.u.limits, c.u.output.skipped), nil
+	default:
+		return c.dialURL(kind, owner)
 	}
+}
+
+func (c *connector) dialURL(kind string, owner func() relay.Client) (transport.Conn, error) {
 	endpoint, err := c.currentEndpoint()
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case kind == overSSE:
+	}
+	if kind == overSSE {
 		return transport.NewSSE(endpoint, owner, c.u.output.skipped), nil
 	}
 	return transport.NewStreamable(endpoint, owner), nil

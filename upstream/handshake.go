@@ -228,7 +228,6 @@ func (s *session) initialize(ctx context.Context) error {
 func (s *session) agree(version string, result wire.Value) {
 	s.offer.Version, s.offer.Capabilities, s.offer.Instructions = version, result.Get("capabilities").Copy(), result.Get("instructions").Text()
 	s.logging = result.Get("capabilities").Get("logging").IsObject()
-	if streamable, ok := s.conn.(*transport.Streamable); ok {
-		s.stateless = !streamable.Settle(version)
-	}
+	stateful := s.conn.EndHandshake(version)
+	s.stateless = !stateful
 }

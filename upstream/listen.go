@@ -21,15 +21,15 @@ import (
 // sends before it is open is lost, but some hold back its headers.
 const streamWait = 300 * time.Millisecond
 
-// begin opens an old Streamable HTTP session's standing stream.
+// begin opens a legacy session's event stream, if the connection needs one.
 func (s *session) begin(ctx context.Context) {
-	streamable, ok := s.conn.(*transport.Streamable)
+	listener, ok := s.conn.(transport.Listener)
 	if !ok || s.offer.Modern() {
 		return
 	}
 	var at transport.Position
 	s.keepOpen(ctx, func(ctx context.Context, opened func()) (bool, time.Duration) {
-		err := streamable.Listen(ctx, &at, opened)
+		err := listener.Listen(ctx, &at, opened)
 		failure := transport.Details(err)
 		// A 409 is the old stream not having been noticed as gone yet.
 		refused := failure.Status/100 == 4 && failure.Status != http.StatusConflict && failure.Status != http.StatusTooManyRequests &&

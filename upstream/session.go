@@ -24,6 +24,7 @@ const courtesyTimeout = 5 * time.Second
 type session struct {
 	u       *Upstream
 	conn    transport.Conn
+	traits  transport.Traits
 	offered relay.Capabilities
 	// user is the one whose session it is, as last seen; nil if it is the discovery session.
 	user   atomic.Pointer[relay.Client]
@@ -74,13 +75,8 @@ type exchange struct {
 }
 
 func (u *Upstream) open(ctx context.Context, kind string, client relay.Client) (_ *session, err error) {
-	offered := client.Capabilities
-	// Where every caller shares one stream, a question could not be traced to its call.
-	if u.server.Isolation == "shared" && kind != overHTTP {
-		offered.Abilities = 0
-	}
 	s := &session{
-		u: u, offered: offered, offer: relay.Offer{Transport: kind}, tasks: task.NewGroup(),
+		u: u, offered: client.Capabilities, offer: relay.Offer{Transport: kind}, tasks: task.NewGroup(),
 		turn: make(chan struct{}, 1), subscribing: make(chan struct{}, 1), suspect: task.NewSignal(), hung: task.NewSignal(),
 		inFlight: map[int64]*exchange{}, asks: map[string]context.CancelFunc{}, watchers: map[string]map[*relay.Watch]struct{}{},
 	}
@@ -89,6 +85,11 @@ func (u *Upstream) open(ctx context.Context, kind string, client relay.Client) (
 	}
 	if s.conn, err = u.dialer.dial(kind, s.owner); err != nil {
 		return nil, err
+	}
+	s.traits = s.conn.Traits()
+	// Where every caller shares one stream, a request from the upstream could not be traced to its call.
+	if u.server.Isolation == "shared" && !s.traits.StreamPerRequest {
+		s.offered.Abilities = 0
 	}
 	if err := s.conn.Open(ctx, func(m *wire.Message) { s.receive(m, nil) }); err != nil {
 		s.close()
@@ -144,7 +145,7 @@ func (s *session) roundTrip(ctx context.Context, request *relay.Request, e *exch
 	out := &transport.Request{ID: e.id, From: request.Client, Harmless: request.ReadOnly && !request.Gated, Interim: func(m *wire.Message) { s.receive(m, e) }}
 	if s.offer.Modern() {
 		s.modernise(m, request)
-		if s.offer.Transport == overHTTP {
+		if s.traits.SendsHeaders {
 			out.Header = s.modernHeaders(request)
 		}
 	} else {
@@ -221,7 +222,7 @@ func (s *session) modernHeaders(request *relay.Request) http.Header {
 // cancel tells the upstream that a request is no longer wanted.
 func (s *session) cancel(from relay.Client, method string, id []byte, cause error) {
 	// Over HTTP, the new protocol's signal is the closed stream. A handshake is never cancelled.
-	if (s.offer.Modern() && s.offer.Transport == overHTTP) || method == string(mcp.MethodInitialize) || method == string(mcp.MethodServerDiscover) {
+	if (s.offer.Modern() && s.traits.StreamPerRequest) || method == string(mcp.MethodInitialize) || method == string(mcp.MethodServerDiscover) {
 		return
 	}
 	params := wire.Trusted([]byte("{}"))

@@ -69,6 +69,8 @@ type fakeConn struct {
 	end  context.CancelCauseFunc
 }
 
+func (c *fakeConn) Traits() transport.Traits                         { return transport.Traits{} }
+func (c *fakeConn) EndHandshake(string) bool                         { return true }
 func (c *fakeConn) Open(context.Context, transport.Handler) error    { return nil }
 func (c *fakeConn) Send(context.Context, relay.Client, []byte) error { return nil }
 func (c *fakeConn) Life() context.Context                            { return c.life }

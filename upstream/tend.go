@@ -48,7 +48,7 @@ func (u *Upstream) tend(ctx context.Context, m *member) error {
 			}
 		case <-s.suspect:
 			// A child that runs one thing at a time cannot answer now, and ending it would end its call.
-			if s.offer.Transport != overHTTP && u.isBusy(m) {
+			if !s.traits.Concurrent && u.isBusy(m) {
 				continue
 			}
 		case <-s.hung:
@@ -59,7 +59,7 @@ func (u *Upstream) tend(ctx context.Context, m *member) error {
 			proving = false
 			u.breaker.reset()
 		case err == nil:
-		case !m.primary && s.offer.Transport == overHTTP && !transport.Details(err).Stale:
+		case !m.primary && s.traits.SurvivesNetworkFaults && !transport.Details(err).Stale:
 			// The caller's state is with the upstream, and may outlast a fault of the network.
 		case s.conn.Life().Err() != nil:
 			return context.Cause(s.conn.Life())
@@ -102,7 +102,7 @@ func (u *Upstream) dispose(m *member, cause error) {
 	u.retire(m, cause)
 	s := m.session
 	planned := errors.Is(cause, errRecycled) || errors.Is(cause, errReconnect) || errors.Is(cause, errSessionEnded)
-	if (!planned && s.offer.Transport != overHTTP) || !u.isBusy(m) {
+	if (!planned && !s.traits.StreamPerRequest) || !u.isBusy(m) {
 		s.close()
 		return
 	}

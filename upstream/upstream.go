@@ -119,7 +119,7 @@ func (u *Upstream) Stateful() bool {
 		return !primary.session.stateless
 	}
 	lists := u.lister.current.Load()
-	return lists == nil || !lists.Modern() || lists.Transport != overHTTP
+	return lists == nil || !isAlwaysStateless(lists.Offer)
 }
 
 // Refresh fetches the lists again in the background, if they are stale.

@@ -46,7 +46,7 @@ func (c *call) judgeByKeepalive(done func(error), timedOut bool) {
 			done(c.verdictIfAlive())
 			return
 		}
-		if !timedOut && s.offer.Transport != overHTTP {
+		if !timedOut && !s.traits.Concurrent {
 			done(errUncounted) // it may only be busy with the call
 			return
 		}

@@ -32,6 +32,12 @@ func newMux(limits wire.Limits, skipped func([]byte)) *mux {
 	return &mux{tasks: task.NewGroup(), limits: limits, skipped: skipped, pending: map[int64]chan outcome{}}
 }
 
+// Traits implements Conn.
+func (m *mux) Traits() Traits { return Traits{} }
+
+// EndHandshake implements Conn. The shared stream is itself a session.
+func (m *mux) EndHandshake(string) (stateful bool) { return true }
+
 // Life implements Conn.
 func (m *mux) Life() context.Context { return m.tasks.Context() }
 

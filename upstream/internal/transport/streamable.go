@@ -37,6 +37,8 @@ type Streamable struct {
 	sessionHeader, versionHeader []string
 }
 
+var _ Listener = (*Streamable)(nil)
+
 // NewStreamable returns a session that has not shaken hands yet.
 func NewStreamable(endpoint *Endpoint, owner func() relay.Client) *Streamable {
 	return &Streamable{endpoint: endpoint, owner: owner, tasks: task.NewGroup(), url: endpoint.url}
@@ -51,8 +53,13 @@ func (s *Streamable) Open(_ context.Context, unsolicited Handler) error {
 // Life implements Conn.
 func (s *Streamable) Life() context.Context { return s.tasks.Context() }
 
-// Settle ends the handshake on a protocol version, and reports whether the upstream issued a session.
-func (s *Streamable) Settle(version string) bool {
+// Traits implements Conn.
+func (s *Streamable) Traits() Traits {
+	return Traits{StreamPerRequest: true, Concurrent: true, SurvivesNetworkFaults: true, SendsHeaders: true}
+}
+
+// EndHandshake implements Conn. The connection is stateful if a legacy upstream issued a session id.
+func (s *Streamable) EndHandshake(version string) (stateful bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.version, s.versionHeader = version, []string{version}; mcp.IsModernProtocol(version) {

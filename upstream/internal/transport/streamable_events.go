@@ -146,7 +146,7 @@ func (s *Streamable) get(ctx context.Context, from relay.Client, at *Position) (
 	return response, nil
 }
 
-// Listen reads an old upstream's standing stream until it ends. It calls opened once the stream is.
+// Listen implements Listener.
 func (s *Streamable) Listen(ctx context.Context, at *Position, opened func()) error {
 	response, err := s.get(ctx, s.owner(), at)
 	if err != nil {

@@ -18,10 +18,16 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// Conn is one session with an upstream.
+// Conn is one session with an upstream. A new kind of upstream implements Conn,
+// and gets a case in the dialer of package upstream.
 type Conn interface {
+	// Traits describes the connection. The result never changes, and is valid before Open.
+	Traits() Traits
 	// Open connects. Messages that belong to no request go to unsolicited.
 	Open(ctx context.Context, unsolicited Handler) error
+	// EndHandshake gives the connection the agreed protocol version. It reports whether the upstream
+	// keeps state for this connection; if not, all callers share one connection.
+	EndHandshake(version string) (stateful bool)
 	// RoundTrip sends a request once, and returns its response. If ctx ends
 	// first, the error wraps its cause.
 	RoundTrip(ctx context.Context, request *Request) (*wire.Message, error)
@@ -31,6 +37,29 @@ type Conn interface {
 	Life() context.Context
 	// Close ends the session, fails its requests and frees what it holds.
 	Close()
+}
+
+// Traits are the properties of a connection that change how it is used. The zero
+// value is the most cautious, and describes a child's pipes and HTTP+SSE.
+type Traits struct {
+	// StreamPerRequest is set if each request has its own stream. A message from the upstream can then be
+	// traced to its request, closing the stream cancels a modern request, and a stream fails alone.
+	StreamPerRequest bool
+	// Concurrent is set if the upstream can be expected to answer a request while it runs another.
+	// Writes may then overlap, and an unanswered keepalive means that the upstream is down, not busy.
+	Concurrent bool
+	// SurvivesNetworkFaults is set if the session is still there after a time when the upstream was unreachable.
+	SurvivesNetworkFaults bool
+	// SendsHeaders is set if Request.Header reaches the upstream.
+	SendsHeaders bool
+}
+
+// Listener is implemented by a Conn on which a legacy upstream's unsolicited
+// messages arrive only while a separate event stream is held open.
+type Listener interface {
+	// Listen reads the event stream from the given position until the stream ends.
+	// It calls opened once the stream is open.
+	Listen(ctx context.Context, position *Position, opened func()) error
 }
 
 // Handler takes a message that is not a response. It must not block or keep the message.
