@@ -73,7 +73,7 @@ func (b *breaker) allow() (done func(error), probe bool, wait time.Duration) {
 	if until != nil && time.Until(*until) > 0 {
 		return nil, false, time.Until(*until)
 	}
-	return nil, false, probeBound
+	return nil, false, trialTimeout
 }
 
 func (b *breaker) closed() bool { return b.circuit.Load().until.Load() == nil }

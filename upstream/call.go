@@ -21,32 +21,32 @@ var errTimeout = errors.New("the call passed its timeout")
 
 // call is one client request on its way through the upstream.
 type call struct {
-	u       *Upstream
-	request *relay.Request
-	token   []byte // the client's progress token
-	ctx     *task.Scope
-	scope   task.Scope
-	// probing is set if it decides for a half-open breaker.
-	probing bool
-	// veto is what BeforeSend said.
-	veto error
-	// reached is set once the upstream may have had the request.
-	reached bool
+	u             *Upstream
+	request       *relay.Request
+	progressToken []byte // the client's progress token
+	ctx           *task.Scope
+	scope         task.Scope
+	// isTrial is set if it decides for a half-open breaker.
+	isTrial bool
+	// beforeSendErr is what BeforeSend said.
+	beforeSendErr error
+	// mayHaveArrived is set once the upstream may have had the request.
+	mayHaveArrived bool
 	// sentOn is the session that the request was last given to.
 	sentOn atomic.Pointer[session]
 
 	// The clock, which stops while a client is being asked something.
-	mu       sync.Mutex
-	timer    *time.Timer
-	deadline time.Time
-	left     time.Duration
-	asking   int
-	ended    bool
-	asked    bool
+	mu         sync.Mutex
+	timer      *time.Timer
+	deadline   time.Time
+	remaining  time.Duration
+	pauses     int
+	ended      bool
+	everPaused bool
 	// turn is the session's while the call needs it, and hasTurn says whether it is held.
 	turn    chan struct{}
 	hasTurn bool
-	placed  bool // it has a place in the gate, except while asking
+	hasSlot bool // it has a place in the gate, except while asking
 }
 
 // Do sends a request through the breaker, the queue and the pool, and returns
@@ -54,7 +54,7 @@ type call struct {
 // with the cause of ctx.
 func (u *Upstream) Do(ctx context.Context, request *relay.Request) (relay.Reply, error) {
 	key := u.keyFor(request.Client)
-	breaker, err := u.admit(key)
+	breaker, err := u.registerCall(key)
 	if err != nil {
 		return relay.Reply{}, err
 	}
@@ -65,14 +65,14 @@ func (u *Upstream) Do(ctx context.Context, request *relay.Request) (relay.Reply,
 		return relay.Reply{}, fault.New(fault.BreakerOpen, "The server %s keeps failing, so calls to it are paused. Nothing was sent. Do not retry for %s.",
 			u.setup.Name, fault.Seconds(wait)).After(wait)
 	}
-	c := u.begin(ctx, request)
+	c := u.newCall(ctx, request)
 	defer c.end()
 	if probe {
-		done = c.boundProbe(done)
+		done = c.limitTrial(done)
 	}
 
 	var reply relay.Reply
-	if err = c.enterGate(); err == nil {
+	if err = c.acquireSlot(); err == nil {
 		reply, err = c.send(key)
 	}
 	if _, panicked := errors.AsType[*task.Panic](err); panicked {
@@ -81,7 +81,7 @@ func (u *Upstream) Do(ctx context.Context, request *relay.Request) (relay.Reply,
 	}
 	if err == nil {
 		done(nil)
-		u.proven.Store(true)
+		u.provenHealthy.Store(true)
 		if reply.Error.Exists() || reply.Result.Get("isError").IsTrue() {
 			redactor := u.redactorFor(request.Client)
 			redactor.JSON(reply.Error)
@@ -89,57 +89,57 @@ func (u *Upstream) Do(ctx context.Context, request *relay.Request) (relay.Reply,
 		}
 		return reply, nil
 	}
-	if ctx.Err() != nil || c.veto != nil {
+	if ctx.Err() != nil || c.beforeSendErr != nil {
 		done(errUncounted)
-		return relay.Reply{}, cmp.Or(c.veto, context.Cause(ctx))
+		return relay.Reply{}, cmp.Or(c.beforeSendErr, context.Cause(ctx))
 	}
-	c.judge(err, done)
-	explained := u.explain(err, request.ReadOnly)
-	if failure, ok := errors.AsType[*fault.Error](explained); ok && !c.reached {
+	c.recordFailure(err, done)
+	explained := u.clientError(err, request.ReadOnly)
+	if failure, ok := errors.AsType[*fault.Error](explained); ok && !c.mayHaveArrived {
 		unsent := *failure
 		unsent.NotSent, explained = true, &unsent
 	}
 	return relay.Reply{}, explained
 }
 
-// admit counts a call as under way, unless the upstream cannot take any.
-func (u *Upstream) admit(key poolKey) (*breaker, error) {
+// registerCall counts a call as under way, unless the upstream cannot take any.
+func (u *Upstream) registerCall(key poolKey) (*breaker, error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.closing {
 		return nil, relay.ErrReplaced
 	}
-	if err := u.refuseIfDown(); err != nil {
+	if err := u.refuseIfDownLocked(); err != nil {
 		return nil, err
 	}
 	u.calls.Add(1)
-	return u.breakerFor(key), nil
+	return u.breakerForLocked(key), nil
 }
 
 // send is where a write is never sent twice. A request goes a second time only
 // if it provably did not run, or if it is read-only and its connection broke.
 func (c *call) send(key poolKey) (relay.Reply, error) {
 	for resent := false; ; resent = true {
-		m, err := c.u.lease(c.ctx, key, c.request.Client, calling)
+		m, err := c.u.lease(c.ctx, key, c.request.Client, forCall)
 		if err != nil {
 			return relay.Reply{}, err
 		}
 		reply, err := c.sendOn(m.session)
-		if _, panicked := errors.AsType[*task.Panic](err); err == nil || c.veto != nil || panicked {
-			c.u.release(m, calling)
+		if _, panicked := errors.AsType[*task.Panic](err); err == nil || c.beforeSendErr != nil || panicked {
+			c.u.release(m, forCall)
 			return reply, err
 		}
 		failure := transport.Details(err)
-		c.reached = c.reached || !failure.NotRun || failure.Status != 0
+		c.mayHaveArrived = c.mayHaveArrived || !failure.NotRun || failure.Status != 0
 		broke := failure.Reason == fault.Unavailable && failure.Status == 0 && c.ctx.Err() == nil
 		if failure.Stale {
 			c.u.retire(m, err)
 		}
 		if failure.Stale || broke {
-			c.u.doubt(m.session)
+			c.u.requestPing(m.session)
 		}
-		c.u.release(m, calling)
-		repeatable := failure.NotRun || (c.request.ReadOnly && !c.request.Gated && !c.wasAsked())
+		c.u.release(m, forCall)
+		repeatable := failure.NotRun || (c.request.ReadOnly && !c.request.Gated && !c.wasPaused())
 		if resent || !repeatable || (!failure.Stale && !broke) {
 			return relay.Reply{}, err
 		}
@@ -149,29 +149,29 @@ func (c *call) send(key poolKey) (relay.Reply, error) {
 // sendOn returns a panic as an error, so that the session and the breaker's place are given back.
 func (c *call) sendOn(s *session) (_ relay.Reply, err error) {
 	defer task.Recover(&err)
-	if c.takesTurns(s) {
-		if !c.awaitTurn(s) {
+	if c.needsTurn(s) {
+		if !c.waitForTurn(s) {
 			return relay.Reply{}, transport.NotSent(context.Cause(c.ctx))
 		}
 		c.holdTurn(s.turn)
 		defer c.holdTurn(nil)
 	}
 	if c.vetoed() {
-		return relay.Reply{}, c.veto
+		return relay.Reply{}, c.beforeSendErr
 	}
 	private := c.u.server.Isolation != "shared" && !s.stateless
 	if s.user.Load() != nil {
 		s.user.Store(new(c.request.Client)) // its token may be newer
 	}
 	if !s.offer.Modern() {
-		s.welcome(c, private)
+		s.prepareLegacyCall(c, private)
 		// That can wait for the client to list its roots.
-		if c.wasAsked() && c.vetoed() {
-			return relay.Reply{}, c.veto
+		if c.wasPaused() && c.vetoed() {
+			return relay.Reply{}, c.beforeSendErr
 		}
 	}
 	c.sentOn.Store(s)
-	message, err := s.roundTrip(c.ctx, c.request, &exchange{call: c, token: c.token, private: private})
+	message, err := s.roundTrip(c.ctx, c.request, &pendingRequest{call: c, progressToken: c.progressToken, private: private})
 	if err == nil && message.TooDeep {
 		message.Release()
 		return relay.Reply{}, &transport.Error{Reason: fault.TooLarge, Err: wire.ErrTooDeep}
@@ -181,12 +181,12 @@ func (c *call) sendOn(s *session) (_ relay.Reply, err error) {
 
 func (c *call) vetoed() bool {
 	if c.request.BeforeSend != nil {
-		c.veto = c.request.BeforeSend()
+		c.beforeSendErr = c.request.BeforeSend()
 	}
-	return c.veto != nil
+	return c.beforeSendErr != nil
 }
 
-func (c *call) awaitTurn(s *session) bool {
+func (c *call) waitForTurn(s *session) bool {
 	select {
 	case s.turn <- struct{}{}:
 		return true
@@ -195,7 +195,7 @@ func (c *call) awaitTurn(s *session) bool {
 	}
 }
 
-func (c *call) takesTurns(s *session) bool {
+func (c *call) needsTurn(s *session) bool {
 	if c.request.Message.Method != string(mcp.MethodToolsCall) {
 		return false
 	}
@@ -205,12 +205,12 @@ func (c *call) takesTurns(s *session) bool {
 	return !s.traits.Concurrent && !c.request.ReadOnly
 }
 
-// doubt asks for a keepalive on a session that has just failed a call, and on the primary.
-func (u *Upstream) doubt(s *session) {
-	s.suspect.Raise()
+// requestPing asks for a keepalive on a session that has just failed a call, and on the primary.
+func (u *Upstream) requestPing(s *session) {
+	s.pingRequested.Raise()
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if primary := u.life.primary; primary != nil && !u.server.IsChild() {
-		primary.session.suspect.Raise()
+		primary.session.pingRequested.Raise()
 	}
 }

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// probeSilence is how long server/discover may go unanswered before initialize is tried.
-	probeSilence = 5 * time.Second
+	// discoverTimeout is how long server/discover may go unanswered before initialize is tried.
+	discoverTimeout = 5 * time.Second
 	// preflightAfter is how long a URL's handshake may take before the URL is looked at as a page.
 	preflightAfter = 2 * time.Second
 )
@@ -37,11 +37,11 @@ func eraOf(offer relay.Offer) string {
 	return legacy
 }
 
-var errSilent = errors.New("no answer to server/discover")
+var errDiscoverTimeout = errors.New("no answer to server/discover")
 
 // connect opens a session, in the transport and era that worked last if that is known.
 func (u *Upstream) connect(ctx context.Context, offered relay.Client) (*session, error) {
-	if err := u.dialer.vet(ctx); err != nil {
+	if err := u.dialer.checkMalware(ctx); err != nil {
 		return nil, err
 	}
 	limit := u.server.ConnectTimeout
@@ -54,7 +54,7 @@ func (u *Upstream) connect(ctx context.Context, offered relay.Client) (*session,
 	}
 	kinds := []string{u.server.Transport}
 	if u.server.Transport == "auto" {
-		if kinds = []string{overHTTP, overSSE}; known.Transport == overSSE {
+		if kinds = []string{transportHTTP, transportSSE}; known.Transport == transportSSE {
 			slices.Reverse(kinds)
 		}
 	}
@@ -67,7 +67,7 @@ func (u *Upstream) connect(ctx context.Context, offered relay.Client) (*session,
 		if first == nil || (errors.Is(err, transport.ErrNotMCP) && !errors.Is(first, transport.ErrNotMCP)) {
 			first = err
 		}
-		if !wrongDoor(err) {
+		if !isWrongTransport(err) {
 			return nil, first
 		}
 	}
@@ -77,8 +77,8 @@ func (u *Upstream) connect(ctx context.Context, offered relay.Client) (*session,
 	return nil, first
 }
 
-// wrongDoor reports whether an error suggests that the URL speaks another transport.
-func wrongDoor(err error) bool {
+// isWrongTransport reports whether an error suggests that the URL speaks another transport.
+func isWrongTransport(err error) bool {
 	status := transport.Details(err).Status
 	return status == http.StatusBadRequest || status == http.StatusNotFound || status == http.StatusMethodNotAllowed ||
 		errors.Is(err, transport.ErrNotMCP)
@@ -93,7 +93,7 @@ func (u *Upstream) connectWithPreflight(ctx context.Context, offered relay.Clien
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	u.tasks.Go(func(context.Context) {
+	u.goroutines.Go(func(context.Context) {
 		if task.Sleep(ctx, min(preflightAfter, u.server.ConnectTimeout/2)) {
 			if err := u.dialer.diagnose(ctx); err != nil {
 				cancel(err)
@@ -119,12 +119,12 @@ func (u *Upstream) connectOver(ctx context.Context, kind string, wasLegacy bool,
 	var failure error
 	for i, era := range eras {
 		// Some old servers die of a method that they do not know.
-		if s != nil && s.conn.Life().Err() != nil {
+		if s != nil && s.conn.Context().Err() != nil {
 			s.close()
 			s = nil
 		}
 		if s == nil {
-			if s, err = u.open(ctx, kind, offered); err != nil {
+			if s, err = u.openSession(ctx, kind, offered); err != nil {
 				return nil, err
 			}
 		}
@@ -134,7 +134,7 @@ func (u *Upstream) connectOver(ctx context.Context, kind string, wasLegacy bool,
 			err = s.discover(ctx, i < len(eras)-1)
 		}
 		if err == nil {
-			s.begin(ctx)
+			s.openEventStream(ctx)
 			return s, nil
 		}
 		if era == legacy || failure == nil || i == 0 {
@@ -157,7 +157,7 @@ func otherEraMayWork(err error, tried string, s *session) bool {
 	case tried == legacy:
 		return answered || failure.RPC != nil || failure.Status == http.StatusBadRequest
 	}
-	return !failure.NotRun || failure.Status != 0 || s.conn.Life().Err() != nil
+	return !failure.NotRun || failure.Status != 0 || s.conn.Context().Err() != nil
 }
 
 func clientInfo() mcp.Implementation {
@@ -168,26 +168,26 @@ func clientInfo() mcp.Implementation {
 func (s *session) discover(ctx context.Context, probing bool) error {
 	if probing {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, min(probeSilence, s.u.server.ConnectTimeout/2), errSilent)
+		ctx, cancel = context.WithTimeoutCause(ctx, min(discoverTimeout, s.u.server.ConnectTimeout/2), errDiscoverTimeout)
 		defer cancel()
 	}
 	s.offer.Version = mcp.LATEST_PROTOCOL_VERSION
-	reply, err := s.ask(ctx, mcp.MethodServerDiscover, nil)
-	if rpc := rpcError(err); rpc != nil && rpc.Code == mcp.UNSUPPORTED_PROTOCOL_VERSION && speaksOurs(wire.Trusted(rpc.Data).Get("supported")) {
-		reply, err = s.ask(ctx, mcp.MethodServerDiscover, nil)
+	reply, err := s.sendRequest(ctx, mcp.MethodServerDiscover, nil)
+	if rpc := rpcError(err); rpc != nil && rpc.Code == mcp.UNSUPPORTED_PROTOCOL_VERSION && listsModernVersion(wire.Trusted(rpc.Data).Get("supported")) {
+		reply, err = s.sendRequest(ctx, mcp.MethodServerDiscover, nil)
 	}
 	if err != nil {
 		return err
 	}
 	defer reply.Release()
-	if versions := reply.Result.Get("supportedVersions"); !speaksOurs(versions) {
+	if versions := reply.Result.Get("supportedVersions"); !listsModernVersion(versions) {
 		return fmt.Errorf("it does not list %s among its versions: %s", s.offer.Version, versions.Raw())
 	}
-	s.agree(s.offer.Version, reply.Result)
+	s.recordHandshake(s.offer.Version, reply.Result)
 	return nil
 }
 
-func speaksOurs(versions wire.Value) bool {
+func listsModernVersion(versions wire.Value) bool {
 	for v := range versions.Children() {
 		if v.Is(mcp.LATEST_PROTOCOL_VERSION) {
 			return true
@@ -208,10 +208,10 @@ func rpcError(err error) *wire.Error {
 func (s *session) initialize(ctx context.Context) error {
 	s.offer.Version = mcp.LATEST_LEGACY_PROTOCOL_VERSION
 	params := wire.Trusted(wire.Encode(mcp.InitializeParams{ProtocolVersion: s.offer.Version, ClientInfo: clientInfo()}))
-	capabilities := s.offered.JSON()
+	capabilities := s.declared.JSON()
 	capabilities.Get("roots").Set("listChanged", []byte("true"))
 	params.Set("capabilities", capabilities.Raw())
-	reply, err := s.ask(ctx, mcp.MethodInitialize, params.Raw())
+	reply, err := s.sendRequest(ctx, mcp.MethodInitialize, params.Raw())
 	if err != nil {
 		return err
 	}
@@ -220,14 +220,14 @@ func (s *session) initialize(ctx context.Context) error {
 	if !slices.Contains(mcp.LegacyProtocolVersions(), agreed) {
 		return wire.Errorf(mcp.UNSUPPORTED_PROTOCOL_VERSION, "it answered initialize with the protocol version %q, which the gateway does not speak", agreed)
 	}
-	s.agree(agreed, reply.Result)
+	s.recordHandshake(agreed, reply.Result)
 	return s.conn.Send(ctx, s.owner(), wire.Request(nil, string(mcp.MethodNotificationInitialized), nil))
 }
 
-// agree records the outcome of a handshake.
-func (s *session) agree(version string, result wire.Value) {
+// recordHandshake records the outcome of a handshake.
+func (s *session) recordHandshake(version string, result wire.Value) {
 	s.offer.Version, s.offer.Capabilities, s.offer.Instructions = version, result.Get("capabilities").Copy(), result.Get("instructions").Text()
-	s.logging = result.Get("capabilities").Get("logging").IsObject()
+	s.supportsLogging = result.Get("capabilities").Get("logging").IsObject()
 	stateful := s.conn.EndHandshake(version)
 	s.stateless = !stateful
 }

@@ -12,17 +12,17 @@ import (
 // poolKey says who shares a session.
 type poolKey struct{ user, session string }
 
-// discoveryKey is the key of the primary session, and of callers who share it.
-var discoveryKey poolKey
+// primaryKey is the key of the primary session, and of callers who share it.
+var primaryKey poolKey
 
 func (u *Upstream) keyFor(client relay.Client) poolKey {
 	switch {
 	case u.server.Isolation == "shared":
-		return discoveryKey
+		return primaryKey
 	case u.server.Isolation == "session" && client.Session != "":
 		return poolKey{client.User(), client.Session}
 	case client.Sole && u.server.IsChild(), u.setup.Owner != nil:
-		return discoveryKey
+		return primaryKey
 	}
 	return poolKey{user: client.User()}
 }
@@ -30,10 +30,10 @@ func (u *Upstream) keyFor(client relay.Client) poolKey {
 // appsSupport is offered for clients unknown, since a server may list its MCP Apps only to those who can show them.
 const appsSupport = `{"extensions":{"` + relay.ExtensionApps + `":{"mimeTypes":["text/html;profile=mcp-app"]}}}`
 
-// offerTo returns whose a new session is, and the capabilities that it declares:
+// sessionOwner returns whose a new session is, and the capabilities that it declares:
 // one client's own if the session is that client's, and otherwise all that the config allows.
-func (u *Upstream) offerTo(client relay.Client, key poolKey) relay.Client {
-	if key == discoveryKey {
+func (u *Upstream) sessionOwner(client relay.Client, key poolKey) relay.Client {
+	if key == primaryKey {
 		client = relay.Client{}
 	}
 	if key.session == "" {
@@ -64,55 +64,55 @@ func (u *Upstream) Tell(ctx context.Context, client relay.Client, news relay.New
 			u.retire(m, errSessionEnded)
 		}
 		s.mu.Lock()
-		resident := s.residentID == client.Session
+		resident := s.lastClientID == client.Session
 		if resident && news.Ended {
-			s.resident = nil
+			s.lastPeer = nil
 		}
 		s.mu.Unlock()
 		switch {
 		case s.offer.Modern() || !resident:
-		case news.RootsChanged && s.offered.Abilities.Has(relay.Roots):
-			s.tell(s.owner(), wire.Request(nil, mcp.MethodNotificationRootsListChanged, nil))
+		case news.RootsChanged && s.declared.Abilities.Has(relay.Roots):
+			s.sendAsync(s.owner(), wire.Request(nil, mcp.MethodNotificationRootsListChanged, nil))
 		case news.LogLevel != "":
-			s.raiseVerbosity(ctx, news.LogLevel)
+			s.raiseLogLevel(ctx, news.LogLevel)
 		}
 	}
 }
 
-// welcome prepares an old session for a client's call.
-func (s *session) welcome(c *call, private bool) {
+// prepareLegacyCall prepares an old session for a client's call.
+func (s *session) prepareLegacyCall(c *call, private bool) {
 	request := c.request
 	if private {
 		s.mu.Lock()
-		if s.resident == nil || s.residentID != request.Client.Session {
-			s.resident, s.residentID = request.Peer.Standing(), request.Client.Session
+		if s.lastPeer == nil || s.lastClientID != request.Client.Session {
+			s.lastPeer, s.lastClientID = request.Peer.Standing(), request.Client.Session
 		}
-		s.residentCan = request.Client.Capabilities.Abilities
+		s.lastAbilities = request.Client.Capabilities.Abilities
 		s.mu.Unlock()
-		s.renewRoots(c)
+		s.refreshRoots(c)
 	}
 	if request.LogLevel != "" {
-		s.raiseVerbosity(c.ctx, request.LogLevel)
+		s.raiseLogLevel(c.ctx, request.LogLevel)
 	}
 }
 
-// raiseVerbosity makes an old session log at least as much as a client asks
+// raiseLogLevel makes an old session log at least as much as a client asks
 // for. The gateway filters for each client, so one that serves several logs all.
-func (s *session) raiseVerbosity(ctx context.Context, level mcp.LoggingLevel) {
+func (s *session) raiseLogLevel(ctx context.Context, level mcp.LoggingLevel) {
 	if s.u.keyFor(s.owner()).session == "" {
 		level = mcp.LoggingLevelDebug
 	}
 	s.mu.Lock()
-	enough := s.level != "" && level.ShouldSendTo(s.level)
+	enough := s.logLevel != "" && level.ShouldSendTo(s.logLevel)
 	s.mu.Unlock()
-	if enough || !s.logging {
+	if enough || !s.supportsLogging {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, courtesyTimeout)
+	ctx, cancel := context.WithTimeout(ctx, bestEffortTimeout)
 	defer cancel()
-	reply, _ := s.ask(ctx, mcp.MethodSetLogLevel, wire.Encode(mcp.SetLevelParams{Level: level}))
+	reply, _ := s.sendRequest(ctx, mcp.MethodSetLogLevel, wire.Encode(mcp.SetLevelParams{Level: level}))
 	reply.Release()
 	s.mu.Lock()
-	s.level = level
+	s.logLevel = level
 	s.mu.Unlock()
 }

@@ -21,13 +21,13 @@ import (
 // sends before it is open is lost, but some hold back its headers.
 const streamWait = 300 * time.Millisecond
 
-// begin opens a legacy session's event stream, if the connection needs one.
-func (s *session) begin(ctx context.Context) {
+// openEventStream opens a legacy session's event stream, if the connection needs one.
+func (s *session) openEventStream(ctx context.Context) {
 	listener, ok := s.conn.(transport.Listener)
 	if !ok || s.offer.Modern() {
 		return
 	}
-	var at transport.Position
+	var at transport.StreamPosition
 	s.keepOpen(ctx, func(ctx context.Context, opened func()) (bool, time.Duration) {
 		err := listener.Listen(ctx, &at, opened)
 		failure := transport.Details(err)
@@ -38,8 +38,8 @@ func (s *session) begin(ctx context.Context) {
 	})
 }
 
-// followLists subscribes to a new upstream's list changes.
-func (s *session) followLists(ctx context.Context) {
+// subscribeToListChanges subscribes to a new upstream's list changes.
+func (s *session) subscribeToListChanges(ctx context.Context) {
 	capabilities := wire.Trusted(s.offer.Capabilities)
 	var filter relay.Filter
 	filter.ToolsListChanged = capabilities.Get("tools").Get("listChanged").IsTrue()
@@ -49,7 +49,7 @@ func (s *session) followLists(ctx context.Context) {
 		return
 	}
 	s.keepOpen(ctx, func(ctx context.Context, opened func()) (bool, time.Duration) {
-		err := s.listen(ctx, filter, s.owner(), func(relay.Filter) { opened() }, func(m *wire.Message) { s.listChanged(m) })
+		err := s.listen(ctx, filter, s.owner(), func(relay.Filter) { opened() }, func(m *wire.Message) { s.handleListChanged(m) })
 		rpc := rpcError(err)
 		return rpc == nil || rpc.Code != mcp.METHOD_NOT_FOUND, 0
 	})
@@ -60,7 +60,7 @@ func (s *session) followLists(ctx context.Context) {
 func (s *session) keepOpen(ctx context.Context, stream func(ctx context.Context, opened func()) (again bool, delay time.Duration)) {
 	ready := make(chan struct{})
 	markReady := sync.OnceFunc(func() { close(ready) })
-	s.tasks.Go(func(ctx context.Context) {
+	s.goroutines.Go(func(ctx context.Context) {
 		backoff := newBackoff(s.u.server.Reconnect.MaxBackoff)
 		everOpen := false
 		for attempt := 0; ; attempt++ {
@@ -68,7 +68,7 @@ func (s *session) keepOpen(ctx context.Context, stream func(ctx context.Context,
 			again, delay := stream(ctx, sync.OnceFunc(func() {
 				close(open)
 				markReady()
-				if attempt > 0 && s.discovery.Load() {
+				if attempt > 0 && s.isPrimary.Load() {
 					s.u.lister.invalidateAll() // a change may have fallen into the gap
 				}
 			}))
@@ -82,7 +82,7 @@ func (s *session) keepOpen(ctx context.Context, stream func(ctx context.Context,
 			default:
 			}
 			if everOpen {
-				s.suspect.Raise()
+				s.pingRequested.Raise()
 			}
 			if !again || !task.Sleep(ctx, max(delay, backoff.next())) {
 				return
@@ -96,14 +96,14 @@ func (s *session) keepOpen(ctx context.Context, stream func(ctx context.Context,
 func (s *session) listen(ctx context.Context, filter relay.Filter, client relay.Client, granted func(relay.Filter), notify func(*wire.Message)) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	e := &exchange{stop: stop, listener: func(m *wire.Message) {
+	e := &pendingRequest{stop: stop, listener: func(m *wire.Message) {
 		if m.Method == mcp.MethodNotificationSubscriptionsAcknowledged {
 			granted(relay.FilterOf(m.Params.Get("notifications")))
 		} else {
 			notify(m)
 		}
 	}}
-	reply, err := s.askFor(ctx, mcp.MethodSubscriptionsListen, wire.Encode(relay.Listen{Notifications: filter}), e, client)
+	reply, err := s.sendRequestAs(ctx, mcp.MethodSubscriptionsListen, wire.Encode(relay.Listen{Notifications: filter}), e, client)
 	reply.Release()
 	return err
 }

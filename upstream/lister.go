@@ -23,12 +23,12 @@ import (
 )
 
 const (
-	// minFreshness is the least time between refreshes that the upstream did not ask for.
-	minFreshness = 30 * time.Second
+	// minRefreshInterval is the least time between refreshes that the upstream did not ask for.
+	minRefreshInterval = 30 * time.Second
 	// listPause spaces the fetches of an upstream that announces changes without end.
 	listPause = 50 * time.Millisecond
-	// storedFor is how long the catalog of an upstream that is never started again is kept.
-	storedFor = 365 * 24 * time.Hour
+	// catalogTTL is how long the catalog of an upstream that is never started again is kept.
+	catalogTTL = 365 * 24 * time.Hour
 )
 
 // lister keeps an upstream's lists current, on the primary session.
@@ -36,7 +36,7 @@ type lister struct {
 	u       *Upstream
 	current atomic.Pointer[relay.Lists]
 	settled atomic.Bool
-	work    task.Signal
+	wake    task.Signal
 
 	mu               sync.Mutex
 	session          *session // the only one whose lists are published
@@ -44,7 +44,7 @@ type lister struct {
 	freshUntil       time.Time
 }
 
-func newLister(u *Upstream) *lister { return &lister{u: u, work: task.NewSignal()} }
+func newLister(u *Upstream) *lister { return &lister{u: u, wake: task.NewSignal()} }
 
 // user is whose lists these are, or "" if they are everyone's.
 func (l *lister) user() string {
@@ -79,7 +79,7 @@ func (l *lister) readStored(db store.Store) ([]byte, error) {
 		return text, err
 	}
 	text, err = db.Get(store.Catalogs, earlierKey)
-	if text != nil && db.Put(store.Catalogs, key, text, time.Now().Add(storedFor)) == nil {
+	if text != nil && db.Put(store.Catalogs, key, text, time.Now().Add(catalogTTL)) == nil {
 		_ = db.Put(store.Catalogs, earlierKey, nil, time.Time{}) // it expires otherwise
 	}
 	return text, err
@@ -105,13 +105,13 @@ func (l *lister) restore() bool {
 
 func (l *lister) save() {
 	if db := l.u.setup.Store; db != nil {
-		if err := db.Put(store.Catalogs, l.storeKey(l.user()), wire.Encode(l.current.Load()), time.Now().Add(storedFor)); err != nil {
+		if err := db.Put(store.Catalogs, l.storeKey(l.user()), wire.Encode(l.current.Load()), time.Now().Add(catalogTTL)); err != nil {
 			l.u.log.Warn("cannot store the catalog", "cause", err)
 		}
 	}
 }
 
-func (l *lister) settle() {
+func (l *lister) markSettled() {
 	if !l.settled.Swap(true) {
 		l.u.setup.Changed()
 	}
@@ -122,7 +122,7 @@ func (l *lister) invalidate(kind relay.Kind, announced bool) {
 	l.mu.Lock()
 	l.dirty[kind], l.announced[kind] = true, l.announced[kind] || announced
 	l.mu.Unlock()
-	l.work.Raise()
+	l.wake.Raise()
 }
 
 func (l *lister) invalidateAll() {
@@ -135,7 +135,7 @@ func (l *lister) refreshIfStale() {
 	l.mu.Lock()
 	stale := time.Now().After(l.freshUntil)
 	if stale {
-		l.freshUntil = time.Now().Add(minFreshness)
+		l.freshUntil = time.Now().Add(minRefreshInterval)
 	}
 	l.mu.Unlock()
 	if stale {
@@ -148,27 +148,27 @@ func (l *lister) start(ctx context.Context, s *session) error {
 	l.mu.Lock()
 	l.session, l.dirty, l.announced = s, [relay.Kinds]bool{}, [relay.Kinds]bool{}
 	l.mu.Unlock()
-	s.followLists(ctx)
+	s.subscribeToListChanges(ctx)
 	page, err := l.fetch(ctx, s, relay.Tools)
 	if err != nil {
 		return fmt.Errorf("listing its tools: %w", err)
 	}
 	l.publish(s, relay.Tools, page, false)
-	s.discovery.Store(true)
+	s.isPrimary.Store(true)
 	for kind := relay.Prompts; kind < relay.Kinds; kind++ {
 		l.invalidate(kind, false)
 	}
-	s.tasks.Go(func(ctx context.Context) { l.keep(ctx, s) })
+	s.goroutines.Go(func(ctx context.Context) { l.refreshLoop(ctx, s) })
 	return nil
 }
 
-func (l *lister) keep(ctx context.Context, s *session) {
+func (l *lister) refreshLoop(ctx context.Context, s *session) {
 	var saved *relay.Lists
 	for {
 		l.mu.Lock()
 		if l.session != s {
 			l.mu.Unlock()
-			l.work.Raise() // it was meant for the session that took over
+			l.wake.Raise() // it was meant for the session that took over
 			return
 		}
 		dirty, announced := l.dirty, l.announced
@@ -184,8 +184,8 @@ func (l *lister) keep(ctx context.Context, s *session) {
 				return
 			}
 			if err != nil {
-				page.items, page.note = l.current.Load().Items[kind], fmt.Sprintf("%s failed, so the list may be out of date: %s", kind.Method(), l.u.cause(err))
-				s.suspect.Raise()
+				page.items, page.note = l.current.Load().Items[kind], fmt.Sprintf("%s failed, so the list may be out of date: %s", kind.Method(), l.u.errorText(err))
+				s.pingRequested.Raise()
 			}
 			l.publish(s, kind, page, announced[kind])
 		}
@@ -193,30 +193,30 @@ func (l *lister) keep(ctx context.Context, s *session) {
 			l.save()
 			saved = current
 		}
-		l.settle()
+		l.markSettled()
 		task.Sleep(ctx, listPause)
 		select {
-		case <-l.work:
+		case <-l.wake:
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-// listing is one whole list.
-type listing struct {
+// fetchedList is one whole list.
+type fetchedList struct {
 	items [][]byte
 	note  string
 	ttl   time.Duration
 }
 
-func (l *lister) publish(s *session, kind relay.Kind, page listing, announced bool) {
+func (l *lister) publish(s *session, kind relay.Kind, page fetchedList, announced bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.session != s {
 		return
 	}
-	if fresh := time.Now().Add(max(page.ttl, minFreshness)); kind == relay.Tools || (len(page.items) > 0 && fresh.Before(l.freshUntil)) {
+	if fresh := time.Now().Add(max(page.ttl, minRefreshInterval)); kind == relay.Tools || (len(page.items) > 0 && fresh.Before(l.freshUntil)) {
 		l.freshUntil = fresh
 	}
 	next := relay.Lists{Format: relay.ListsFormat}
@@ -240,7 +240,7 @@ func (l *lister) publish(s *session, kind relay.Kind, page listing, announced bo
 }
 
 // fetch follows a list's pages, within the limits.
-func (l *lister) fetch(ctx context.Context, s *session, kind relay.Kind) (all listing, _ error) {
+func (l *lister) fetch(ctx context.Context, s *session, kind relay.Kind) (all fetchedList, _ error) {
 	server, limits := l.u.server, l.u.setup.Limits
 	wanted := [relay.Kinds]bool{true, server.Tools.Prompts, server.Tools.Resources, server.Tools.Resources}[kind]
 	if !wanted || !wire.Trusted(s.offer.Capabilities).Get(kind.Capability()).IsObject() {
@@ -253,17 +253,17 @@ func (l *lister) fetch(ctx context.Context, s *session, kind relay.Kind) (all li
 	// The new protocol has an empty cursor be followed, but servers also write one to say that there is no more.
 	seen, size, afterEmpty := map[string]bool{}, 0, false
 	for range limits.ListPages {
-		reply, err := s.ask(ctx, kind.Method(), params)
+		reply, err := s.sendRequest(ctx, kind.Method(), params)
 		if rpc := rpcError(err); (rpc != nil && rpc.Code == mcp.METHOD_NOT_FOUND) || (err != nil && afterEmpty) {
 			return all, nil
 		} else if err != nil {
-			return listing{}, err
+			return fetchedList{}, err
 		}
 		list, cursor := reply.Result.Get(kind.Member()), reply.Result.Get("nextCursor").Text()
 		more := cursor != "" || (reply.Result.Get("nextCursor").IsString() && mcp.IsModernProtocol(s.offer.Version) && !seen[""])
 		readable := list.IsArray() || list.IsNull()
 		ms, _ := reply.Result.Get("ttlMs").Whole()
-		all.ttl = time.Duration(min(ms, storedFor.Milliseconds())) * time.Millisecond
+		all.ttl = time.Duration(min(ms, catalogTTL.Milliseconds())) * time.Millisecond
 		for item := range list.Children() {
 			if afterEmpty && len(all.items) > 0 && bytes.Equal(item.Raw(), all.items[0]) {
 				more = false
@@ -278,7 +278,7 @@ func (l *lister) fetch(ctx context.Context, s *session, kind relay.Kind) (all li
 		reply.Release()
 		switch {
 		case !readable && !afterEmpty:
-			return listing{}, errors.New("the result has no " + kind.Member() + " array")
+			return fetchedList{}, errors.New("the result has no " + kind.Member() + " array")
 		case !more || all.note != "":
 			return all, nil
 		case seen[cursor]:

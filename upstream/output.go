@@ -17,59 +17,59 @@ import (
 
 const (
 	tailLines      = 20
-	maxShown       = 1000 // bytes of one line
+	maxLineBytes   = 1000 // bytes of one line
 	linesPerSecond = 20
 	linesInBurst   = 200
 )
 
-// output takes what an upstream says to its operator into the gateway's log:
+// outputLog takes what an upstream says to its operator into the gateway's log:
 // its stderr, its log messages, and text that is not a message.
-type output struct {
+type outputLog struct {
 	log      *slog.Logger
 	redactor *redact.Redactor
 
 	mu      sync.Mutex
 	limiter *rate.Limiter
 	dropped int
-	last    []string
+	recent  []string
 }
 
-func newOutput(log *slog.Logger, redactor *redact.Redactor) *output {
-	return &output{log: log, redactor: redactor, limiter: rate.NewLimiter(linesPerSecond, linesInBurst)}
+func newOutputLog(log *slog.Logger, redactor *redact.Redactor) *outputLog {
+	return &outputLog{log: log, redactor: redactor, limiter: rate.NewLimiter(linesPerSecond, linesInBurst)}
 }
 
-func (o *output) stderr(line string) {
-	if line = clip(o.redactor.Text(line)); line == "" {
+func (o *outputLog) logStderr(line string) {
+	if line = sanitizeLine(o.redactor.Text(line)); line == "" {
 		return
 	}
-	o.keep(line)
-	if o.admit(slog.LevelInfo) {
+	o.addToTail(line)
+	if o.allow(slog.LevelInfo) {
 		o.log.Info("upstream stderr", "text", line)
 	}
 }
 
-func (o *output) skipped(text []byte) {
-	line := clip(o.redactor.Text(string(text)))
+func (o *outputLog) logSkipped(text []byte) {
+	line := sanitizeLine(o.redactor.Text(string(text)))
 	// A program that is no MCP server often says so there. What looks like JSON may be some user's result.
 	if !strings.ContainsAny(line, "{[") {
-		o.keep("(on stdout) " + line)
+		o.addToTail("(on stdout) " + line)
 	}
-	if o.admit(slog.LevelWarn) {
+	if o.allow(slog.LevelWarn) {
 		o.log.Warn("skipped upstream output that is not a usable message", "text", line)
 	}
 }
 
-// keep adds a line to the tail, unless it repeats the last.
-func (o *output) keep(line string) {
+// addToTail adds a line to the tail, unless it repeats the last.
+func (o *outputLog) addToTail(line string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if n := len(o.last); n == 0 || o.last[n-1] != line {
-		o.last = append(o.last[max(0, n-tailLines+1):], line)
+	if n := len(o.recent); n == 0 || o.recent[n-1] != line {
+		o.recent = append(o.recent[max(0, n-tailLines+1):], line)
 	}
 }
 
-// message logs the params of a notifications/message.
-func (o *output) message(params wire.Value) {
+// logMessage logs the params of a notifications/message.
+func (o *outputLog) logMessage(params wire.Value) {
 	level := slog.LevelInfo
 	switch severity := mcp.LoggingLevel(params.Get("level").Text()); {
 	case severity.ShouldSendTo(mcp.LoggingLevelError):
@@ -79,7 +79,7 @@ func (o *output) message(params wire.Value) {
 	case severity == mcp.LoggingLevelDebug:
 		level = slog.LevelDebug
 	}
-	if !o.admit(level) {
+	if !o.allow(level) {
 		return
 	}
 	data := params.Get("data")
@@ -87,11 +87,11 @@ func (o *output) message(params wire.Value) {
 	if !data.IsString() {
 		text = string(data.Raw())
 	}
-	o.log.Log(context.Background(), level, "upstream log", "logger", clip(params.Get("logger").Text()), "text", clip(text))
+	o.log.Log(context.Background(), level, "upstream log", "logger", sanitizeLine(params.Get("logger").Text()), "text", sanitizeLine(text))
 }
 
-// admit reports whether a line may be logged now, and first owns up to those that were not.
-func (o *output) admit(level slog.Level) bool {
+// allow reports whether a line may be logged now, and first owns up to those that were not.
+func (o *outputLog) allow(level slog.Level) bool {
 	if !o.log.Enabled(context.Background(), level) {
 		return false
 	}
@@ -108,16 +108,16 @@ func (o *output) admit(level slog.Level) bool {
 	return true
 }
 
-func (o *output) tail() []string {
+func (o *outputLog) tail() []string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return slices.Clone(o.last)
+	return slices.Clone(o.recent)
 }
 
-// clip makes an upstream's text one short line that cannot steer a terminal.
-func clip(text string) string {
-	if len(text) > maxShown {
-		text = text[:maxShown] + "…"
+// sanitizeLine makes an upstream's text one short line that cannot steer a terminal.
+func sanitizeLine(text string) string {
+	if len(text) > maxLineBytes {
+		text = text[:maxLineBytes] + "…"
 	}
 	return strings.TrimRight(strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {

@@ -14,31 +14,31 @@ import (
 
 // pool holds an upstream's sessions, by whom they serve. Upstream.mu guards all of it.
 type pool struct {
-	groups map[poolKey]*group
+	groups map[poolKey]*sessionGroup
 	// sessions counts the members other than the primary.
 	sessions int
 }
 
-// group is the sessions of one isolation key.
-type group struct {
+// sessionGroup is the sessions of one isolation key.
+type sessionGroup struct {
 	members []*member
 	// breaker is set for a caller's own children, whose failures are that caller's alone.
 	breaker *breaker
 }
 
-// use is what a session is leased for.
-type use int
+// leaseKind is what a session is leased for.
+type leaseKind int
 
 const (
-	calling use = iota
-	pinned      // a watch keeps it open, without making it busy
+	forCall  leaseKind = iota
+	forWatch           // a watch keeps it open, without making it busy
 )
 
 // member is one session's place in the pool.
 type member struct {
 	key     poolKey
 	primary bool
-	born    time.Time
+	created time.Time
 	// ready is closed once session or err is set.
 	ready   chan struct{}
 	session *session
@@ -50,53 +50,53 @@ type member struct {
 
 	leases   [2]int
 	lastUsed time.Time
-	spent    bool // past its lifetime
+	expired  bool // past its lifetime
 }
 
 func (m *member) idle() bool { return m.leases == [2]int{} }
 
 func (m *member) usable() bool {
-	return m != nil && m.active.Err() == nil && (m.session == nil || m.session.conn.Life().Err() == nil)
+	return m != nil && m.active.Err() == nil && (m.session == nil || m.session.conn.Context().Err() == nil)
 }
 
 var errSessionEnded = errors.New("the client ended its session")
 
-func (u *Upstream) groupOf(key poolKey) *group {
+func (u *Upstream) groupOf(key poolKey) *sessionGroup {
 	g := u.pool.groups[key]
 	if g == nil {
-		g = new(group)
+		g = new(sessionGroup)
 		u.pool.groups[key] = g
 	}
 	return g
 }
 
 func (u *Upstream) addMember(key poolKey) *member {
-	m := &member{key: key, born: time.Now(), lastUsed: time.Now(), ready: make(chan struct{}), drained: task.NewSignal()}
+	m := &member{key: key, created: time.Now(), lastUsed: time.Now(), ready: make(chan struct{}), drained: task.NewSignal()}
 	m.active, m.deactivate = context.WithCancelCause(context.Background())
 	g := u.groupOf(key)
 	g.members = append(g.members, m)
 	return m
 }
 
-// adopt makes the supervisor's session the primary.
-func (u *Upstream) adopt(s *session) *member {
+// addPrimary makes the supervisor's session the primary.
+func (u *Upstream) addPrimary(s *session) *member {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	m := u.addMember(discoveryKey)
+	m := u.addMember(primaryKey)
 	m.primary, m.session, u.life.primary = true, s, m
 	close(m.ready)
 	return m
 }
 
 // lease returns an open session for the key. The caller releases it.
-func (u *Upstream) lease(ctx context.Context, key poolKey, client relay.Client, purpose use) (*member, error) {
+func (u *Upstream) lease(ctx context.Context, key poolKey, client relay.Client, purpose leaseKind) (*member, error) {
 	for {
 		m, err := u.pick(key, client, purpose)
 		switch {
 		case err != nil:
 			return nil, err
 		case m == nil:
-			if err := u.awaitPrimary(ctx, purpose == calling); err != nil {
+			if err := u.waitUntilConnected(ctx, purpose == forCall); err != nil {
 				return nil, err
 			}
 			continue
@@ -114,10 +114,10 @@ func (u *Upstream) lease(ctx context.Context, key poolKey, client relay.Client, 
 }
 
 // pick leases the least busy session, or starts one. It returns nil if the upstream must connect first.
-func (u *Upstream) pick(key poolKey, client relay.Client, purpose use) (best *member, _ error) {
+func (u *Upstream) pick(key poolKey, client relay.Client, purpose leaseKind) (best *member, _ error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.closing && purpose == pinned {
+	if u.closing && purpose == forWatch {
 		return nil, relay.ErrReplaced
 	}
 	primary := u.life.primary
@@ -129,7 +129,7 @@ func (u *Upstream) pick(key poolKey, client relay.Client, purpose use) (best *me
 	count := 0
 	for _, m := range members {
 		if m.usable() {
-			if count++; best == nil || (purpose == calling && m.leases[calling] < best.leases[calling]) {
+			if count++; best == nil || (purpose == forCall && m.leases[forCall] < best.leases[forCall]) {
 				best = m
 			}
 		}
@@ -140,9 +140,9 @@ func (u *Upstream) pick(key poolKey, client relay.Client, purpose use) (best *me
 	case !up:
 	case primary.session.stateless:
 		best = primary
-	case best == nil || (purpose == calling && best.leases[calling] > 0 && count < u.server.Pool.Size):
-		if u.pool.sessions < u.server.Pool.MaxSessions || (best == nil && u.evict()) {
-			best = u.grow(key, client)
+	case best == nil || (purpose == forCall && best.leases[forCall] > 0 && count < u.server.Pool.Size):
+		if u.pool.sessions < u.server.Pool.MaxSessions || (best == nil && u.evictIdlest()) {
+			best = u.openMember(key, client)
 		} else if best == nil {
 			return nil, fault.New(fault.Overloaded, "The server %s has no room for another session. Nothing was sent. Retry in a few seconds.", u.setup.Name).
 				After(time.Second).Because("all of pool.max_sessions are in use")
@@ -152,27 +152,27 @@ func (u *Upstream) pick(key poolKey, client relay.Client, purpose use) (best *me
 	return best, nil
 }
 
-// grow opens a session in the background, where it outlives the call that needed it.
-func (u *Upstream) grow(key poolKey, client relay.Client) *member {
+// openMember opens a session in the background, where it outlives the call that needed it.
+func (u *Upstream) openMember(key poolKey, client relay.Client) *member {
 	m := u.addMember(key)
 	u.pool.sessions++
-	offered := u.offerTo(client, key)
+	offered := u.sessionOwner(client, key)
 	opened := func(s *session, err error) {
 		if m.session, m.err = s, err; err != nil {
 			u.retireLocked(m, err)
 		}
 		close(m.ready)
 	}
-	started := u.tasks.Go(func(ctx context.Context) {
+	started := u.goroutines.Go(func(ctx context.Context) {
 		s, err := u.connect(ctx, offered)
 		u.mu.Lock()
 		opened(s, err)
 		u.mu.Unlock()
 		if err == nil {
-			err = u.tend(ctx, m)
-			u.dispose(m, err)
+			err = u.monitor(ctx, m)
+			u.closeWhenDrained(m, err)
 		}
-		u.log.Debug("a caller's upstream session ended", "cause", u.cause(err))
+		u.log.Debug("a caller's upstream session ended", "cause", u.errorText(err))
 	})
 	if !started {
 		opened(nil, relay.ErrReplaced)
@@ -180,8 +180,8 @@ func (u *Upstream) grow(key poolKey, client relay.Client) *member {
 	return m
 }
 
-// evict retires the session that has been idle longest, and reports whether there was one.
-func (u *Upstream) evict() bool {
+// evictIdlest retires the session that has been idle longest, and reports whether there was one.
+func (u *Upstream) evictIdlest() bool {
 	var oldest *member
 	for _, g := range u.pool.groups {
 		for _, m := range g.members {
@@ -196,15 +196,15 @@ func (u *Upstream) evict() bool {
 	return oldest != nil
 }
 
-func (u *Upstream) release(m *member, purpose use) {
+func (u *Upstream) release(m *member, purpose leaseKind) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	m.leases[purpose]--
 	m.lastUsed = time.Now()
-	if m.leases[calling] > 0 {
+	if m.leases[forCall] > 0 {
 		return
 	}
-	if m.spent {
+	if m.expired {
 		u.retireLocked(m, errRecycled)
 	}
 	if m.active.Err() != nil {
@@ -215,7 +215,7 @@ func (u *Upstream) release(m *member, purpose use) {
 func (u *Upstream) isBusy(m *member) bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	return m.leases[calling] > 0
+	return m.leases[forCall] > 0
 }
 
 // retire takes a session out of the pool. Whoever tends it then closes it.
@@ -250,9 +250,9 @@ func (u *Upstream) retireAll(cause error) {
 	clear(u.pool.groups)
 }
 
-// breakerFor returns the breaker that judges the key's calls. Call it with mu held.
-func (u *Upstream) breakerFor(key poolKey) *breaker {
-	if key == discoveryKey || !u.server.IsChild() {
+// breakerForLocked returns the breaker that judges the key's calls. Call it with mu held.
+func (u *Upstream) breakerForLocked(key poolKey) *breaker {
+	if key == primaryKey || !u.server.IsChild() {
 		return u.breaker
 	}
 	// A group outlives its crashed child, to remember the failures, but not without bound.

@@ -17,55 +17,55 @@ import (
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
 )
 
-// courtesyTimeout bounds a message that nothing waits for, such as a cancellation.
-const courtesyTimeout = 5 * time.Second
+// bestEffortTimeout bounds a message that nothing waits for, such as a cancellation.
+const bestEffortTimeout = 5 * time.Second
 
 // session is the protocol on one connection: its era, its ids, and whom the upstream's messages are for.
 type session struct {
-	u       *Upstream
-	conn    transport.Conn
-	traits  transport.Traits
-	offered relay.Capabilities
+	u        *Upstream
+	conn     transport.Conn
+	traits   transport.Traits
+	declared relay.Capabilities
 	// user is the one whose session it is, as last seen; nil if it is the discovery session.
-	user   atomic.Pointer[relay.Client]
-	tasks  *task.Group
-	nextID atomic.Int64
+	user       atomic.Pointer[relay.Client]
+	goroutines *task.Group
+	nextID     atomic.Int64
 	// turn is held by a tool call that may not overlap with its like.
 	turn chan struct{}
-	// suspect asks for a keepalive now.
-	suspect task.Signal
-	// hung asks for one even while calls run, because one of them has timed out.
-	hung task.Signal
-	// noPing is set once the upstream has said that it does not know ping.
-	noPing atomic.Bool
-	// discovery marks the session that lists are fetched on.
-	discovery atomic.Bool
+	// pingRequested asks for a keepalive now.
+	pingRequested task.Signal
+	// pingForced asks for one even while calls run, because one of them has timed out.
+	pingForced task.Signal
+	// pingUnsupported is set once the upstream has said that it does not know ping.
+	pingUnsupported atomic.Bool
+	// isPrimary marks the session that lists are fetched on.
+	isPrimary atomic.Bool
 
 	// Set by the handshake, and not read by the connection's reader.
-	offer     relay.Offer
-	logging   bool
-	stateless bool // Streamable HTTP with no session, so there is nothing to isolate
+	offer           relay.Offer
+	supportsLogging bool
+	stateless       bool // Streamable HTTP with no session, so there is nothing to isolate
 
-	mu       sync.Mutex
-	inFlight map[int64]*exchange
-	asks     map[string]context.CancelFunc // the upstream's open requests, by their id
-	// resident is the way to the last client that called, if the session is one user's alone.
-	resident    relay.Peer
-	residentID  string
-	residentCan relay.Abilities
-	level       mcp.LoggingLevel
-	roots       roots
-	watchers    map[string]map[*relay.Watch]struct{}
-	// subscribing orders subscribes and unsubscribes.
-	subscribing chan struct{}
+	mu      sync.Mutex
+	pending map[int64]*pendingRequest
+	inbound map[string]context.CancelFunc // the upstream's open requests, by their id
+	// lastPeer is the way to the last client that called, if the session is one user's alone.
+	lastPeer      relay.Peer
+	lastClientID  string
+	lastAbilities relay.Abilities
+	logLevel      mcp.LoggingLevel
+	roots         rootsState
+	watchers      map[string]map[*relay.Watch]struct{}
+	// subscribeLock orders subscribes and unsubscribes.
+	subscribeLock chan struct{}
 }
 
-// exchange is a request in flight, and where the messages about it go.
-type exchange struct {
+// pendingRequest is a request in flight, and where the messages about it go.
+type pendingRequest struct {
 	id int64
 	// call is nil for the gateway's own requests.
-	call  *call
-	token []byte // the client's progress token
+	call          *call
+	progressToken []byte // the client's progress token
 	// private is set if the session serves no other user than the call's.
 	private bool
 	// listener takes the notifications of a subscriptions/listen.
@@ -74,11 +74,11 @@ type exchange struct {
 	stop context.CancelFunc
 }
 
-func (u *Upstream) open(ctx context.Context, kind string, client relay.Client) (_ *session, err error) {
+func (u *Upstream) openSession(ctx context.Context, kind string, client relay.Client) (_ *session, err error) {
 	s := &session{
-		u: u, offered: client.Capabilities, offer: relay.Offer{Transport: kind}, tasks: task.NewGroup(),
-		turn: make(chan struct{}, 1), subscribing: make(chan struct{}, 1), suspect: task.NewSignal(), hung: task.NewSignal(),
-		inFlight: map[int64]*exchange{}, asks: map[string]context.CancelFunc{}, watchers: map[string]map[*relay.Watch]struct{}{},
+		u: u, declared: client.Capabilities, offer: relay.Offer{Transport: kind}, goroutines: task.NewGroup(),
+		turn: make(chan struct{}, 1), subscribeLock: make(chan struct{}, 1), pingRequested: task.NewSignal(), pingForced: task.NewSignal(),
+		pending: map[int64]*pendingRequest{}, inbound: map[string]context.CancelFunc{}, watchers: map[string]map[*relay.Watch]struct{}{},
 	}
 	if client.Caller != nil {
 		s.user.Store(&client)
@@ -89,7 +89,7 @@ func (u *Upstream) open(ctx context.Context, kind string, client relay.Client) (
 	s.traits = s.conn.Traits()
 	// Where every caller shares one stream, a request from the upstream could not be traced to its call.
 	if u.server.Isolation == "shared" && !s.traits.StreamPerRequest {
-		s.offered.Abilities = 0
+		s.declared.Abilities = 0
 	}
 	if err := s.conn.Open(ctx, func(m *wire.Message) { s.receive(m, nil) }); err != nil {
 		s.close()
@@ -105,21 +105,21 @@ func (s *session) owner() (client relay.Client) {
 	} else if s.u.setup.Owner != nil {
 		client = s.u.setup.Owner()
 	}
-	client.Capabilities = s.offered
+	client.Capabilities = s.declared
 	return client
 }
 
 func (s *session) close() {
-	s.tasks.Stop(transport.ErrClosed)
+	s.goroutines.Stop(transport.ErrClosed)
 	s.conn.Close()
 }
 
-// ask sends a request of the gateway's own. A JSON-RPC error comes back as a *wire.Error.
-func (s *session) ask(ctx context.Context, method mcp.MCPMethod, params []byte) (*wire.Message, error) {
-	return s.askFor(ctx, method, params, &exchange{}, s.owner())
+// sendRequest sends a request of the gateway's own. A JSON-RPC error comes back as a *wire.Error.
+func (s *session) sendRequest(ctx context.Context, method mcp.MCPMethod, params []byte) (*wire.Message, error) {
+	return s.sendRequestAs(ctx, method, params, &pendingRequest{}, s.owner())
 }
 
-func (s *session) askFor(ctx context.Context, method mcp.MCPMethod, params []byte, e *exchange, client relay.Client) (*wire.Message, error) {
+func (s *session) sendRequestAs(ctx context.Context, method mcp.MCPMethod, params []byte, e *pendingRequest, client relay.Client) (*wire.Message, error) {
 	request := &relay.Request{
 		Message: wire.NewMessage(wire.Request([]byte("0"), string(method), params)),
 		Client:  client, ReadOnly: true,
@@ -133,7 +133,7 @@ func (s *session) askFor(ctx context.Context, method mcp.MCPMethod, params []byt
 }
 
 // roundTrip puts a request into this session's era and sends it once.
-func (s *session) roundTrip(ctx context.Context, request *relay.Request, e *exchange) (*wire.Message, error) {
+func (s *session) roundTrip(ctx context.Context, request *relay.Request, e *pendingRequest) (*wire.Message, error) {
 	m := request.Message.Fork()
 	defer m.Release()
 	e.id = s.nextID.Add(1)
@@ -142,9 +142,9 @@ func (s *session) roundTrip(ctx context.Context, request *relay.Request, e *exch
 	// Two clients may choose one token; the id is unique here.
 	m.Params.Get("_meta").Get("progressToken").Replace(id)
 
-	out := &transport.Request{ID: e.id, From: request.Client, Harmless: request.ReadOnly && !request.Gated, Interim: func(m *wire.Message) { s.receive(m, e) }}
+	out := &transport.Request{ID: e.id, From: request.Client, Idempotent: request.ReadOnly && !request.Gated, OnMessage: func(m *wire.Message) { s.receive(m, e) }}
 	if s.offer.Modern() {
-		s.modernise(m, request)
+		s.addModernMeta(m, request)
 		if s.traits.SendsHeaders {
 			out.Header = s.modernHeaders(request)
 		}
@@ -160,21 +160,21 @@ func (s *session) roundTrip(ctx context.Context, request *relay.Request, e *exch
 	out.Body = m.Root.AppendTo(make([]byte, 0, m.Root.SizeHint()+len("\n")))
 
 	s.mu.Lock()
-	s.inFlight[e.id] = e
+	s.pending[e.id] = e
 	s.mu.Unlock()
 	reply, err := s.conn.RoundTrip(ctx, out)
 	s.mu.Lock()
-	delete(s.inFlight, e.id)
+	delete(s.pending, e.id)
 	s.mu.Unlock()
 
 	if err != nil && ctx.Err() != nil && !transport.Details(err).NotRun {
-		s.cancel(request.Client, m.Method, id, context.Cause(ctx))
+		s.sendCancelled(request.Client, m.Method, id, context.Cause(ctx))
 	}
 	return reply, err
 }
 
-// modernise adds what every new-protocol request carries, where the client has not.
-func (s *session) modernise(m *wire.Message, request *relay.Request) {
+// addModernMeta adds what every new-protocol request carries, where the client has not.
+func (s *session) addModernMeta(m *wire.Message, request *relay.Request) {
 	if !m.Params.IsObject() {
 		m.Params = m.Root.Object("params")
 	}
@@ -184,7 +184,7 @@ func (s *session) modernise(m *wire.Message, request *relay.Request) {
 		return
 	}
 	meta.Set(mcp.MetaKeyProtocolVersion, wire.String(s.offer.Version))
-	meta.Set(mcp.MetaKeyClientInfo, s.u.introduction)
+	meta.Set(mcp.MetaKeyClientInfo, s.u.clientInfoJSON)
 	meta.Set(mcp.MetaKeyClientCapabilities, request.Client.Capabilities.JSON().Raw())
 	if request.LogLevel != "" {
 		meta.Set(mcp.MetaKeyLogLevel, wire.String(string(request.LogLevel)))
@@ -219,8 +219,8 @@ func (s *session) modernHeaders(request *relay.Request) http.Header {
 	return header
 }
 
-// cancel tells the upstream that a request is no longer wanted.
-func (s *session) cancel(from relay.Client, method string, id []byte, cause error) {
+// sendCancelled tells the upstream that a request is no longer wanted.
+func (s *session) sendCancelled(from relay.Client, method string, id []byte, cause error) {
 	// Over HTTP, the new protocol's signal is the closed stream. A handshake is never cancelled.
 	if (s.offer.Modern() && s.traits.StreamPerRequest) || method == string(mcp.MethodInitialize) || method == string(mcp.MethodServerDiscover) {
 		return
@@ -230,13 +230,13 @@ func (s *session) cancel(from relay.Client, method string, id []byte, cause erro
 	if !errors.Is(cause, context.Canceled) {
 		params.Set("reason", wire.String(cause.Error()))
 	}
-	s.tell(from, wire.Request(nil, string(mcp.MethodNotificationCancelled), params.Raw()))
+	s.sendAsync(from, wire.Request(nil, string(mcp.MethodNotificationCancelled), params.Raw()))
 }
 
-// tell sends a message in the background. Closing the session waits for it.
-func (s *session) tell(from relay.Client, body []byte) {
-	s.tasks.Go(func(life context.Context) {
-		ctx, cancel := context.WithTimeout(context.Background(), courtesyTimeout)
+// sendAsync sends a message in the background. Closing the session waits for it.
+func (s *session) sendAsync(from relay.Client, body []byte) {
+	s.goroutines.Go(func(life context.Context) {
+		ctx, cancel := context.WithTimeout(context.Background(), bestEffortTimeout)
 		defer cancel()
 		const closingGrace = 250 * time.Millisecond
 		defer context.AfterFunc(life, func() { time.AfterFunc(closingGrace, cancel) })()
@@ -251,16 +251,16 @@ func (s *session) keepalive(ctx context.Context, limit time.Duration) error {
 	method := mcp.MethodPing
 	if s.offer.Modern() {
 		method = mcp.MethodServerDiscover
-	} else if s.noPing.Load() {
+	} else if s.pingUnsupported.Load() {
 		method = mcp.MethodToolsList
 	}
-	reply, err := s.ask(ctx, method, nil)
+	reply, err := s.sendRequest(ctx, method, nil)
 	reply.Release()
 	if rpc, answered := errors.AsType[*wire.Error](err); answered {
-		s.noPing.CompareAndSwap(false, rpc.Code == mcp.METHOD_NOT_FOUND)
+		s.pingUnsupported.CompareAndSwap(false, rpc.Code == mcp.METHOD_NOT_FOUND)
 	} else if err != nil && transport.Details(err).Status != http.StatusTooManyRequests {
 		return err
 	}
-	s.u.proven.Store(true)
+	s.u.provenHealthy.Store(true)
 	return nil
 }

@@ -26,7 +26,7 @@ const (
 	// restartWait is how long a call waits for a child that died or was recycled.
 	restartWait = 15 * time.Second
 	// A call may bring a parked upstream's probe forward this often, less and less so.
-	firstNudge, lastNudge = 30 * time.Second, 600 * time.Second
+	minEarlyProbeCooldown, maxEarlyProbeCooldown = 30 * time.Second, 600 * time.Second
 )
 
 // life is the state that the supervisor publishes.
@@ -45,18 +45,18 @@ type life struct {
 	lastErrorAt          time.Time
 	nextRetry            time.Time
 
-	// refusal is what calls are told while a login is required.
-	refusal error
+	// loginErr is what calls are told while a login is required.
+	loginErr error
 
-	nudgeAt       time.Time
-	nudgeCooldown time.Duration
+	earlyProbeAt       time.Time
+	earlyProbeCooldown time.Duration
 }
 
 // retryBudget decides what follows a failure.
 type retryBudget struct {
-	backoff   backoff
-	spent     int
-	connected bool // ever
+	backoff       backoff
+	spent         int
+	everConnected bool // ever
 	// grace forgives one failure that looks permanent.
 	grace  bool
 	parked bool
@@ -69,7 +69,7 @@ func (b *retryBudget) refill() {
 
 func (u *Upstream) afterFailure(b *retryBudget, err error) (relay.State, time.Duration) {
 	allowed, state := u.server.Reconnect.InitialRetries, relay.Connecting
-	if b.connected {
+	if b.everConnected {
 		allowed, state = u.server.Reconnect.Retries, relay.Degraded
 	}
 	if transport.Details(err).Permanent {
@@ -82,24 +82,24 @@ func (u *Upstream) afterFailure(b *retryBudget, err error) (relay.State, time.Du
 	return state, b.backoff.next()
 }
 
-func (u *Upstream) supervise(ctx context.Context) {
+func (u *Upstream) run(ctx context.Context) {
 	budget := retryBudget{backoff: newBackoff(u.server.Reconnect.MaxBackoff)}
 	// Only this goroutine writes the state, so it may read it without the lock.
 	state, due := u.life.state, time.Time{}
-	early := state == relay.Dormant && u.rest(ctx, state, due, &budget)
+	early := state == relay.Dormant && u.waitForRetry(ctx, state, due, &budget)
 	for ctx.Err() == nil {
 		if state == relay.Dormant {
-			u.enter(relay.Connecting, nil, time.Time{})
+			u.setState(relay.Connecting, nil, time.Time{})
 		}
 		began := time.Now()
-		connected, err := u.run(ctx, state == relay.Parked)
+		connected, err := u.connectAndMonitor(ctx, state == relay.Parked)
 		if ctx.Err() != nil {
 			return
 		}
 		// A server whose sessions expire sooner than a keepalive comes has still answered that keepalive.
 		expired := transport.Details(err).Stale && time.Since(began) >= u.server.KeepaliveInterval
-		proven := connected && (u.proven.Load() || expired)
-		budget.connected = budget.connected || connected
+		proven := connected && (u.provenHealthy.Load() || expired)
+		budget.everConnected = budget.everConnected || connected
 		if proven {
 			budget.refill()
 			budget.grace = true
@@ -108,7 +108,7 @@ func (u *Upstream) supervise(ctx context.Context) {
 		case errors.Is(err, errRecycled):
 			state, due, err = relay.Dormant, time.Time{}, nil
 		case errors.Is(err, errReconnect):
-			u.startAfresh(&budget)
+			u.resetForReconnect(&budget)
 			state, due, err = relay.Connecting, time.Now(), nil
 		case needsLogin(err):
 			state, due = relay.LoginRequired, time.Now().Add(u.server.Reconnect.ParkedInterval)
@@ -121,9 +121,9 @@ func (u *Upstream) supervise(ctx context.Context) {
 			state, wait = u.afterFailure(&budget, err)
 			due = time.Now().Add(wait)
 		}
-		u.enterAfter(connected, state, err, due)
-		u.lister.settle()
-		early = u.rest(ctx, state, due, &budget)
+		u.setStateAfterAttempt(connected, state, err, due)
+		u.lister.markSettled()
+		early = u.waitForRetry(ctx, state, due, &budget)
 	}
 }
 
@@ -132,9 +132,9 @@ func needsLogin(err error) bool {
 	return ok && refusal.Reason == fault.LoginRequired
 }
 
-// run connects, and tends the connection until it ends.
-func (u *Upstream) run(ctx context.Context, parked bool) (connected bool, _ error) {
-	u.proven.Store(false)
+// connectAndMonitor connects, and tends the connection until it ends.
+func (u *Upstream) connectAndMonitor(ctx context.Context, parked bool) (connected bool, _ error) {
+	u.provenHealthy.Store(false)
 	u.mu.Lock()
 	u.life.attempts++
 	u.mu.Unlock()
@@ -157,17 +157,17 @@ func (u *Upstream) run(ctx context.Context, parked bool) (connected bool, _ erro
 	if parked {
 		u.dialer.reset()
 	}
-	s, err := u.connectWithPreflight(attempt, u.offerTo(relay.Client{}, discoveryKey))
+	s, err := u.connectWithPreflight(attempt, u.sessionOwner(relay.Client{}, primaryKey))
 	if err == nil {
 		if err = u.lister.start(attempt, s); err != nil {
 			s.close()
 		}
 	}
 	if err == nil {
-		m := u.adopt(s)
-		u.enter(relay.Connected, nil, time.Time{})
-		err, connected = u.tend(attempt, m), true
-		u.dispose(m, err)
+		m := u.addPrimary(s)
+		u.setState(relay.Connected, nil, time.Time{})
+		err, connected = u.monitor(attempt, m), true
+		u.closeWhenDrained(m, err)
 	}
 	abandon(nil)
 	if <-watched; errors.Is(context.Cause(attempt), errReconnect) {
@@ -176,8 +176,8 @@ func (u *Upstream) run(ctx context.Context, parked bool) (connected bool, _ erro
 	return connected, err
 }
 
-// rest waits until due, or for ever if that is zero. It reports whether a call cut the wait short.
-func (u *Upstream) rest(ctx context.Context, state relay.State, due time.Time, budget *retryBudget) (early bool) {
+// waitForRetry waits until due, or for ever if that is zero. It reports whether a call cut the wait short.
+func (u *Upstream) waitForRetry(ctx context.Context, state relay.State, due time.Time, budget *retryBudget) (early bool) {
 	var timeout <-chan time.Time
 	if !due.IsZero() {
 		timer := time.NewTimer(time.Until(due))
@@ -188,34 +188,34 @@ func (u *Upstream) rest(ctx context.Context, state relay.State, due time.Time, b
 	case <-u.wake:
 		return state != relay.Dormant
 	case <-u.reconnect:
-		u.startAfresh(budget)
-		u.enter(relay.Connecting, nil, time.Time{})
+		u.resetForReconnect(budget)
+		u.setState(relay.Connecting, nil, time.Time{})
 	case <-timeout:
 	case <-ctx.Done():
 	}
 	return false
 }
 
-// startAfresh does what an operator's reconnect promises.
-func (u *Upstream) startAfresh(budget *retryBudget) {
+// resetForReconnect does what an operator's reconnect promises.
+func (u *Upstream) resetForReconnect(budget *retryBudget) {
 	budget.refill()
 	u.breaker.reset()
 	u.retireAll(errReconnect)
 	u.dialer.reset()
 }
 
-// enterAfter is enter at the end of a run. Calls that wait for a connect learn here that it failed.
-func (u *Upstream) enterAfter(connected bool, state relay.State, err error, due time.Time) {
+// setStateAfterAttempt is enter at the end of a run. Calls that wait for a connect learn here that it failed.
+func (u *Upstream) setStateAfterAttempt(connected bool, state relay.State, err error, due time.Time) {
 	if !connected && err != nil {
 		u.mu.Lock()
 		u.life.lastFailed = u.life.attempts
 		u.mu.Unlock()
 	}
-	u.enter(state, err, due)
+	u.setState(state, err, due)
 }
 
-// enter publishes a transition.
-func (u *Upstream) enter(state relay.State, err error, due time.Time) {
+// setState publishes a transition.
+func (u *Upstream) setState(state relay.State, err error, due time.Time) {
 	u.mu.Lock()
 	l := &u.life
 	previous, previousError := l.state, l.lastError
@@ -223,11 +223,11 @@ func (u *Upstream) enter(state relay.State, err error, due time.Time) {
 		l.state, l.since = state, time.Now()
 	}
 	if l.nextRetry = due; err != nil {
-		l.lastError, l.lastErrorAt, l.refusal = u.cause(err), time.Now(), err
+		l.lastError, l.lastErrorAt, l.loginErr = u.errorText(err), time.Now(), err
 	}
 	if state == relay.Connected {
 		l.connects++
-		l.nudgeAt, l.nudgeCooldown = time.Time{}, 0
+		l.earlyProbeAt, l.earlyProbeCooldown = time.Time{}, 0
 	}
 	cause := l.lastError
 	// Waiting calls see the change and ask again if they need to.
@@ -250,22 +250,22 @@ func (u *Upstream) enter(state relay.State, err error, due time.Time) {
 	}
 }
 
-// refuseIfDown fails a call at once if waiting could not help. Call it with mu held.
-func (u *Upstream) refuseIfDown() error {
+// refuseIfDownLocked fails a call at once if waiting could not help. Call it with mu held.
+func (u *Upstream) refuseIfDownLocked() error {
 	l := &u.life
 	switch l.state {
 	case relay.Disabled, relay.Failed:
 		return fault.New(fault.Unavailable, "The server %s is not running because of its configuration. Nothing was sent. Do not retry; tell the user.", u.setup.Name).
 			Because(l.lastError)
 	case relay.LoginRequired:
-		refusal, _ := errors.AsType[*fault.Error](l.refusal)
+		refusal, _ := errors.AsType[*fault.Error](l.loginErr)
 		return refusal
 	case relay.Parked:
 		now := time.Now()
-		retry := min(time.Until(l.nextRetry), time.Until(l.nudgeAt))
-		if !now.Before(l.nudgeAt) {
-			l.nudgeCooldown = min(max(2*l.nudgeCooldown, firstNudge), lastNudge)
-			l.nudgeAt, retry = now.Add(l.nudgeCooldown), 5*time.Second
+		retry := min(time.Until(l.nextRetry), time.Until(l.earlyProbeAt))
+		if !now.Before(l.earlyProbeAt) {
+			l.earlyProbeCooldown = min(max(2*l.earlyProbeCooldown, minEarlyProbeCooldown), maxEarlyProbeCooldown)
+			l.earlyProbeAt, retry = now.Add(l.earlyProbeCooldown), 5*time.Second
 			u.wake.Raise()
 		}
 		retry = max(retry, time.Second)
@@ -275,23 +275,23 @@ func (u *Upstream) refuseIfDown() error {
 	return nil
 }
 
-// awaitPrimary waits until the upstream is connected, and has the supervisor
+// waitUntilConnected waits until the upstream is connected, and has the supervisor
 // try now if that is urgent or would not otherwise happen.
-func (u *Upstream) awaitPrimary(ctx context.Context, urgent bool) error {
+func (u *Upstream) waitUntilConnected(ctx context.Context, urgent bool) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	l := &u.life
 	// An attempt that began before the call came says nothing of the upstream as it is now.
-	earlier, patience := l.attempts, u.server.ConnectTimeout
+	earlier, timeout := l.attempts, u.server.ConnectTimeout
 	// A child's restart is worth several attempts; a URL that fails one is down.
 	restarting := l.connects > 0 && u.server.IsChild()
 	if l.connects > 0 {
-		patience = restartWait
+		timeout = restartWait
 	}
-	timer := time.NewTimer(patience)
+	timer := time.NewTimer(timeout)
 	defer timer.Stop()
 	for {
-		if err := u.refuseIfDown(); err != nil {
+		if err := u.refuseIfDownLocked(); err != nil {
 			return err
 		}
 		switch failed := l.lastFailed > earlier; {
@@ -308,10 +308,10 @@ func (u *Upstream) awaitPrimary(ctx context.Context, urgent bool) error {
 		select {
 		case <-changed:
 		case <-timer.C:
-			err = fmt.Errorf("it did not come up within %v", patience)
+			err = fmt.Errorf("it did not come up within %v", timeout)
 		case <-ctx.Done():
 			err = context.Cause(ctx)
-		case <-u.tasks.Context().Done():
+		case <-u.goroutines.Context().Done():
 			err = relay.ErrReplaced
 		}
 		if u.mu.Lock(); err != nil {

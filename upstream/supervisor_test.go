@@ -21,8 +21,8 @@ import (
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
 )
 
-// world is an old-protocol child without a process, so that time can be fake.
-type world struct {
+// fakeServer is an old-protocol child without a process, so that time can be fake.
+type fakeServer struct {
 	t     *testing.T
 	u     *Upstream
 	began time.Time
@@ -32,20 +32,20 @@ type world struct {
 	refuse       error
 	dropAfter    time.Duration
 	hung, noPing bool
-	// forgetful refuses pings as it would those of a session that has expired.
-	forgetful bool
-	dials     []time.Duration
-	sent      map[string]int
-	last      *fakeConn
+	// sessionExpired refuses pings as it would those of a session that has expired.
+	sessionExpired bool
+	dials          []time.Duration
+	sent           map[string]int
+	last           *fakeConn
 }
 
-func (w *world) set(change func()) {
+func (w *fakeServer) set(change func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	change()
 }
 
-func (w *world) dial(string, func() relay.Client) (transport.Conn, error) {
+func (w *fakeServer) dial(string, func() relay.Client) (transport.Conn, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.dials = append(w.dials, time.Since(w.began)); w.refuse != nil {
@@ -59,12 +59,12 @@ func (w *world) dial(string, func() relay.Client) (transport.Conn, error) {
 	return c, nil
 }
 
-func (*world) vet(context.Context) error      { return nil }
-func (*world) diagnose(context.Context) error { return nil }
-func (*world) reset()                         {}
+func (*fakeServer) checkMalware(context.Context) error { return nil }
+func (*fakeServer) diagnose(context.Context) error     { return nil }
+func (*fakeServer) reset()                             {}
 
 type fakeConn struct {
-	w    *world
+	w    *fakeServer
 	life context.Context
 	end  context.CancelCauseFunc
 }
@@ -73,7 +73,7 @@ func (c *fakeConn) Traits() transport.Traits                         { return tr
 func (c *fakeConn) EndHandshake(string) bool                         { return true }
 func (c *fakeConn) Open(context.Context, transport.Handler) error    { return nil }
 func (c *fakeConn) Send(context.Context, relay.Client, []byte) error { return nil }
-func (c *fakeConn) Life() context.Context                            { return c.life }
+func (c *fakeConn) Context() context.Context                         { return c.life }
 func (c *fakeConn) Close()                                           { c.end(transport.ErrClosed) }
 func (c *fakeConn) drop()                                            { c.end(errors.New("dropped")) }
 
@@ -95,7 +95,7 @@ func (c *fakeConn) RoundTrip(ctx context.Context, request *transport.Request) (*
 	switch {
 	case seconds < 0:
 		return nil, &transport.Error{Reason: fault.Unavailable, Status: 500, Err: errors.New("HTTP 500")}
-	case m.Method == "ping" && c.w.forgetful:
+	case m.Method == "ping" && c.w.sessionExpired:
 		return nil, &transport.Error{Reason: fault.Unavailable, Status: 404, NotRun: true, Stale: true, Err: errors.New("HTTP 404")}
 	case m.Method == "ping" && noPing:
 		return wire.NewMessage(wire.AppendError(nil, m.ID.Raw(), wire.Errorf(-32601, "no"))), nil
@@ -104,7 +104,7 @@ func (c *fakeConn) RoundTrip(ctx context.Context, request *transport.Request) (*
 }
 
 // simulate runs a test on fake time. The test arranges the world, and then calls start.
-func simulate(t *testing.T, keys string, test func(w *world)) {
+func simulate(t *testing.T, keys string, test func(w *fakeServer)) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "config.yaml")
 	if err := os.WriteFile(path, []byte("mcp_servers: {up: {command: x, protocol: legacy, "+keys+"}}"), 0o600); err != nil {
@@ -115,41 +115,43 @@ func simulate(t *testing.T, keys string, test func(w *world)) {
 		t.Fatal(err)
 	}
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{t: t, began: time.Now(), sent: map[string]int{}}
-		w.u = prepare(relay.Setup{Name: "up", Server: cfg.Servers["up"], Limits: cfg.Limits, Log: slog.New(slog.DiscardHandler), Changed: func() {}})
+		w := &fakeServer{t: t, began: time.Now(), sent: map[string]int{}}
+		w.u = newUpstream(relay.Setup{Name: "up", Server: cfg.Servers["up"], Limits: cfg.Limits, Log: slog.New(slog.DiscardHandler), Changed: func() {}})
 		w.u.dialer = w
 		defer w.u.Close(t.Context())
 		test(w)
 	})
 }
 
-func (w *world) start() {
+func (w *fakeServer) start() {
 	w.u.start()
 	synctest.Wait()
 }
 
-func (w *world) pass(seconds float64) {
+func (w *fakeServer) advance(seconds float64) {
 	time.Sleep(time.Duration(seconds * float64(time.Second)))
 	synctest.Wait()
 }
 
 // call makes a write that takes the upstream some seconds, or fails if they are negative.
-func (w *world) call(seconds int) fault.Reason {
+func (w *fakeServer) call(seconds int) fault.Reason {
 	message := wire.NewMessage(wire.Request([]byte("1"), "tools/call", fmt.Appendf(nil, `{"name":"t","arguments":{"seconds":%d}}`, seconds)))
-	_, err := w.u.Do(w.t.Context(), &relay.Request{Client: relay.Client{Sole: true}, Message: message, Peer: nobody{}})
+	_, err := w.u.Do(w.t.Context(), &relay.Request{Client: relay.Client{Sole: true}, Message: message, Peer: unreachablePeer{}})
 	if failure, ok := errors.AsType[*fault.Error](err); ok {
 		return failure.Reason
 	}
 	return fault.Reason(fmt.Sprint(cmp.Or(err, errors.New("ok"))))
 }
 
-type nobody struct{}
+type unreachablePeer struct{}
 
-func (nobody) Notify(*wire.Message)                               {}
-func (nobody) Ask(context.Context, *wire.Message) ([]byte, error) { return nil, relay.ErrUnreachable }
-func (nobody) Standing() relay.Peer                               { return nil }
+func (unreachablePeer) Notify(*wire.Message) {}
+func (unreachablePeer) Ask(context.Context, *wire.Message) ([]byte, error) {
+	return nil, relay.ErrUnreachable
+}
+func (unreachablePeer) Standing() relay.Peer { return nil }
 
-func (w *world) expect(state relay.State, dials int) {
+func (w *fakeServer) expect(state relay.State, dials int) {
 	w.t.Helper()
 	synctest.Wait()
 	w.mu.Lock()
@@ -159,7 +161,7 @@ func (w *world) expect(state relay.State, dials int) {
 	}
 }
 
-func (w *world) expectCall(seconds int, want fault.Reason, took time.Duration) {
+func (w *fakeServer) expectCall(seconds int, want fault.Reason, took time.Duration) {
 	w.t.Helper()
 	began := time.Now()
 	if got := w.call(seconds); got != want || time.Since(began) != took {
@@ -167,7 +169,7 @@ func (w *world) expectCall(seconds int, want fault.Reason, took time.Duration) {
 	}
 }
 
-func (w *world) count(method string) (n int) {
+func (w *fakeServer) count(method string) (n int) {
 	w.set(func() { n = w.sent[method] })
 	return n
 }
@@ -175,13 +177,13 @@ func (w *world) count(method string) (n int) {
 var errDown = transport.NotSent(errors.New("down"))
 
 func TestBackoffDoublesToItsLimitThenParksAndProbes(t *testing.T) {
-	simulate(t, "reconnect: {initial_retries: 5, max_backoff: 6}", func(w *world) {
+	simulate(t, "reconnect: {initial_retries: 5, max_backoff: 6}", func(w *fakeServer) {
 		w.refuse = errDown
 		w.start()
 		w.expect(relay.Connecting, 1)
-		w.pass(30)
+		w.advance(30)
 		w.expect(relay.Parked, 6)
-		w.pass(300)
+		w.advance(300)
 		w.expect(relay.Parked, 7)
 		for i, want := range []float64{1, 2, 4, 6, 6, 300} {
 			if gap := (w.dials[i+1] - w.dials[i]).Seconds(); gap < 0.8*want || gap > 1.2*want {
@@ -189,30 +191,30 @@ func TestBackoffDoublesToItsLimitThenParksAndProbes(t *testing.T) {
 			}
 		}
 		w.set(func() { w.refuse = nil })
-		w.pass(300)
+		w.advance(300)
 		w.expect(relay.Connected, 8)
 	})
 }
 
 func TestHandshakesAloneDoNotRefillTheBudget(t *testing.T) {
-	simulate(t, "", func(w *world) {
+	simulate(t, "", func(w *fakeServer) {
 		w.dropAfter = time.Second
 		w.start()
-		w.pass(100)
+		w.advance(100)
 		w.expect(relay.Parked, 6)
 	})
 }
 
 func TestAKeepaliveOrACallRefillsTheBudget(t *testing.T) {
-	simulate(t, "keepalive_interval: 5, reconnect: {retries: 1}", func(w *world) {
+	simulate(t, "keepalive_interval: 5, reconnect: {retries: 1}", func(w *fakeServer) {
 		w.dropAfter = 6 * time.Second
 		w.start()
-		w.pass(1000)
+		w.advance(1000)
 		if w.u.Health().State == relay.Parked || w.u.Health().Restarts < 100 {
 			t.Errorf("%+v", w.u.Health())
 		}
 	})
-	simulate(t, "reconnect: {retries: 1}", func(w *world) {
+	simulate(t, "reconnect: {retries: 1}", func(w *fakeServer) {
 		w.start()
 		for range 10 {
 			w.expectCall(0, "ok", 0)
@@ -223,7 +225,7 @@ func TestAKeepaliveOrACallRefillsTheBudget(t *testing.T) {
 }
 
 func TestAPermanentFailureParksAtOnceUnlessTheConnectionWasProven(t *testing.T) {
-	simulate(t, "", func(w *world) {
+	simulate(t, "", func(w *fakeServer) {
 		missing := transport.Permanent(errors.New("missing"))
 		w.refuse = missing
 		w.start()
@@ -234,19 +236,19 @@ func TestAPermanentFailureParksAtOnceUnlessTheConnectionWasProven(t *testing.T) 
 		w.expectCall(0, "ok", 0)
 		w.set(func() { w.refuse = missing })
 		w.last.drop()
-		w.pass(1.3)
+		w.advance(1.3)
 		w.expect(relay.Degraded, 3)
-		w.pass(10)
+		w.advance(10)
 		w.expect(relay.Parked, 4)
 	})
 }
 
 func TestACallToAParkedUpstreamFailsAtOnceAndRarelyBringsTheProbeForward(t *testing.T) {
-	simulate(t, "reconnect: {initial_retries: 0, parked_interval: 10000}", func(w *world) {
+	simulate(t, "reconnect: {initial_retries: 0, parked_interval: 10000}", func(w *fakeServer) {
 		w.refuse = errDown
 		w.start()
 		for range 2200 {
-			w.pass(1)
+			w.advance(1)
 			w.expectCall(0, fault.Unavailable, 0)
 		}
 		var at []int
@@ -260,7 +262,7 @@ func TestACallToAParkedUpstreamFailsAtOnceAndRarelyBringsTheProbeForward(t *test
 }
 
 func TestACallWaitsFifteenSecondsForADeadChild(t *testing.T) {
-	simulate(t, "", func(w *world) {
+	simulate(t, "", func(w *fakeServer) {
 		w.start()
 		time.AfterFunc(3*time.Second, w.last.drop)
 		w.expectCall(100, fault.OutcomeUnknown, 3*time.Second)
@@ -272,27 +274,27 @@ func TestACallWaitsFifteenSecondsForADeadChild(t *testing.T) {
 }
 
 func TestKeepalivesSkipBusyConnectionsAndFallBackFromPing(t *testing.T) {
-	simulate(t, "keepalive_interval: 10", func(w *world) {
+	simulate(t, "keepalive_interval: 10", func(w *fakeServer) {
 		w.noPing = true
 		w.start()
 		w.expectCall(95, "ok", 95*time.Second)
-		w.pass(30)
+		w.advance(30)
 		if pings, lists := w.count("ping"), w.count("tools/list"); pings != 1 || lists != 3 {
 			t.Errorf("%d pings and %d lists", pings, lists)
 		}
 		w.set(func() { w.hung = true })
-		w.pass(15.1)
+		w.advance(15.1)
 		w.expect(relay.Degraded, 1)
 	})
 }
 
 func TestRecyclingAndReconnectsCostNoRetries(t *testing.T) {
-	simulate(t, "idle_timeout_seconds: 60, keepalive_interval: 5, reconnect: {retries: 0}", func(w *world) {
+	simulate(t, "idle_timeout_seconds: 60, keepalive_interval: 5, reconnect: {retries: 0}", func(w *fakeServer) {
 		w.start()
 		for i := range 3 {
-			w.pass(59)
+			w.advance(59)
 			w.expect(relay.Connected, 2*i+1)
-			w.pass(1000)
+			w.advance(1000)
 			w.u.Refresh()
 			w.expect(relay.Dormant, 2*i+1)
 			w.expectCall(0, "ok", 0)
@@ -303,52 +305,52 @@ func TestRecyclingAndReconnectsCostNoRetries(t *testing.T) {
 }
 
 func TestATimeoutCountsOnlyIfAKeepaliveFailsToo(t *testing.T) {
-	simulate(t, "timeout: 20, breaker: {threshold: 1}", func(w *world) {
+	simulate(t, "timeout: 20, breaker: {threshold: 1}", func(w *fakeServer) {
 		w.start()
 		w.expectCall(30, fault.Timeout, 20*time.Second)
-		w.pass(6)
+		w.advance(6)
 		w.expectCall(0, "ok", 0)
 		w.set(func() { w.hung = true })
 		w.expectCall(0, fault.Timeout, 20*time.Second)
-		w.pass(6)
+		w.advance(6)
 		w.expectCall(0, fault.BreakerOpen, 0)
 
 		// The hung child is replaced, and the new one's first keepalive closes the breaker before its cooldown is over.
 		w.set(func() { w.hung = false })
-		w.pass(12)
+		w.advance(12)
 		w.expect(relay.Connected, 2)
 		w.expectCall(0, "ok", 0)
 	})
 }
 
 func TestALongCallCannotHoldTheHalfOpenBreaker(t *testing.T) {
-	simulate(t, "supports_parallel_tool_calls: true", func(w *world) {
+	simulate(t, "supports_parallel_tool_calls: true", func(w *fakeServer) {
 		w.start()
 		for range 3 {
 			w.expectCall(-1, fault.OutcomeUnknown, 0)
 		}
-		w.pass(59)
+		w.advance(59)
 		w.expectCall(0, fault.BreakerOpen, 0)
-		w.pass(2)
+		w.advance(2)
 		w.expectCall(-1, fault.OutcomeUnknown, 0)
 		w.expectCall(0, fault.BreakerOpen, 0)
-		w.pass(61)
+		w.advance(61)
 		go w.call(200)
-		w.pass(1)
+		w.advance(1)
 		w.expectCall(0, fault.BreakerOpen, 0)
-		w.pass(2)
+		w.advance(2)
 		w.expectCall(0, "ok", 0)
-		w.pass(200)
+		w.advance(200)
 	})
 }
 
 func TestStaleListsAreRefreshedAtMostEveryThirtySeconds(t *testing.T) {
-	simulate(t, "keepalive_interval: 1h", func(w *world) {
+	simulate(t, "keepalive_interval: 1h", func(w *fakeServer) {
 		w.start()
-		w.pass(500)
+		w.advance(500)
 		for range 100 {
 			w.u.Refresh()
-			w.pass(1)
+			w.advance(1)
 		}
 		if lists := w.count("tools/list"); lists != 1+4 {
 			t.Errorf("%d lists", lists)
@@ -357,18 +359,18 @@ func TestStaleListsAreRefreshedAtMostEveryThirtySeconds(t *testing.T) {
 }
 
 func TestSessionsThatExpireWhileIdleCostNoRetries(t *testing.T) {
-	simulate(t, "reconnect: {retries: 1}", func(w *world) {
-		w.forgetful = true
+	simulate(t, "reconnect: {retries: 1}", func(w *fakeServer) {
+		w.sessionExpired = true
 		w.start()
-		w.pass(10*180 + 1)
+		w.advance(10*180 + 1)
 		w.expect(relay.Connected, 11)
 	})
 }
 
 func TestAChildThatIsOnlyBusyIsNotEnded(t *testing.T) {
-	simulate(t, "", func(w *world) {
+	simulate(t, "", func(w *fakeServer) {
 		w.start()
-		w.pass(31)
+		w.advance(31)
 		// From now on it answers nothing else, as a child that runs one thing at a time would.
 		time.AfterFunc(time.Second, func() {
 			w.set(func() { w.hung = true })

@@ -31,25 +31,25 @@ import (
 // Upstream is one running server.
 type Upstream struct {
 	// Fixed at New.
-	setup    relay.Setup
-	server   config.Server
-	log      *slog.Logger
-	limits   wire.Limits
-	redactor *redact.Redactor
-	tasks    *task.Group
-	dialer   dialer
-	output   *output
-	gate     *gate
-	breaker  *breaker
-	lister   *lister
-	// introduction is the clientInfo of the gateway's own requests.
-	introduction []byte
+	setup      relay.Setup
+	server     config.Server
+	log        *slog.Logger
+	limits     wire.Limits
+	redactor   *redact.Redactor
+	goroutines *task.Group
+	dialer     dialer
+	output     *outputLog
+	queue      *callQueue
+	breaker    *breaker
+	lister     *lister
+	// clientInfoJSON is the clientInfo of the gateway's own requests.
+	clientInfoJSON []byte
 
-	// proven is set by a completed call or keepalive, and cleared by each connect.
-	proven    atomic.Bool
-	wake      task.Signal // a call is waiting; raised and cleared under mu
-	reconnect task.Signal // an operator asked
-	calls     sync.WaitGroup
+	// provenHealthy is set by a completed call or keepalive, and cleared by each connect.
+	provenHealthy atomic.Bool
+	wake          task.Signal // a call is waiting; raised and cleared under mu
+	reconnect     task.Signal // an operator asked
+	calls         sync.WaitGroup
 
 	mu      sync.Mutex
 	life    life
@@ -59,27 +59,27 @@ type Upstream struct {
 
 // New starts an upstream in the background.
 func New(setup relay.Setup) *Upstream {
-	u := prepare(setup)
+	u := newUpstream(setup)
 	u.start()
 	return u
 }
 
-func prepare(setup relay.Setup) *Upstream {
+func newUpstream(setup relay.Setup) *Upstream {
 	u := &Upstream{
 		setup: setup, server: setup.Server,
-		log:      setup.Log.With("server", setup.Name),
-		limits:   wire.Limits{Bytes: int(setup.Limits.ResponseBytes), Depth: setup.Limits.JSONDepth, Budget: setup.Budget},
-		redactor: redact.New(setup.Server.Secrets),
-		tasks:    task.NewGroup(),
-		gate:     newGate(setup.Server.Pool),
-		wake:     task.NewSignal(), reconnect: task.NewSignal(),
+		log:        setup.Log.With("server", setup.Name),
+		limits:     wire.Limits{Bytes: int(setup.Limits.ResponseBytes), Depth: setup.Limits.JSONDepth, Budget: setup.Budget},
+		redactor:   redact.New(setup.Server.Secrets),
+		goroutines: task.NewGroup(),
+		queue:      newCallQueue(setup.Server.Pool),
+		wake:       task.NewSignal(), reconnect: task.NewSignal(),
 		life: life{state: relay.Connecting, since: time.Now(), changed: make(chan struct{})},
-		pool: pool{groups: map[poolKey]*group{}},
+		pool: pool{groups: map[poolKey]*sessionGroup{}},
 	}
-	u.introduction = wire.Encode(clientInfo())
-	u.output = newOutput(u.log, u.redactor)
+	u.clientInfoJSON = wire.Encode(clientInfo())
+	u.output = newOutputLog(u.log, u.redactor)
 	u.breaker = newBreaker(u.server.Breaker, u.log)
-	u.dialer = newConnector(u)
+	u.dialer = newDefaultDialer(u)
 	u.lister = newLister(u)
 	return u
 }
@@ -97,7 +97,7 @@ func (u *Upstream) start() {
 		if u.lister.restore() && u.server.Lazy {
 			u.life.state = relay.Dormant
 		}
-		u.tasks.Go(u.supervise)
+		u.goroutines.Go(u.run)
 		return
 	}
 	u.lister.settled.Store(true)
@@ -135,7 +135,7 @@ func (u *Upstream) Health() relay.Health {
 		h.Transport, h.ProtocolVersion, h.Era = lists.Transport, lists.Version, eraOf(lists.Offer)
 	}
 	h.Breaker, h.BreakerUntil = u.breaker.state()
-	h.Pool.InFlight, h.Pool.Queued = u.gate.use()
+	h.Pool.InFlight, h.Pool.Queued = u.queue.usage()
 	h.Pool.MaxInFlight, h.Pool.MaxSessions = u.server.Pool.MaxInFlight, u.server.Pool.MaxSessions
 
 	u.mu.Lock()
@@ -171,10 +171,10 @@ func (u *Upstream) Close(ctx context.Context) {
 	u.closing = true
 	u.mu.Unlock()
 
-	stopWaiting := context.AfterFunc(ctx, func() { u.tasks.Cancel(transport.ErrClosed) })
+	stopWaiting := context.AfterFunc(ctx, func() { u.goroutines.Cancel(transport.ErrClosed) })
 	u.calls.Wait()
 	stopWaiting()
-	u.tasks.Stop(transport.ErrClosed)
+	u.goroutines.Stop(transport.ErrClosed)
 	u.dialer.reset()
 }
 
@@ -194,10 +194,10 @@ func (u *Upstream) Forget(user string) error {
 	)
 }
 
-// cause words an error for the log and the status.
-func (u *Upstream) cause(err error) string {
+// errorText words an error for the log and the status.
+func (u *Upstream) errorText(err error) string {
 	if refusal, ok := errors.AsType[*fault.Error](err); ok && refusal.Cause != "" {
-		return clip(u.redactor.Text(refusal.Cause))
+		return sanitizeLine(u.redactor.Text(refusal.Cause))
 	}
-	return clip(u.redactor.Text(cmp.Or(err.Error(), "no cause given")))
+	return sanitizeLine(u.redactor.Text(cmp.Or(err.Error(), "no cause given")))
 }

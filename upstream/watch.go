@@ -20,11 +20,11 @@ import (
 func (u *Upstream) Watch(ctx context.Context, w *relay.Watch) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	m, err := u.lease(ctx, u.keyFor(w.Client), w.Client, pinned)
+	m, err := u.lease(ctx, u.keyFor(w.Client), w.Client, forWatch)
 	if err != nil {
-		return u.explain(err, true)
+		return u.clientError(err, true)
 	}
-	defer u.release(m, pinned)
+	defer u.release(m, forWatch)
 	defer context.AfterFunc(m.active, func() { cancel(context.Cause(m.active)) })()
 
 	if s := m.session; s.offer.Modern() {
@@ -45,7 +45,7 @@ func (u *Upstream) Watch(ctx context.Context, w *relay.Watch) error {
 	if transport.Details(err).Stale {
 		u.retire(m, err)
 	}
-	return u.explain(err, true)
+	return u.clientError(err, true)
 }
 
 // subscribe holds an old upstream's subscriptions, which the session's watchers share.
@@ -53,7 +53,7 @@ func (s *session) subscribe(ctx context.Context, w *relay.Watch) error {
 	var granted []string
 	defer func() {
 		for _, uri := range granted {
-			s.leave(uri, w)
+			s.removeSubscription(uri, w)
 		}
 	}()
 	var refusal error = wire.Errorf(mcp.METHOD_NOT_FOUND, "the server does not offer subscriptions")
@@ -61,7 +61,7 @@ func (s *session) subscribe(ctx context.Context, w *relay.Watch) error {
 		if !wire.Trusted(s.offer.Capabilities).Get("resources").Get("subscribe").IsTrue() {
 			break
 		}
-		switch err := s.join(ctx, uri, w); {
+		switch err := s.addSubscription(ctx, uri, w); {
 		case err == nil:
 			granted = append(granted, uri)
 		case rpcError(err) != nil && !transport.Details(err).Stale:
@@ -78,19 +78,19 @@ func (s *session) subscribe(ctx context.Context, w *relay.Watch) error {
 	return context.Cause(ctx)
 }
 
-// join asks the upstream even if another watcher already has, since it may refuse this one.
-func (s *session) join(ctx context.Context, uri string, w *relay.Watch) error {
+// addSubscription asks the upstream even if another watcher already has, since it may refuse this one.
+func (s *session) addSubscription(ctx context.Context, uri string, w *relay.Watch) error {
 	ctx, cancel := context.WithTimeout(ctx, s.u.server.Timeout)
 	defer cancel()
 	select {
-	case s.subscribing <- struct{}{}:
-		defer func() { <-s.subscribing }()
+	case s.subscribeLock <- struct{}{}:
+		defer func() { <-s.subscribeLock }()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 	// Recorded first: an update may come before the answer does.
 	s.setWatching(uri, w, true)
-	reply, err := s.askFor(ctx, mcp.MethodResourcesSubscribe, wire.Encode(mcp.SubscribeParams{URI: uri}), &exchange{}, w.Client)
+	reply, err := s.sendRequestAs(ctx, mcp.MethodResourcesSubscribe, wire.Encode(mcp.SubscribeParams{URI: uri}), &pendingRequest{}, w.Client)
 	reply.Release()
 	if err != nil {
 		s.setWatching(uri, w, false)
@@ -98,19 +98,19 @@ func (s *session) join(ctx context.Context, uri string, w *relay.Watch) error {
 	return err
 }
 
-func (s *session) leave(uri string, w *relay.Watch) {
+func (s *session) removeSubscription(uri string, w *relay.Watch) {
 	s.setWatching(uri, w, false)
-	s.tasks.Go(func(ctx context.Context) {
-		ctx, cancel := context.WithTimeout(ctx, courtesyTimeout)
+	s.goroutines.Go(func(ctx context.Context) {
+		ctx, cancel := context.WithTimeout(ctx, bestEffortTimeout)
 		defer cancel()
 		select {
-		case s.subscribing <- struct{}{}:
-			defer func() { <-s.subscribing }()
+		case s.subscribeLock <- struct{}{}:
+			defer func() { <-s.subscribeLock }()
 		case <-ctx.Done():
 			return
 		}
 		if s.setWatching(uri, w, false) == 0 {
-			reply, _ := s.askFor(ctx, mcp.MethodResourcesUnsubscribe, wire.Encode(mcp.UnsubscribeParams{URI: uri}), &exchange{}, w.Client)
+			reply, _ := s.sendRequestAs(ctx, mcp.MethodResourcesUnsubscribe, wire.Encode(mcp.UnsubscribeParams{URI: uri}), &pendingRequest{}, w.Client)
 			reply.Release()
 		}
 	})
@@ -133,8 +133,8 @@ func (s *session) setWatching(uri string, w *relay.Watch, watching bool) int {
 	return len(s.watchers[uri])
 }
 
-// updated passes an old upstream's update to those who watch the resource, or one that contains it.
-func (s *session) updated(m *wire.Message) {
+// handleResourceUpdated passes an old upstream's update to those who watch the resource, or one that contains it.
+func (s *session) handleResourceUpdated(m *wire.Message) {
 	uri := m.Params.Get("uri").Text()
 	interested := map[*relay.Watch]struct{}{}
 	s.mu.Lock()

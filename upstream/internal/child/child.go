@@ -36,15 +36,15 @@ type Process struct {
 	cmd           *exec.Cmd
 	stdin, stdout *os.File
 	stderr        *os.File
-	watchdog      func() // dismisses it
+	stopWatchdog  func()
 
-	exited   chan struct{}
-	narrated chan struct{} // stderr is read to its end
-	stop     sync.Once
+	exited     chan struct{}
+	stderrDone chan struct{} // stderr is read to its end
+	stop       sync.Once
 }
 
-// Start runs the server's command, and passes each line of its stderr to narrate.
-func Start(server config.Server, narrate func(line string)) (*Process, error) {
+// Start runs the server's command, and passes each line of its stderr to logLine.
+func Start(server config.Server, logLine func(line string)) (*Process, error) {
 	if info, err := os.Stat(server.Cwd); err != nil || !info.IsDir() {
 		return nil, fmt.Errorf("%w %s: its cwd, %s, is not a directory", ErrCannotRun, server.Command, server.Cwd)
 	}
@@ -54,29 +54,29 @@ func Start(server config.Server, narrate func(line string)) (*Process, error) {
 		return nil, err
 	}
 	p := &Process{
-		cmd:    &exec.Cmd{Path: path, Args: append([]string{server.Command}, server.Args...), Dir: server.Cwd, Env: env, SysProcAttr: ownGroup()},
-		exited: make(chan struct{}), narrated: make(chan struct{}),
+		cmd:    &exec.Cmd{Path: path, Args: append([]string{server.Command}, server.Args...), Dir: server.Cwd, Env: env, SysProcAttr: newProcessGroup()},
+		exited: make(chan struct{}), stderrDone: make(chan struct{}),
 	}
 	if err := p.start(); err != nil {
 		return nil, err
 	}
-	p.watchdog = startWatchdog(p.cmd.Process.Pid)
+	p.stopWatchdog = startWatchdog(p.cmd.Process.Pid)
 	go p.wait()
-	go p.narrate(narrate)
+	go p.logStderr(logLine)
 	return p, nil
 }
 
 // start gives the child pipes of our own making. With exec's, Wait would wait
 // for every grandchild too, and a death would go unnoticed.
 func (p *Process) start() (err error) {
-	var theirs [3]*os.File
+	var childEnds [3]*os.File
 	var errs [3]error
-	theirs[0], p.stdin, errs[0] = os.Pipe()
-	p.stdout, theirs[1], errs[1] = os.Pipe()
-	p.stderr, theirs[2], errs[2] = os.Pipe()
-	defer closeAll(theirs[:]...)
+	childEnds[0], p.stdin, errs[0] = os.Pipe()
+	p.stdout, childEnds[1], errs[1] = os.Pipe()
+	p.stderr, childEnds[2], errs[2] = os.Pipe()
+	defer closeAll(childEnds[:]...)
 	if err = errors.Join(errs[:]...); err == nil {
-		p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = theirs[0], theirs[1], theirs[2]
+		p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = childEnds[0], childEnds[1], childEnds[2]
 		err = p.cmd.Start()
 	}
 	if err != nil {
@@ -105,8 +105,8 @@ func (p *Process) wait() {
 	close(p.exited)
 }
 
-func (p *Process) narrate(to func(string)) {
-	defer close(p.narrated)
+func (p *Process) logStderr(logLine func(string)) {
+	defer close(p.stderrDone)
 	lines := wire.NewLineReader(p.stderr, wire.Limits{Bytes: maxStderrLine})
 	defer lines.Release()
 	for {
@@ -114,11 +114,11 @@ func (p *Process) narrate(to func(string)) {
 		switch {
 		case errors.Is(err, wire.ErrTooLarge):
 			// Not even its ends are shown: a secret cut in two could not be redacted.
-			to("(a line too long to show)")
+			logLine("(a line too long to show)")
 		case err != nil:
 			return
 		default:
-			to(string(line.B))
+			logLine(string(line.B))
 		}
 		line.Release()
 	}
@@ -130,8 +130,8 @@ func (p *Process) Read(b []byte) (int, error) { return p.stdout.Read(b) }
 // Write writes to the child's stdin.
 func (p *Process) Write(b []byte) (int, error) { return p.stdin.Write(b) }
 
-// Ending says how the child ended, once one of its pipes has failed.
-func (p *Process) Ending() error {
+// ExitError says how the child ended, once one of its pipes has failed.
+func (p *Process) ExitError() error {
 	if !task.Await(context.Background(), p.exited, outputGrace) {
 		return errors.New("the child closed its stdin or stdout")
 	}
@@ -144,11 +144,11 @@ func (p *Process) Stop() {
 	p.stop.Do(func() {
 		_ = p.stdin.Close()
 		task.Await(context.Background(), p.exited, exitGrace)
-		endGroup(p.cmd.Process, p.exited)
+		killGroup(p.cmd.Process, p.exited)
 		<-p.exited
-		p.watchdog()
-		task.Await(context.Background(), p.narrated, outputGrace)
+		p.stopWatchdog()
+		task.Await(context.Background(), p.stderrDone, outputGrace)
 		closeAll(p.stdout, p.stderr)
-		<-p.narrated
+		<-p.stderrDone
 	})
 }

@@ -10,11 +10,11 @@ import (
 	"time"
 )
 
-func ownGroup() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
+func newProcessGroup() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
 
-// endGroup ends every process in the leader's group. The group's id cannot be
+// killGroup ends every process in the leader's group. The group's id cannot be
 // given to another while any of them is left.
-func endGroup(leader *os.Process, _ <-chan struct{}) {
+func killGroup(leader *os.Process, _ <-chan struct{}) {
 	group := -leader.Pid
 	// The leader may have moved to another group.
 	defer func() { _ = leader.Kill() }()
@@ -36,9 +36,9 @@ const watchdogScript = `trap '' HUP INT TERM; read -r _; kill -TERM "-$1" || exi
 // startWatchdog starts a shell that ends the group if the gateway dies, and
 // returns a function that dismisses it. There is no watchdog without /bin/sh,
 // which is missing only from minimal containers, and those end with the gateway.
-func startWatchdog(group int) (dismiss func()) {
+func startWatchdog(group int) (stop func()) {
 	cmd := exec.Command("/bin/sh", "-c", watchdogScript, "mcp-gateway-watchdog", strconv.Itoa(group)) //nolint:noctx // it must outlive every context
-	cmd.Env, cmd.Dir, cmd.SysProcAttr = []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH")}, "/", ownGroup()
+	cmd.Env, cmd.Dir, cmd.SysProcAttr = []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH")}, "/", newProcessGroup()
 	if _, err := cmd.StdinPipe(); err != nil || cmd.Start() != nil {
 		return func() {}
 	}

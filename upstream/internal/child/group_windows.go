@@ -11,12 +11,12 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 )
 
-func ownGroup() *syscall.SysProcAttr {
+func newProcessGroup() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP}
 }
 
-// endGroup ends the child. Its descendants end when the watchdog is dismissed.
-func endGroup(leader *os.Process, exited <-chan struct{}) {
+// killGroup ends the child. Its descendants end when the watchdog is dismissed.
+func killGroup(leader *os.Process, exited <-chan struct{}) {
 	if !task.Await(context.Background(), exited, termGrace) {
 		_ = leader.Kill()
 	}
@@ -24,7 +24,7 @@ func endGroup(leader *os.Process, exited <-chan struct{}) {
 
 // startWatchdog puts the child in a job that Windows ends when its last handle
 // closes: on dismissal, or when the gateway dies.
-func startWatchdog(pid int) (dismiss func()) {
+func startWatchdog(pid int) (stop func()) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return func() {}

@@ -18,11 +18,11 @@ import (
 )
 
 const (
-	timeout   = 10 * time.Second
-	verdictOK = time.Hour
-	// noVerdictOK keeps children that start one after another from each waiting out the timeout.
-	noVerdictOK = 30 * time.Second
-	maxReply    = 32 << 20
+	timeout    = 10 * time.Second
+	verdictTTL = time.Hour
+	// failureTTL keeps children that start one after another from each waiting out the timeout.
+	failureTTL = 30 * time.Second
+	maxReply   = 32 << 20
 )
 
 // ErrMalware is in the error for a package with a MAL- advisory.
@@ -75,8 +75,8 @@ func (c *Checker) Check(ctx context.Context) error {
 		errs = append(errs, c.lookUp(ctx, q))
 	}
 	err := errors.Join(errs...)
-	if c.verdict, c.expiry = err, time.Now().Add(verdictOK); err != nil && !errors.Is(err, ErrMalware) {
-		c.expiry = time.Now().Add(noVerdictOK)
+	if c.verdict, c.expiry = err, time.Now().Add(verdictTTL); err != nil && !errors.Is(err, ErrMalware) {
+		c.expiry = time.Now().Add(failureTTL)
 	}
 	return err
 }

@@ -43,8 +43,8 @@ type Endpoint struct {
 	// direct is nil unless the upstream is reached in plain HTTP, with no proxy.
 	direct      *http1.Client
 	credentials relay.Credentials // may be nil
-	// multiplexed is set once it has spoken HTTP/2, as a handshake shows before any call.
-	multiplexed atomic.Bool
+	// usesHTTP2 is set once it has spoken HTTP/2, as a handshake shows before any call.
+	usesHTTP2 atomic.Bool
 }
 
 // NewEndpoint reads the server's certificates. It connects to nothing.
@@ -105,19 +105,19 @@ func (e *Endpoint) Close() {
 	}
 }
 
-// outbound is one HTTP request, before redirects.
-type outbound struct {
+// httpRequest is one HTTP request, before redirects.
+type httpRequest struct {
 	method string
 	from   relay.Client
 	url    *url.URL
 	// header holds the protocol's headers, and is taken over.
-	header   http.Header
-	body     []byte
-	harmless bool
+	header     http.Header
+	body       []byte
+	idempotent bool
 }
 
 // do sends the request and follows redirects. The response's Request.URL is where it ended.
-func (e *Endpoint) do(ctx context.Context, o outbound) (*http.Response, error) {
+func (e *Endpoint) do(ctx context.Context, o httpRequest) (*http.Response, error) {
 	for hops := 0; ; hops++ {
 		response, err := e.sendAuthorized(ctx, o)
 		if err != nil {
@@ -126,7 +126,7 @@ func (e *Endpoint) do(ctx context.Context, o outbound) (*http.Response, error) {
 		// After 301 or 302 a POST may have run, so only a harmless one goes on.
 		switch status := response.StatusCode; {
 		case status == http.StatusTemporaryRedirect, status == http.StatusPermanentRedirect:
-		case o.harmless && (status == http.StatusMovedPermanently || status == http.StatusFound):
+		case o.idempotent && (status == http.StatusMovedPermanently || status == http.StatusFound):
 		default:
 			return response, nil
 		}
@@ -146,10 +146,10 @@ func (e *Endpoint) do(ctx context.Context, o outbound) (*http.Response, error) {
 }
 
 // sendAuthorized sends again, once, if a refusal has led to better credentials. A refused request did not run.
-func (e *Endpoint) sendAuthorized(ctx context.Context, o outbound) (*http.Response, error) {
+func (e *Endpoint) sendAuthorized(ctx context.Context, o httpRequest) (*http.Response, error) {
 	for last := false; ; last = true {
 		response, err := e.send(ctx, o)
-		if err != nil || e.credentials == nil || !e.owns(o.url) || (response.StatusCode != http.StatusUnauthorized && response.StatusCode != http.StatusForbidden) {
+		if err != nil || e.credentials == nil || !e.isConfiguredOrigin(o.url) || (response.StatusCode != http.StatusUnauthorized && response.StatusCode != http.StatusForbidden) {
 			return response, err
 		}
 		again, err := e.credentials.Refused(ctx, o.from, response, last)
@@ -167,11 +167,13 @@ func unauthorized(err error) *Error {
 	return &Error{Reason: fault.Denied, NotRun: true, Err: err}
 }
 
-// owns reports whether an address is of the configured origin, the only one that gets credentials.
-func (e *Endpoint) owns(u *url.URL) bool { return u == e.url || origin(u) == origin(e.url) }
+// isConfiguredOrigin reports whether an address is of the configured origin, the only one that gets credentials.
+func (e *Endpoint) isConfiguredOrigin(u *url.URL) bool {
+	return u == e.url || origin(u) == origin(e.url)
+}
 
-func (e *Endpoint) send(ctx context.Context, o outbound) (*http.Response, error) {
-	request, own := &http.Request{Method: o.method, URL: o.url, Header: o.header}, e.owns(o.url)
+func (e *Endpoint) send(ctx context.Context, o httpRequest) (*http.Response, error) {
+	request, own := &http.Request{Method: o.method, URL: o.url, Header: o.header}, e.isConfiguredOrigin(o.url)
 	if own && (e.credentials != nil || len(e.header) > 0) {
 		// o.header stays free of credentials, for a redirect's sake.
 		if request.Header = make(http.Header, len(e.header)+len(o.header)+1); e.credentials != nil {
@@ -212,13 +214,13 @@ func (e *Endpoint) roundTrip(ctx context.Context, request *http.Request, body []
 		if body != nil {
 			one.Body, one.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 			// On HTTP/2, net/http would use this to resend after a PROTOCOL_ERROR too, when the request may have run.
-			if !e.multiplexed.Load() {
+			if !e.usesHTTP2.Load() {
 				one.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
 			}
 		}
 		response, err := http1.SendOnce(e.transport, one)
 		if err == nil && response.ProtoMajor == 2 {
-			e.multiplexed.Store(true)
+			e.usesHTTP2.Store(true)
 		}
 		if refused := isUnprocessed(err); !refused || attempt == attempts {
 			return response, connected.Load() && !refused, err

@@ -23,16 +23,16 @@ import (
 // networkFailure puts an error of the network into words that say what to check.
 func networkFailure(ctx context.Context, err error) *Error {
 	if ctx.Err() != nil {
-		return broken(context.Cause(ctx))
+		return connectionError(context.Cause(ctx))
 	}
 	dns, isDNS := errors.AsType[*net.DNSError](err)
 	_, isCertificate := errors.AsType[*tls.CertificateVerificationError](err)
 	_, isPlain := errors.AsType[tls.RecordHeaderError](err)
 	switch {
-	case isLimit(err):
-		return unreadable(err)
+	case isSizeLimit(err):
+		return badReply(err)
 	case errors.Is(err, http1.ErrLongHead), strings.Contains(err.Error(), "server response headers exceeded"):
-		return unreadable(http1.ErrLongHead)
+		return badReply(http1.ErrLongHead)
 	case isDNS:
 		err = fmt.Errorf("the host name %s does not resolve (%s); check the url", dns.Name, dns.Err)
 	case isCertificate:
@@ -46,7 +46,7 @@ func networkFailure(ctx context.Context, err error) *Error {
 	case strings.Contains(err.Error(), "tls: certificate required"), strings.Contains(err.Error(), "tls: bad certificate"):
 		err = fmt.Errorf("it wants a client certificate that it trusts (%w); check client_cert", err)
 	}
-	return broken(err)
+	return connectionError(err)
 }
 
 // mediaType returns a response's content type without its parameters.
@@ -55,7 +55,7 @@ func mediaType(response *http.Response) string {
 	return strings.ToLower(strings.TrimSpace(media))
 }
 
-func isPage(media string) bool { return media == "text/html" || media == "application/xhtml+xml" }
+func isHTML(media string) bool { return media == "text/html" || media == "application/xhtml+xml" }
 
 // ErrNotMCP is in the error for a URL that answers, but not as an MCP server.
 var ErrNotMCP = errors.New("this is not an MCP endpoint")
@@ -64,9 +64,9 @@ func notMCP(what string) *Error {
 	return &Error{Reason: fault.BadResponse, Permanent: true, Err: fmt.Errorf("%w: %s; check the url's path, which is often /mcp", ErrNotMCP, what)}
 }
 
-// refusal reads and closes a response that is not a success. If its body is a
+// readErrorResponse reads and closes a response that is not a success. If its body is a
 // JSON-RPC error, that is returned too.
-func refusal(response *http.Response, limits wire.Limits) (*Error, *wire.Message) {
+func readErrorResponse(response *http.Response, limits wire.Limits) (*Error, *wire.Message) {
 	defer response.Body.Close()
 	status := response.StatusCode
 	failure := &Error{Reason: fault.Unavailable, Status: status, NotRun: status >= 400 && status < 500 && status != http.StatusRequestTimeout}
@@ -88,7 +88,7 @@ func refusal(response *http.Response, limits wire.Limits) (*Error, *wire.Message
 		if m := wire.NewMessage(body); m.Check() == nil && m.Error.Exists() {
 			message = m
 		}
-	} else if text := strings.TrimSpace(string(body)); text != "" && len(text) <= 300 && !isPage(mediaType(response)) {
+	} else if text := strings.TrimSpace(string(body)); text != "" && len(text) <= 300 && !isHTML(mediaType(response)) {
 		what += ": " + strings.Join(strings.Fields(text), " ")
 	}
 
@@ -115,12 +115,12 @@ func refusal(response *http.Response, limits wire.Limits) (*Error, *wire.Message
 
 // Diagnose asks for the URL as a browser would, and returns an error if it is a web page.
 func (e *Endpoint) Diagnose(ctx context.Context) error {
-	response, err := e.do(ctx, outbound{method: http.MethodGet, url: e.url, header: http.Header{"Accept": {"*/*"}}, harmless: true})
+	response, err := e.do(ctx, httpRequest{method: http.MethodGet, url: e.url, header: http.Header{"Accept": {"*/*"}}, idempotent: true})
 	if err != nil {
 		return nil //nolint:nilerr // no answer is no diagnosis
 	}
 	discard(response)
-	if media := mediaType(response); response.StatusCode == http.StatusOK && isPage(media) {
+	if media := mediaType(response); response.StatusCode == http.StatusOK && isHTML(media) {
 		return notMCP("it serves a web page (" + media + ")")
 	}
 	return nil

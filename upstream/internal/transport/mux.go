@@ -12,24 +12,24 @@ import (
 
 // mux pairs responses with requests where all of them share one stream.
 type mux struct {
-	tasks  *task.Group
-	limits wire.Limits
-	// skipped hears of text that is not a message.
-	skipped     func(text []byte)
+	goroutines *task.Group
+	limits     wire.Limits
+	// onSkipped hears of text that is not a message.
+	onSkipped   func(text []byte)
 	unsolicited Handler
 
 	mu      sync.Mutex
-	pending map[int64]chan outcome
+	pending map[int64]chan result
 	tick    chan struct{}
 }
 
-type outcome struct {
+type result struct {
 	response *wire.Message
 	err      error
 }
 
 func newMux(limits wire.Limits, skipped func([]byte)) *mux {
-	return &mux{tasks: task.NewGroup(), limits: limits, skipped: skipped, pending: map[int64]chan outcome{}}
+	return &mux{goroutines: task.NewGroup(), limits: limits, onSkipped: skipped, pending: map[int64]chan result{}}
 }
 
 // Traits implements Conn.
@@ -38,12 +38,12 @@ func (m *mux) Traits() Traits { return Traits{} }
 // EndHandshake implements Conn. The shared stream is itself a session.
 func (m *mux) EndHandshake(string) (stateful bool) { return true }
 
-// Life implements Conn.
-func (m *mux) Life() context.Context { return m.tasks.Context() }
+// Context implements Conn.
+func (m *mux) Context() context.Context { return m.goroutines.Context() }
 
-// exchange calls send and waits for the response with the given id.
-func (m *mux) exchange(ctx context.Context, id int64, send func() error) (*wire.Message, error) {
-	done := make(chan outcome, 1)
+// sendAndWait calls send and waits for the response with the given id.
+func (m *mux) sendAndWait(ctx context.Context, id int64, send func() error) (*wire.Message, error) {
+	done := make(chan result, 1)
 	m.mu.Lock()
 	m.pending[id] = done
 	m.mu.Unlock()
@@ -53,25 +53,25 @@ func (m *mux) exchange(ctx context.Context, id int64, send func() error) (*wire.
 		select {
 		case o := <-done:
 			return o.response, o.err
-		case <-m.soon():
+		case <-m.sharedTick():
 		}
 		select {
 		case o := <-done:
 			return o.response, o.err
 		case <-ctx.Done():
-			err = broken(context.Cause(ctx))
-		case <-m.Life().Done():
-			err = broken(context.Cause(m.Life()))
+			err = connectionError(context.Cause(ctx))
+		case <-m.Context().Done():
+			err = connectionError(context.Cause(m.Context()))
 		}
 	}
 	// A response that came in the same moment still counts.
-	m.settle(id, outcome{err: err})
+	m.complete(id, result{err: err})
 	o := <-done
 	return o.response, o.err
 }
 
-// soon is closed within task.Quick. All who wait share it, so a quick request has no timer and watches no context.
-func (m *mux) soon() <-chan struct{} {
+// sharedTick is closed within task.Quick. All who wait share it, so a quick request has no timer and watches no context.
+func (m *mux) sharedTick() <-chan struct{} {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.tick == nil {
@@ -86,8 +86,8 @@ func (m *mux) soon() <-chan struct{} {
 	return m.tick
 }
 
-// settle ends a request, and reports whether it was still waiting.
-func (m *mux) settle(id int64, o outcome) bool {
+// complete ends a request, and reports whether it was still waiting.
+func (m *mux) complete(id int64, o result) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	done, waiting := m.pending[id]
@@ -102,29 +102,29 @@ func (m *mux) settle(id int64, o outcome) bool {
 func (m *mux) receive(text *wire.Buffer, refused error) {
 	err := refused
 	if err == nil {
-		if err = decode(text, m.limits, m.take); err == nil {
+		if err = decode(text, m.limits, m.dispatch); err == nil {
 			return
 		}
 	}
 	defer text.Release()
-	if id, ok := wire.SalvageID(text.B); ok && m.settle(id, outcome{err: unreadable(err)}) {
+	if id, ok := wire.SalvageID(text.B); ok && m.complete(id, result{err: badReply(err)}) {
 		return
 	}
-	m.skipped(text.B)
+	m.onSkipped(text.B)
 }
 
-func (m *mux) take(message *wire.Message) {
+func (m *mux) dispatch(message *wire.Message) {
 	if !message.IsResponse() {
 		m.unsolicited(message)
 	} else if id, ok := NumericID(message.ID); !ok {
-		m.skipped(message.Root.Raw())
-	} else if m.settle(id, outcome{response: message}) {
+		m.onSkipped(message.Root.Raw())
+	} else if m.complete(id, result{response: message}) {
 		return
 	}
 	message.Release()
 }
 
-// isLimit reports whether err is a line or event that never ended within the limits.
-func isLimit(err error) bool {
+// isSizeLimit reports whether err is a line or event that never ended within the limits.
+func isSizeLimit(err error) bool {
 	return errors.Is(err, wire.ErrTooLarge) || errors.Is(err, wire.ErrNoRoom) || errors.Is(err, wire.ErrNeverRoom)
 }

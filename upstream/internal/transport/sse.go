@@ -18,7 +18,7 @@ type SSE struct {
 	*mux
 	endpoint *Endpoint
 	owner    func() relay.Client
-	inbox    *url.URL
+	postURL  *url.URL
 }
 
 // NewSSE returns a session that is not open yet.
@@ -29,26 +29,26 @@ func NewSSE(endpoint *Endpoint, owner func() relay.Client, skipped func([]byte))
 // Open implements Conn.
 func (s *SSE) Open(ctx context.Context, unsolicited Handler) error {
 	s.unsolicited = unsolicited
-	defer context.AfterFunc(ctx, func() { s.tasks.Cancel(context.Cause(ctx)) })()
+	defer context.AfterFunc(ctx, func() { s.goroutines.Cancel(context.Cause(ctx)) })()
 	opened := make(chan struct{})
-	s.tasks.Go(func(ctx context.Context) { s.tasks.Cancel(s.read(ctx, opened)) })
+	s.goroutines.Go(func(ctx context.Context) { s.goroutines.Cancel(s.readLoop(ctx, opened)) })
 	select {
 	case <-opened:
 		return nil
-	case <-s.Life().Done():
-		return context.Cause(s.Life())
+	case <-s.Context().Done():
+		return context.Cause(s.Context())
 	}
 }
 
-func (s *SSE) read(ctx context.Context, opened chan<- struct{}) error {
-	o := outbound{method: http.MethodGet, from: s.owner(), url: s.endpoint.url, header: http.Header{"Accept": {"text/event-stream"}}, harmless: true}
+func (s *SSE) readLoop(ctx context.Context, opened chan<- struct{}) error {
+	o := httpRequest{method: http.MethodGet, from: s.owner(), url: s.endpoint.url, header: http.Header{"Accept": {"text/event-stream"}}, idempotent: true}
 	response, err := s.endpoint.do(ctx, o)
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		failure, _ := refusal(response, s.limits)
+		failure, _ := readErrorResponse(response, s.limits)
 		return failure
 	}
 	if media := mediaType(response); media != "text/event-stream" {
@@ -61,11 +61,11 @@ func (s *SSE) read(ctx context.Context, opened chan<- struct{}) error {
 		switch {
 		case event.Data == nil:
 			return networkFailure(ctx, err)
-		case event.Name == "" && s.inbox != nil:
+		case event.Name == "" && s.postURL != nil:
 			s.receive(event.Data, err)
 			continue
-		case event.Name == "endpoint" && s.inbox == nil:
-			s.inbox, err = inbox(response.Request.URL, string(event.Data.B))
+		case event.Name == "endpoint" && s.postURL == nil:
+			s.postURL, err = resolvePostURL(response.Request.URL, string(event.Data.B))
 			if err != nil {
 				event.Data.Release()
 				return Permanent(err)
@@ -76,7 +76,7 @@ func (s *SSE) read(ctx context.Context, opened chan<- struct{}) error {
 	}
 }
 
-func inbox(stream *url.URL, announced string) (*url.URL, error) {
+func resolvePostURL(stream *url.URL, announced string) (*url.URL, error) {
 	u, err := stream.Parse(strings.TrimSpace(announced))
 	if err != nil {
 		return nil, errors.New("its endpoint event holds no URL")
@@ -89,18 +89,18 @@ func inbox(stream *url.URL, announced string) (*url.URL, error) {
 
 // RoundTrip implements Conn.
 func (s *SSE) RoundTrip(ctx context.Context, request *Request) (*wire.Message, error) {
-	return s.exchange(ctx, request.ID, func() error { return s.Send(ctx, request.From, request.Body) })
+	return s.sendAndWait(ctx, request.ID, func() error { return s.Send(ctx, request.From, request.Body) })
 }
 
 // Send implements Conn.
 func (s *SSE) Send(ctx context.Context, from relay.Client, body []byte) error {
-	if s.Life().Err() != nil {
-		return NotSent(context.Cause(s.Life()))
+	if s.Context().Err() != nil {
+		return NotSent(context.Cause(s.Context()))
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer context.AfterFunc(s.Life(), func() { cancel(context.Cause(s.Life())) })()
-	response, err := s.endpoint.do(ctx, outbound{method: http.MethodPost, from: from, url: s.inbox, header: http.Header{"Content-Type": {"application/json"}}, body: body})
+	defer context.AfterFunc(s.Context(), func() { cancel(context.Cause(s.Context())) })()
+	response, err := s.endpoint.do(ctx, httpRequest{method: http.MethodPost, from: from, url: s.postURL, header: http.Header{"Content-Type": {"application/json"}}, body: body})
 	if err != nil {
 		return err
 	}
@@ -108,11 +108,11 @@ func (s *SSE) Send(ctx context.Context, from relay.Client, body []byte) error {
 		discard(response)
 		return nil
 	}
-	failure, _ := refusal(response, s.limits)
+	failure, _ := readErrorResponse(response, s.limits)
 	failure.Stale = failure.Status == http.StatusNotFound ||
 		(failure.Status == http.StatusBadRequest && strings.Contains(strings.ToLower(failure.Error()), "session"))
 	return failure
 }
 
 // Close implements Conn.
-func (s *SSE) Close() { s.tasks.Stop(ErrClosed) }
+func (s *SSE) Close() { s.goroutines.Stop(ErrClosed) }

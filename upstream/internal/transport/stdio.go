@@ -17,8 +17,8 @@ import (
 type Process interface {
 	// Read gives its stdout, and ends soon after the process does. Write feeds its stdin.
 	io.ReadWriter
-	// Ending says how it ended, once Read has failed.
-	Ending() error
+	// ExitError says how it ended, once Read has failed.
+	ExitError() error
 	// Stop ends it, and makes Read and Write return.
 	Stop()
 }
@@ -28,25 +28,25 @@ type Stdio struct {
 	*mux
 	start   func(context.Context) (Process, error)
 	process Process
-	writes  chan *write
+	queue   chan *queuedLine
 }
 
-// write is one line for the child.
-type write struct {
-	line []byte
-	// begun is set by the writer, or by a caller who withdraws the line first. One who does knows that it was not sent.
-	begun atomic.Bool
-	// cut is set if the child died before it could read the line in full.
-	cut atomic.Bool
-	// taken, unless nil, is closed by the writer.
-	taken chan struct{}
+// queuedLine is one line for the child.
+type queuedLine struct {
+	text []byte
+	// claimed is set by the writer, or by a caller who withdraws the line first. One who does knows that it was not sent.
+	claimed atomic.Bool
+	// truncated is set if the child died before it could read the line in full.
+	truncated atomic.Bool
+	// dequeued, unless nil, is closed by the writer.
+	dequeued chan struct{}
 }
 
-const queuedWrites, batchBytes = 64, 32 << 10
+const maxQueuedLines, batchBytes = 64, 32 << 10
 
 // NewStdio returns a connection to the process that start will give it.
 func NewStdio(start func(context.Context) (Process, error), limits wire.Limits, skipped func([]byte)) *Stdio {
-	return &Stdio{mux: newMux(limits, skipped), start: start, writes: make(chan *write, queuedWrites)}
+	return &Stdio{mux: newMux(limits, skipped), start: start, queue: make(chan *queuedLine, maxQueuedLines)}
 }
 
 // Open implements Conn.
@@ -56,22 +56,22 @@ func (s *Stdio) Open(ctx context.Context, unsolicited Handler) error {
 		return err
 	}
 	s.process, s.unsolicited = process, unsolicited
-	s.tasks.Go(s.write)
-	s.tasks.Go(s.read)
+	s.goroutines.Go(s.writeLoop)
+	s.goroutines.Go(s.readLoop)
 	return nil
 }
 
-func (s *Stdio) read(context.Context) {
+func (s *Stdio) readLoop(context.Context) {
 	lines := wire.NewLineReader(s.process, s.limits)
 	defer lines.Release()
 	for {
 		line, err := lines.Next()
 		switch {
-		case line == nil && isLimit(err):
-			s.tasks.Cancel(unreadable(err))
+		case line == nil && isSizeLimit(err):
+			s.goroutines.Cancel(badReply(err))
 			return
 		case line == nil:
-			s.tasks.Cancel(s.process.Ending())
+			s.goroutines.Cancel(s.process.ExitError())
 			return
 		case len(bytes.TrimSpace(line.B)) == 0, lines.Ended() && !json.Valid(line.B):
 			line.Release()
@@ -81,31 +81,31 @@ func (s *Stdio) read(context.Context) {
 	}
 }
 
-// write finishes every line that it starts, even if its caller has left: half
+// writeLoop finishes every line that it starts, even if its caller has left: half
 // a line would garble the next caller's.
-func (s *Stdio) write(ctx context.Context) {
-	var batch []*write
+func (s *Stdio) writeLoop(ctx context.Context) {
+	var batch []*queuedLine
 	var joined []byte
 	for {
-		var w *write
+		var w *queuedLine
 		select {
 		case <-ctx.Done():
 			return
-		case w = <-s.writes:
+		case w = <-s.queue:
 		}
 		runtime.Gosched() // calls that are about to send then share one system call
 		for batch, joined = batch[:0], joined[:0]; w != nil; {
-			if w.begun.CompareAndSwap(false, true) {
-				if batch = append(batch, w); w.taken != nil {
-					close(w.taken)
+			if w.claimed.CompareAndSwap(false, true) {
+				if batch = append(batch, w); w.dequeued != nil {
+					close(w.dequeued)
 				}
-				if len(w.line) > batchBytes {
+				if len(w.text) > batchBytes {
 					break
 				}
-				joined = append(joined, w.line...)
+				joined = append(joined, w.text...)
 			}
-			if w = nil; len(joined) < batchBytes && len(s.writes) > 0 {
-				w = <-s.writes
+			if w = nil; len(joined) < batchBytes && len(s.queue) > 0 {
+				w = <-s.queue
 			}
 		}
 		if !s.flush(batch, joined, w) {
@@ -116,51 +116,51 @@ func (s *Stdio) write(ctx context.Context) {
 }
 
 // flush writes a batch: its short lines, joined, and then its long one, if it has one.
-func (s *Stdio) flush(batch []*write, joined []byte, long *write) bool {
+func (s *Stdio) flush(batch []*queuedLine, joined []byte, long *queuedLine) bool {
 	n, err := s.process.Write(joined)
 	if err == nil && long != nil {
-		n, err = s.process.Write(long.line)
+		n, err = s.process.Write(long.text)
 		n += len(joined)
 	}
 	if err == nil {
 		return true
 	}
 	for _, w := range batch {
-		w.cut.Store(n < len(w.line)-len("\n"))
-		n -= len(w.line)
+		w.truncated.Store(n < len(w.text)-len("\n"))
+		n -= len(w.text)
 	}
-	s.tasks.Cancel(s.process.Ending())
+	s.goroutines.Cancel(s.process.ExitError())
 	return false
 }
 
-func (s *Stdio) enqueue(ctx context.Context, w *write, body []byte) error {
+func (s *Stdio) enqueue(ctx context.Context, w *queuedLine, body []byte) error {
 	wire.Flatten(body)
 	body = append(body, '\n')
-	if w.line = body; ctx.Err() == nil && s.Life().Err() == nil {
+	if w.text = body; ctx.Err() == nil && s.Context().Err() == nil {
 		select {
-		case s.writes <- w:
+		case s.queue <- w:
 			return nil
 		default:
 		}
 		select {
-		case s.writes <- w:
+		case s.queue <- w:
 			return nil
 		case <-ctx.Done():
-		case <-s.Life().Done():
+		case <-s.Context().Done():
 		}
 	}
 	return s.notSent(ctx)
 }
 
 func (s *Stdio) notSent(ctx context.Context) error {
-	return NotSent(cmp.Or(context.Cause(ctx), context.Cause(s.Life())))
+	return NotSent(cmp.Or(context.Cause(ctx), context.Cause(s.Context())))
 }
 
 // RoundTrip implements Conn.
 func (s *Stdio) RoundTrip(ctx context.Context, request *Request) (*wire.Message, error) {
-	w := new(write)
-	response, err := s.exchange(ctx, request.ID, func() error { return s.enqueue(ctx, w, request.Body) })
-	if err != nil && (w.begun.CompareAndSwap(false, true) || w.cut.Load()) {
+	w := new(queuedLine)
+	response, err := s.sendAndWait(ctx, request.ID, func() error { return s.enqueue(ctx, w, request.Body) })
+	if err != nil && (w.claimed.CompareAndSwap(false, true) || w.truncated.Load()) {
 		err = NotSent(Details(err).Err)
 	}
 	return response, err
@@ -168,16 +168,16 @@ func (s *Stdio) RoundTrip(ctx context.Context, request *Request) (*wire.Message,
 
 // Send implements Conn.
 func (s *Stdio) Send(ctx context.Context, _ relay.Client, body []byte) error {
-	w := &write{taken: make(chan struct{})}
+	w := &queuedLine{dequeued: make(chan struct{})}
 	if err := s.enqueue(ctx, w, body); err != nil {
 		return err
 	}
 	select {
-	case <-w.taken:
+	case <-w.dequeued:
 	case <-ctx.Done():
-	case <-s.Life().Done():
+	case <-s.Context().Done():
 	}
-	if w.begun.CompareAndSwap(false, true) {
+	if w.claimed.CompareAndSwap(false, true) {
 		return s.notSent(ctx)
 	}
 	return nil
@@ -185,9 +185,9 @@ func (s *Stdio) Send(ctx context.Context, _ relay.Client, body []byte) error {
 
 // Close implements Conn.
 func (s *Stdio) Close() {
-	s.tasks.Cancel(ErrClosed)
+	s.goroutines.Cancel(ErrClosed)
 	if s.process != nil {
 		s.process.Stop()
 	}
-	s.tasks.Stop(ErrClosed)
+	s.goroutines.Stop(ErrClosed)
 }

@@ -18,21 +18,21 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// farewellTimeout bounds the DELETE that ends a session.
-const farewellTimeout = 2 * time.Second
+// deleteTimeout bounds the DELETE that ends a session.
+const deleteTimeout = 2 * time.Second
 
 // Streamable speaks Streamable HTTP, of either era.
 type Streamable struct {
 	endpoint    *Endpoint
-	tasks       *task.Group
+	goroutines  *task.Group
 	unsolicited Handler
 	// owner says whose the session is, for its standing stream and its end.
 	owner func() relay.Client
 
-	mu      sync.RWMutex
-	url     *url.URL // where the handshake's redirects led
-	session string
-	version string // "" until the handshake is over
+	mu        sync.RWMutex
+	url       *url.URL // where the handshake's redirects led
+	sessionID string
+	version   string // "" until the handshake is over
 	// The same two, as headers.
 	sessionHeader, versionHeader []string
 }
@@ -41,7 +41,7 @@ var _ Listener = (*Streamable)(nil)
 
 // NewStreamable returns a session that has not shaken hands yet.
 func NewStreamable(endpoint *Endpoint, owner func() relay.Client) *Streamable {
-	return &Streamable{endpoint: endpoint, owner: owner, tasks: task.NewGroup(), url: endpoint.url}
+	return &Streamable{endpoint: endpoint, owner: owner, goroutines: task.NewGroup(), url: endpoint.url}
 }
 
 // Open implements Conn.
@@ -50,8 +50,8 @@ func (s *Streamable) Open(_ context.Context, unsolicited Handler) error {
 	return nil
 }
 
-// Life implements Conn.
-func (s *Streamable) Life() context.Context { return s.tasks.Context() }
+// Context implements Conn.
+func (s *Streamable) Context() context.Context { return s.goroutines.Context() }
 
 // Traits implements Conn.
 func (s *Streamable) Traits() Traits {
@@ -63,31 +63,31 @@ func (s *Streamable) EndHandshake(version string) (stateful bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.version, s.versionHeader = version, []string{version}; mcp.IsModernProtocol(version) {
-		s.session = ""
+		s.sessionID = ""
 	}
-	return s.session != ""
+	return s.sessionID != ""
 }
 
 // These are never changed.
-var acceptBoth, jsonType = []string{"application/json, text/event-stream"}, []string{"application/json"}
+var acceptJSONOrEvents, contentTypeJSON = []string{"application/json, text/event-stream"}, []string{"application/json"}
 
-// outbound starts a request with the session's headers.
-func (s *Streamable) outbound(method string, from relay.Client, header http.Header, body []byte) outbound {
+// newRequest starts a request with the session's headers.
+func (s *Streamable) newRequest(method string, from relay.Client, header http.Header, body []byte) httpRequest {
 	if header == nil {
 		header = make(http.Header, 4)
 	}
-	if header["Accept"] = acceptBoth; body != nil {
-		header["Content-Type"] = jsonType
+	if header["Accept"] = acceptJSONOrEvents; body != nil {
+		header["Content-Type"] = contentTypeJSON
 	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	if s.session != "" {
+	if s.sessionID != "" {
 		header[mcp.HeaderSessionID] = s.sessionHeader
 	}
 	if s.version != "" {
 		header[mcp.HeaderProtocolVersion] = s.versionHeader
 	}
-	return outbound{method: method, from: from, url: s.url, header: header, body: body, harmless: body == nil}
+	return httpRequest{method: method, from: from, url: s.url, header: header, body: body, idempotent: body == nil}
 }
 
 // RoundTrip implements Conn.
@@ -96,9 +96,9 @@ func (s *Streamable) RoundTrip(ctx context.Context, request *Request) (*wire.Mes
 		return nil, NotSent(context.Cause(ctx))
 	}
 	life := new(task.Scope)
-	life.Init(s.Life(), ctx, nil)
-	o := s.outbound(http.MethodPost, request.From, request.Header, request.Body)
-	o.harmless = request.Harmless
+	life.Init(s.Context(), ctx, nil)
+	o := s.newRequest(http.MethodPost, request.From, request.Header, request.Body)
+	o.idempotent = request.Idempotent
 	response, err := s.endpoint.do(life, o)
 	if err != nil {
 		life.Cancel(nil)
@@ -106,14 +106,14 @@ func (s *Streamable) RoundTrip(ctx context.Context, request *Request) (*wire.Mes
 	}
 	if response.StatusCode/100 != 2 {
 		defer life.Cancel(nil)
-		return s.refused(response, request.ID)
+		return s.classifyErrorResponse(response, request.ID)
 	}
 	if encoding := response.Header["Content-Encoding"]; encoding != nil && encoding[0] != "" && !strings.EqualFold(encoding[0], "identity") {
 		defer life.Cancel(nil)
 		discard(response)
 		return nil, &Error{Reason: fault.BadResponse, Err: fmt.Errorf("the reply is compressed (%.20q), which the gateway does not ask for; turn that off at the server or its proxy", encoding[0])}
 	}
-	s.learn(response)
+	s.recordHandshake(response)
 	if mediaType(response) == "text/event-stream" {
 		return s.readEvents(life, response, request)
 	}
@@ -121,8 +121,8 @@ func (s *Streamable) RoundTrip(ctx context.Context, request *Request) (*wire.Mes
 	return s.readJSON(life, response, request)
 }
 
-// learn keeps what a successful response says during the handshake.
-func (s *Streamable) learn(response *http.Response) {
+// recordHandshake keeps what a successful response says during the handshake.
+func (s *Streamable) recordHandshake(response *http.Response) {
 	s.mu.RLock()
 	settled := s.version != ""
 	s.mu.RUnlock()
@@ -133,8 +133,8 @@ func (s *Streamable) learn(response *http.Response) {
 	defer s.mu.Unlock()
 	s.url = response.Request.URL
 	if response.Request.Header.Get(mcp.HeaderMethod) == "" {
-		s.session = response.Header.Get(mcp.HeaderSessionID)
-		s.sessionHeader = []string{s.session}
+		s.sessionID = response.Header.Get(mcp.HeaderSessionID)
+		s.sessionHeader = []string{s.sessionID}
 	}
 }
 
@@ -145,26 +145,26 @@ func (s *Streamable) readJSON(ctx context.Context, response *http.Response, requ
 	if err != nil {
 		return nil, networkFailure(ctx, err)
 	}
-	answer, err := s.sort(body, request)
+	answer, err := s.dispatch(body, request)
 	switch {
 	case answer != nil:
 		return answer, nil
 	case err == nil:
-		return nil, unreadable(errors.New("it does not answer the request"))
+		return nil, badReply(errors.New("it does not answer the request"))
 	case media != "" && !strings.HasSuffix(media, "json") && response.StatusCode == http.StatusOK:
 		return nil, notMCP("it answered with " + media)
 	}
-	return nil, unreadable(err)
+	return nil, badReply(err)
 }
 
-// sort takes over a body or an event, hands its interim messages on, and
+// dispatch takes over a body or an event, hands its interim messages on, and
 // returns the request's response if that was among them.
-func (s *Streamable) sort(text *wire.Buffer, request *Request) (answer *wire.Message, err error) {
+func (s *Streamable) dispatch(text *wire.Buffer, request *Request) (answer *wire.Message, err error) {
 	err = decode(text, s.endpoint.limits, func(m *wire.Message) {
 		id, _ := NumericID(m.ID)
 		switch {
 		case !m.IsResponse():
-			request.Interim(m)
+			request.OnMessage(m)
 		case answer == nil && request.ID != 0 && (id == request.ID || !m.ID.Exists() || m.ID.IsNull()):
 			answer = m
 			return
@@ -177,10 +177,10 @@ func (s *Streamable) sort(text *wire.Buffer, request *Request) (answer *wire.Mes
 	return answer, err
 }
 
-// refused tells an upstream's own JSON-RPC error, which is an answer, from a
+// classifyErrorResponse tells an upstream's own JSON-RPC error, which is an answer, from a
 // refusal of the session or of the request.
-func (s *Streamable) refused(response *http.Response, id int64) (*wire.Message, error) {
-	failure, message := refusal(response, s.endpoint.limits)
+func (s *Streamable) classifyErrorResponse(response *http.Response, id int64) (*wire.Message, error) {
+	failure, message := readErrorResponse(response, s.endpoint.limits)
 	var code int
 	var addressed bool
 	if message != nil {
@@ -188,7 +188,7 @@ func (s *Streamable) refused(response *http.Response, id int64) (*wire.Message, 
 		code, addressed = failure.RPC.Code, got == id && id != 0
 	}
 	s.mu.RLock()
-	session, version := s.session, s.version
+	session, version := s.sessionID, s.version
 	s.mu.RUnlock()
 
 	status := response.StatusCode
@@ -216,12 +216,12 @@ func (s *Streamable) refused(response *http.Response, id int64) (*wire.Message, 
 
 // Send implements Conn.
 func (s *Streamable) Send(ctx context.Context, from relay.Client, body []byte) error {
-	response, err := s.endpoint.do(ctx, s.outbound(http.MethodPost, from, nil, body))
+	response, err := s.endpoint.do(ctx, s.newRequest(http.MethodPost, from, nil, body))
 	if err != nil {
 		return err
 	}
 	if response.StatusCode/100 != 2 {
-		_, err = s.refused(response, 0)
+		_, err = s.classifyErrorResponse(response, 0)
 		return err
 	}
 	discard(response)
@@ -230,12 +230,12 @@ func (s *Streamable) Send(ctx context.Context, from relay.Client, body []byte) e
 
 // Close implements Conn.
 func (s *Streamable) Close() {
-	s.tasks.Stop(ErrClosed)
-	o := s.outbound(http.MethodDelete, s.owner(), nil, nil)
+	s.goroutines.Stop(ErrClosed)
+	o := s.newRequest(http.MethodDelete, s.owner(), nil, nil)
 	if o.header.Get(mcp.HeaderSessionID) == "" {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), farewellTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), deleteTimeout)
 	defer cancel()
 	if response, err := s.endpoint.do(ctx, o); err == nil {
 		discard(response)

@@ -19,16 +19,16 @@ import (
 )
 
 const (
-	// lingerTimeout is how long a stream may stay open after its response and still have its connection reused.
-	lingerTimeout = 500 * time.Millisecond
+	// drainTimeout is how long a stream may stay open after its response and still have its connection reused.
+	drainTimeout = 500 * time.Millisecond
 	// resumeDelay is the wait before resuming a stream whose server named none.
 	resumeDelay = 250 * time.Millisecond
-	// resumeFailures in a row give a stream up.
-	resumeFailures = 3
+	// maxResumeAttempts in a row give a stream up.
+	maxResumeAttempts = 3
 )
 
-// Position is how far a stream has been read, so that it can be resumed.
-type Position struct {
+// StreamPosition is how far a stream has been read, so that it can be resumed.
+type StreamPosition struct {
 	lastID string
 	// Retry is the wait that the server asked for.
 	Retry time.Duration
@@ -38,11 +38,11 @@ type Position struct {
 // stream that drops is resumed, which sends nothing again.
 func (s *Streamable) readEvents(ctx *task.Scope, response *http.Response, request *Request) (*wire.Message, error) {
 	modern := mcp.IsModernProtocol(response.Request.Header.Get(mcp.HeaderProtocolVersion))
-	at := Position{Retry: resumeDelay}
+	at := StreamPosition{Retry: resumeDelay}
 	for {
-		answer, err := s.consume(ctx, response.Body, request, &at)
+		answer, err := s.readUntilResponse(ctx, response.Body, request, &at)
 		if answer != nil {
-			s.linger(response, ctx)
+			s.drainInBackground(response, ctx)
 			return answer, nil
 		}
 		_ = response.Body.Close()
@@ -56,8 +56,8 @@ func (s *Streamable) readEvents(ctx *task.Scope, response *http.Response, reques
 	}
 }
 
-// consume reads events until the request's response or the stream's end.
-func (s *Streamable) consume(ctx context.Context, body io.Reader, request *Request, at *Position) (*wire.Message, error) {
+// readUntilResponse reads events until the request's response or the stream's end.
+func (s *Streamable) readUntilResponse(ctx context.Context, body io.Reader, request *Request, at *StreamPosition) (*wire.Message, error) {
 	events := wire.NewEventReader(body, s.endpoint.limits)
 	events.LastID, events.Retry = at.lastID, at.Retry
 	defer func() {
@@ -70,7 +70,7 @@ func (s *Streamable) consume(ctx context.Context, body io.Reader, request *Reque
 		if err != nil {
 			event.Data.Release()
 			if garbled != nil && errors.Is(err, io.EOF) {
-				return nil, unreadable(garbled)
+				return nil, badReply(garbled)
 			}
 			return nil, networkFailure(ctx, err)
 		}
@@ -78,7 +78,7 @@ func (s *Streamable) consume(ctx context.Context, body io.Reader, request *Reque
 			event.Data.Release()
 			continue
 		}
-		answer, err := s.sort(event.Data, request)
+		answer, err := s.dispatch(event.Data, request)
 		if answer != nil {
 			return answer, nil
 		}
@@ -88,31 +88,31 @@ func (s *Streamable) consume(ctx context.Context, body io.Reader, request *Reque
 	}
 }
 
-// linger reads the rest of a stream in the background: closing it early would close its connection.
-func (s *Streamable) linger(response *http.Response, life *task.Scope) {
+// drainInBackground reads the rest of a stream in the background: closing it early would close its connection.
+func (s *Streamable) drainInBackground(response *http.Response, life *task.Scope) {
 	if http1.Ended(response.Body) {
 		life.Cancel(nil)
 		return
 	}
 	life.Detach() // from the caller, who has the response and is leaving
 	finish := func(context.Context) {
-		timer := time.AfterFunc(lingerTimeout, func() { life.Cancel(nil) })
+		timer := time.AfterFunc(drainTimeout, func() { life.Cancel(nil) })
 		_, _ = io.CopyN(io.Discard, response.Body, 64<<10)
 		timer.Stop()
 		_ = response.Body.Close()
 		life.Cancel(nil)
 	}
-	if !s.tasks.Go(finish) {
-		finish(s.Life())
+	if !s.goroutines.Go(finish) {
+		finish(s.Context())
 	}
 }
 
-func (s *Streamable) resume(ctx context.Context, from relay.Client, at *Position) (response *http.Response, err error) {
-	for range resumeFailures {
+func (s *Streamable) resume(ctx context.Context, from relay.Client, at *StreamPosition) (response *http.Response, err error) {
+	for range maxResumeAttempts {
 		if !task.Sleep(ctx, max(at.Retry, 10*time.Millisecond)) {
-			return nil, broken(context.Cause(ctx))
+			return nil, connectionError(context.Cause(ctx))
 		}
-		if response, err = s.get(ctx, from, at); err == nil {
+		if response, err = s.openEventStream(ctx, from, at); err == nil {
 			return response, nil
 		}
 		if Details(err).Status/100 == 4 {
@@ -120,14 +120,14 @@ func (s *Streamable) resume(ctx context.Context, from relay.Client, at *Position
 		}
 	}
 	// Whatever the refusal says, it is about the GET: the request itself was sent.
-	return nil, broken(fmt.Errorf("its reply was cut off and could not be resumed: %s", err.Error()))
+	return nil, connectionError(fmt.Errorf("its reply was cut off and could not be resumed: %s", err.Error()))
 }
 
 // ErrNoStream means that the upstream offers no stream outside its responses.
 var ErrNoStream = errors.New("it offers no event stream")
 
-func (s *Streamable) get(ctx context.Context, from relay.Client, at *Position) (*http.Response, error) {
-	o := s.outbound(http.MethodGet, from, nil, nil)
+func (s *Streamable) openEventStream(ctx context.Context, from relay.Client, at *StreamPosition) (*http.Response, error) {
+	o := s.newRequest(http.MethodGet, from, nil, nil)
 	o.header.Set("Accept", "text/event-stream")
 	if at.lastID != "" && httpguts.ValidHeaderFieldValue(at.lastID) {
 		o.header.Set(mcp.HeaderLastEventID, at.lastID)
@@ -137,7 +137,7 @@ func (s *Streamable) get(ctx context.Context, from relay.Client, at *Position) (
 	case err != nil:
 		return nil, err
 	case response.StatusCode/100 != 2:
-		_, err = s.refused(response, 0)
+		_, err = s.classifyErrorResponse(response, 0)
 		return nil, err
 	case mediaType(response) != "text/event-stream":
 		discard(response)
@@ -147,8 +147,8 @@ func (s *Streamable) get(ctx context.Context, from relay.Client, at *Position) (
 }
 
 // Listen implements Listener.
-func (s *Streamable) Listen(ctx context.Context, at *Position, opened func()) error {
-	response, err := s.get(ctx, s.owner(), at)
+func (s *Streamable) Listen(ctx context.Context, at *StreamPosition, opened func()) error {
+	response, err := s.openEventStream(ctx, s.owner(), at)
 	if err != nil {
 		if Details(err).Status != 0 {
 			at.lastID = "" // it may be the position that was refused
@@ -157,6 +157,6 @@ func (s *Streamable) Listen(ctx context.Context, at *Position, opened func()) er
 	}
 	defer response.Body.Close()
 	opened()
-	_, err = s.consume(ctx, response.Body, &Request{Interim: s.unsolicited}, at)
+	_, err = s.readUntilResponse(ctx, response.Body, &Request{OnMessage: s.unsolicited}, at)
 	return err
 }

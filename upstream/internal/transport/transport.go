@@ -33,8 +33,8 @@ type Conn interface {
 	RoundTrip(ctx context.Context, request *Request) (*wire.Message, error)
 	// Send sends a notification or a response.
 	Send(ctx context.Context, from relay.Client, body []byte) error
-	// Life ends, with the reason as its cause, when the connection does.
-	Life() context.Context
+	// Context ends, with the reason as its cause, when the connection does.
+	Context() context.Context
 	// Close ends the session, fails its requests and frees what it holds.
 	Close()
 }
@@ -59,7 +59,7 @@ type Traits struct {
 type Listener interface {
 	// Listen reads the event stream from the given position until the stream ends.
 	// It calls opened once the stream is open.
-	Listen(ctx context.Context, position *Position, opened func()) error
+	Listen(ctx context.Context, position *StreamPosition, opened func()) error
 }
 
 // Handler takes a message that is not a response. It must not block or keep the message.
@@ -72,10 +72,10 @@ type Request struct {
 	From relay.Client
 	// Header is added to an HTTP request.
 	Header http.Header
-	// Harmless is set if running the request twice would do no harm.
-	Harmless bool
-	// Interim takes the messages that come on the request's own stream, where it has one.
-	Interim Handler
+	// Idempotent is set if running the request twice would do no harm.
+	Idempotent bool
+	// OnMessage takes the messages that come on the request's own stream, where it has one.
+	OnMessage Handler
 }
 
 // Error is a failure to exchange a message.
@@ -105,13 +105,13 @@ func Details(err error) *Error {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e
 	}
-	return broken(err)
+	return connectionError(err)
 }
 
 // ErrClosed is why a connection that the gateway closed has ended.
 var ErrClosed = errors.New("the gateway closed the connection")
 
-func broken(err error) *Error { return &Error{Reason: fault.Unavailable, Err: err} }
+func connectionError(err error) *Error { return &Error{Reason: fault.Unavailable, Err: err} }
 
 // NotSent describes a failure that came before anything was sent.
 func NotSent(err error) *Error { return &Error{Reason: fault.Unavailable, NotRun: true, Err: err} }
@@ -123,12 +123,12 @@ func Permanent(err error) *Error {
 
 var errLongBatch = fmt.Errorf("a batch has more than %d messages", wire.MaxBatch)
 
-// unreadable describes a reply that came but cannot be used.
-func unreadable(err error) *Error {
+// badReply describes a reply that came but cannot be used.
+func badReply(err error) *Error {
 	switch {
 	case errors.Is(err, wire.ErrTooLarge):
 		return &Error{Reason: fault.TooLarge, Err: errors.New("the reply is larger than limits.response_bytes")}
-	case errors.Is(err, wire.ErrTooDeep), errors.Is(err, wire.ErrTooComplex), isLimit(err), errors.Is(err, http1.ErrLongHead), errors.Is(err, errLongBatch):
+	case errors.Is(err, wire.ErrTooDeep), errors.Is(err, wire.ErrTooComplex), isSizeLimit(err), errors.Is(err, http1.ErrLongHead), errors.Is(err, errLongBatch):
 		return &Error{Reason: fault.TooLarge, Err: err}
 	}
 	return &Error{Reason: fault.BadResponse, Err: fmt.Errorf("the reply is not valid JSON-RPC: %w", err)}

@@ -11,9 +11,9 @@ import (
 
 const (
 	keepaliveTimeout = 10 * time.Second
-	// provingDelay is how soon a new connection is tested when the breaker is waiting on it.
-	provingDelay = time.Second
-	never        = time.Duration(math.MaxInt64 / 2)
+	// breakerPingDelay is how soon a new connection is tested when the breaker is waiting on it.
+	breakerPingDelay = time.Second
+	never            = time.Duration(math.MaxInt64 / 2)
 )
 
 // Why the gateway ends a connection that works.
@@ -22,12 +22,12 @@ var (
 	errReconnect = errors.New("an operator asked for a reconnect")
 )
 
-// tend watches over one session until it ends or is retired, and returns why.
-func (u *Upstream) tend(ctx context.Context, m *member) error {
+// monitor watches over one session until it ends or is retired, and returns why.
+func (u *Upstream) monitor(ctx context.Context, m *member) error {
 	s := m.session
 	first, proving := u.server.KeepaliveInterval, m.primary && !u.breaker.closed()
 	if proving {
-		first = provingDelay
+		first = breakerPingDelay
 	}
 	keepalive, recycle := time.NewTimer(first), time.NewTimer(u.recycleIfDue(m))
 	defer keepalive.Stop()
@@ -37,8 +37,8 @@ func (u *Upstream) tend(ctx context.Context, m *member) error {
 		select {
 		case <-m.active.Done():
 			return context.Cause(m.active)
-		case <-s.conn.Life().Done():
-			return context.Cause(s.conn.Life())
+		case <-s.conn.Context().Done():
+			return context.Cause(s.conn.Context())
 		case <-recycle.C:
 			recycle.Reset(u.recycleIfDue(m))
 			continue
@@ -46,12 +46,12 @@ func (u *Upstream) tend(ctx context.Context, m *member) error {
 			if keepalive.Reset(u.server.KeepaliveInterval); !proving && u.isBusy(m) {
 				continue
 			}
-		case <-s.suspect:
+		case <-s.pingRequested:
 			// A child that runs one thing at a time cannot answer now, and ending it would end its call.
 			if !s.traits.Concurrent && u.isBusy(m) {
 				continue
 			}
-		case <-s.hung:
+		case <-s.pingForced:
 		}
 		switch err := s.keepalive(m.active, keepaliveTimeout); {
 		case m.active.Err() != nil:
@@ -61,8 +61,8 @@ func (u *Upstream) tend(ctx context.Context, m *member) error {
 		case err == nil:
 		case !m.primary && s.traits.SurvivesNetworkFaults && !transport.Details(err).Stale:
 			// The caller's state is with the upstream, and may outlast a fault of the network.
-		case s.conn.Life().Err() != nil:
-			return context.Cause(s.conn.Life())
+		case s.conn.Context().Err() != nil:
+			return context.Cause(s.conn.Context())
 		default:
 			return err
 		}
@@ -80,25 +80,25 @@ func (u *Upstream) recycleIfDue(m *member) time.Duration {
 		idle = min(idle, u.server.IdleTimeout)
 	}
 	if u.server.IsChild() && u.server.MaxLifetime > 0 {
-		lifetime = u.server.MaxLifetime - time.Since(m.born)
+		lifetime = u.server.MaxLifetime - time.Since(m.created)
 	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if m.idle() {
 		idle -= time.Since(m.lastUsed)
 	}
-	if m.spent = lifetime <= 0; idle <= 0 || (m.spent && m.leases[calling] == 0) {
+	if m.expired = lifetime <= 0; idle <= 0 || (m.expired && m.leases[forCall] == 0) {
 		u.retireLocked(m, errRecycled)
 	}
-	if m.spent || idle <= 0 {
+	if m.expired || idle <= 0 {
 		return never
 	}
 	return min(idle, lifetime)
 }
 
-// dispose closes a session that tend has given up. Its calls finish first,
+// closeWhenDrained closes a session that tend has given up. Its calls finish first,
 // unless they share the connection that has failed.
-func (u *Upstream) dispose(m *member, cause error) {
+func (u *Upstream) closeWhenDrained(m *member, cause error) {
 	u.retire(m, cause)
 	s := m.session
 	planned := errors.Is(cause, errRecycled) || errors.Is(cause, errReconnect) || errors.Is(cause, errSessionEnded)
@@ -109,12 +109,12 @@ func (u *Upstream) dispose(m *member, cause error) {
 	finish := func(ctx context.Context) {
 		select {
 		case <-m.drained:
-		case <-s.conn.Life().Done():
+		case <-s.conn.Context().Done():
 		case <-ctx.Done():
 		}
 		s.close()
 	}
-	if !u.tasks.Go(finish) {
+	if !u.goroutines.Go(finish) {
 		s.close()
 	}
 }

@@ -11,9 +11,9 @@ import (
 // This file is a call's timeout, its place in the gate and its turn. All are given up
 // while the call waits for a client's answer, which may take a person minutes.
 
-func (u *Upstream) begin(ctx context.Context, request *relay.Request) *call {
+func (u *Upstream) newCall(ctx context.Context, request *relay.Request) *call {
 	c := &call{u: u, request: request, deadline: time.Now().Add(u.server.Timeout)}
-	c.token = request.Message.Params.Get("_meta").Get("progressToken").Copy()
+	c.progressToken = request.Message.Params.Get("_meta").Get("progressToken").Copy()
 	c.ctx = &c.scope
 	c.ctx.Init(ctx, nil, c)
 	return c
@@ -32,11 +32,11 @@ func (c *call) startTimer() {
 	}
 }
 
-func (c *call) enterGate() error {
-	if err := c.u.gate.enter(c.ctx); err != nil {
+func (c *call) acquireSlot() error {
+	if err := c.u.queue.acquire(c.ctx); err != nil {
 		return transport.NotSent(err)
 	}
-	c.placed = true
+	c.hasSlot = true
 	return nil
 }
 
@@ -47,22 +47,22 @@ func (c *call) end() {
 	if c.ended = true; c.timer != nil {
 		c.timer.Stop()
 	}
-	if c.placed && c.asking == 0 {
-		c.u.gate.leave()
+	if c.hasSlot && c.pauses == 0 {
+		c.u.queue.release()
 	}
-	c.placed = false
+	c.hasSlot = false
 }
 
 // pause stops the clock until resume is called.
 func (c *call) pause() (resume func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.asked = true
-	if c.asking++; c.asking == 1 && c.placed {
+	c.everPaused = true
+	if c.pauses++; c.pauses == 1 && c.hasSlot {
 		c.startTimer()
 		c.timer.Stop()
-		c.left = time.Until(c.deadline)
-		c.u.gate.leave()
+		c.remaining = time.Until(c.deadline)
+		c.u.queue.release()
 	}
 	// Where the operator has said one call at a time, that holds even now.
 	if c.hasTurn && c.u.server.SupportsParallelToolCalls == nil {
@@ -73,24 +73,24 @@ func (c *call) pause() (resume func()) {
 		c.regainTurn()
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.asking--; c.asking == 0 && c.placed {
-			c.deadline = time.Now().Add(c.left)
-			c.timer.Reset(c.left)
-			c.u.gate.reenter()
+		if c.pauses--; c.pauses == 0 && c.hasSlot {
+			c.deadline = time.Now().Add(c.remaining)
+			c.timer.Reset(c.remaining)
+			c.u.queue.forceAcquire()
 		}
 	}
 }
 
-func (c *call) waiting() bool {
+func (c *call) isPaused() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.asking > 0
+	return c.pauses > 0
 }
 
-func (c *call) wasAsked() bool {
+func (c *call) wasPaused() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.asked
+	return c.everPaused
 }
 
 // turnWait bounds an answered call's wait for its turn: the call that has it may be waiting for this one.
@@ -108,7 +108,7 @@ func (c *call) holdTurn(turn chan struct{}) {
 
 func (c *call) regainTurn() {
 	c.mu.Lock()
-	turn, needed := c.turn, c.turn != nil && !c.hasTurn && c.asking == 1
+	turn, needed := c.turn, c.turn != nil && !c.hasTurn && c.pauses == 1
 	c.mu.Unlock()
 	if !needed {
 		return

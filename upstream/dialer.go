@@ -14,28 +14,30 @@ import (
 
 // The transports, as the config and the stored catalog spell them.
 const (
-	overStdio = "stdio"
-	overHTTP  = "http"
-	overSSE   = "sse"
+	transportStdio = "stdio"
+	transportHTTP  = "http"
+	transportSSE   = "sse"
 )
 
 // isAlwaysStateless reports whether a stored handshake rules out a session. It stands in for
 // Conn.EndHandshake until there is a connection, and false is the safe answer for any transport.
-func isAlwaysStateless(offer relay.Offer) bool { return offer.Transport == overHTTP && offer.Modern() }
+func isAlwaysStateless(offer relay.Offer) bool {
+	return offer.Transport == transportHTTP && offer.Modern()
+}
 
 // dialer makes connections. Tests on fake time supply one that needs no network.
 type dialer interface {
 	dial(kind string, owner func() relay.Client) (transport.Conn, error)
-	// vet says why the upstream must not be started, if it must not.
-	vet(ctx context.Context) error
+	// checkMalware says why the upstream must not be started, if it must not.
+	checkMalware(ctx context.Context) error
 	// diagnose returns a better explanation for a failed handshake, if it finds one.
 	diagnose(ctx context.Context) error
 	// reset drops idle TCP connections, and makes the next dial read the certificates again.
 	reset()
 }
 
-// connector is the dialer for real children and URLs.
-type connector struct {
+// defaultDialer is the dialer for real children and URLs.
+type defaultDialer struct {
 	u       *Upstream
 	malware *osv.Checker
 
@@ -43,8 +45,8 @@ type connector struct {
 	endpoint *transport.Endpoint
 }
 
-func newConnector(u *Upstream) *connector {
-	c := &connector{u: u}
+func newDefaultDialer(u *Upstream) *defaultDialer {
+	c := &defaultDialer{u: u}
 	if u.setup.MalwareCheck != "" {
 		c.malware = osv.New(u.setup.MalwareCheck, u.server.Command, u.server.Args)
 	}
@@ -52,27 +54,27 @@ func newConnector(u *Upstream) *connector {
 }
 
 // dial is the one place that maps a transport's name to its Conn.
-func (c *connector) dial(kind string, owner func() relay.Client) (transport.Conn, error) {
+func (c *defaultDialer) dial(kind string, owner func() relay.Client) (transport.Conn, error) {
 	switch kind {
-	case overStdio:
-		return transport.NewStdio(c.spawn, c.u.limits, c.u.output.skipped), nil
+	case transportStdio:
+		return transport.NewStdio(c.spawn, c.u.limits, c.u.output.logSkipped), nil
 	default:
 		return c.dialURL(kind, owner)
 	}
 }
 
-func (c *connector) dialURL(kind string, owner func() relay.Client) (transport.Conn, error) {
+func (c *defaultDialer) dialURL(kind string, owner func() relay.Client) (transport.Conn, error) {
 	endpoint, err := c.currentEndpoint()
 	if err != nil {
 		return nil, err
 	}
-	if kind == overSSE {
-		return transport.NewSSE(endpoint, owner, c.u.output.skipped), nil
+	if kind == transportSSE {
+		return transport.NewSSE(endpoint, owner, c.u.output.logSkipped), nil
 	}
 	return transport.NewStreamable(endpoint, owner), nil
 }
 
-func (c *connector) vet(ctx context.Context) error {
+func (c *defaultDialer) checkMalware(ctx context.Context) error {
 	if c.malware == nil {
 		return nil
 	}
@@ -81,16 +83,16 @@ func (c *connector) vet(ctx context.Context) error {
 		return transport.Permanent(fmt.Errorf("not started: %w", err))
 	}
 	if err != nil {
-		c.u.log.Warn("starting without a malware check", "cause", c.u.cause(err))
+		c.u.log.Warn("starting without a malware check", "cause", c.u.errorText(err))
 	}
 	return nil
 }
 
-func (c *connector) spawn(ctx context.Context) (transport.Process, error) {
+func (c *defaultDialer) spawn(ctx context.Context) (transport.Process, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	process, err := child.Start(c.u.server, c.u.output.stderr)
+	process, err := child.Start(c.u.server, c.u.output.logStderr)
 	switch {
 	case errors.Is(err, child.ErrCannotRun):
 		return nil, transport.Permanent(err)
@@ -100,7 +102,7 @@ func (c *connector) spawn(ctx context.Context) (transport.Process, error) {
 	return process, nil
 }
 
-func (c *connector) currentEndpoint() (_ *transport.Endpoint, err error) {
+func (c *defaultDialer) currentEndpoint() (_ *transport.Endpoint, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.endpoint == nil {
@@ -109,7 +111,7 @@ func (c *connector) currentEndpoint() (_ *transport.Endpoint, err error) {
 	return c.endpoint, err
 }
 
-func (c *connector) diagnose(ctx context.Context) error {
+func (c *defaultDialer) diagnose(ctx context.Context) error {
 	endpoint, err := c.currentEndpoint()
 	if err != nil {
 		return err
@@ -117,7 +119,7 @@ func (c *connector) diagnose(ctx context.Context) error {
 	return endpoint.Diagnose(ctx)
 }
 
-func (c *connector) reset() {
+func (c *defaultDialer) reset() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.endpoint != nil {

@@ -16,20 +16,20 @@ import (
 // This file turns a failed call into a verdict for the breaker and words for the client.
 
 const (
-	// probeBound is how long the call that probes a half-open breaker may run before a keepalive decides instead.
-	probeBound = 2 * time.Second
-	// verdictTimeout bounds such a keepalive.
-	verdictTimeout = 5 * time.Second
+	// trialTimeout is how long the call that probes a half-open breaker may run before a keepalive decides instead.
+	trialTimeout = 2 * time.Second
+	// outcomePingTimeout bounds such a keepalive.
+	outcomePingTimeout = 5 * time.Second
 )
 
-// judge counts only what shows that the upstream itself is failing: one
+// recordFailure counts only what shows that the upstream itself is failing: one
 // caller's bad arguments or impatience must not shut everyone out.
-func (c *call) judge(err error, done func(error)) {
+func (c *call) recordFailure(err error, done func(error)) {
 	failure := transport.Details(err)
 	_, refused := errors.AsType[*fault.Error](err)
 	switch {
 	case errors.Is(err, errTimeout) && !failure.NotRun:
-		c.judgeByKeepalive(done, true)
+		c.recordByKeepalive(done, true)
 	case refused, errors.Is(err, errTimeout), errors.Is(err, errQueueFull), errors.Is(err, errQueueTimeout),
 		errors.Is(err, relay.ErrReplaced), failure.Status/100 == 4, failure.Reason == fault.TooLarge:
 		done(errUncounted)
@@ -38,12 +38,12 @@ func (c *call) judge(err error, done func(error)) {
 	}
 }
 
-// judgeByKeepalive tells a slow call from a dead upstream, in the background.
-func (c *call) judgeByKeepalive(done func(error), timedOut bool) {
+// recordByKeepalive tells a slow call from a dead upstream, in the background.
+func (c *call) recordByKeepalive(done func(error), timedOut bool) {
 	s := c.sentOn.Load()
-	started := s != nil && c.u.tasks.Go(func(ctx context.Context) {
-		if s.keepalive(ctx, min(c.u.server.Timeout, verdictTimeout)) == nil {
-			done(c.verdictIfAlive())
+	started := s != nil && c.u.goroutines.Go(func(ctx context.Context) {
+		if s.keepalive(ctx, min(c.u.server.Timeout, outcomePingTimeout)) == nil {
+			done(c.outcomeIfAlive())
 			return
 		}
 		if !timedOut && !s.traits.Concurrent {
@@ -51,37 +51,37 @@ func (c *call) judgeByKeepalive(done func(error), timedOut bool) {
 			return
 		}
 		done(errFailed)
-		s.hung.Raise()
-		c.u.doubt(s)
+		s.pingForced.Raise()
+		c.u.requestPing(s)
 	})
 	if !started {
 		done(errUncounted)
 	}
 }
 
-// verdictIfAlive lets a live upstream close a half-open breaker, but not wipe out a run of failures.
-func (c *call) verdictIfAlive() error {
-	if c.probing {
+// outcomeIfAlive lets a live upstream close a half-open breaker, but not wipe out a run of failures.
+func (c *call) outcomeIfAlive() error {
+	if c.isTrial {
 		return nil
 	}
 	return errUncounted
 }
 
-// boundProbe keeps a long call from holding the half-open breaker's one place.
-func (c *call) boundProbe(done func(error)) func(error) {
-	c.probing = true
+// limitTrial keeps a long call from holding the half-open breaker's one place.
+func (c *call) limitTrial(done func(error)) func(error) {
+	c.isTrial = true
 	var once sync.Once
 	first := func(verdict error) { once.Do(func() { done(verdict) }) }
-	timer := time.AfterFunc(probeBound, func() { c.judgeByKeepalive(first, false) })
+	timer := time.AfterFunc(trialTimeout, func() { c.recordByKeepalive(first, false) })
 	return func(verdict error) {
 		timer.Stop()
 		first(verdict)
 	}
 }
 
-// explain says what happened and whether to retry. The cause, which names
+// clientError says what happened and whether to retry. The cause, which names
 // hosts and paths, is kept for the operator.
-func (u *Upstream) explain(err error, readOnly bool) error {
+func (u *Upstream) clientError(err error, readOnly bool) error {
 	if refusal, ok := errors.AsType[*fault.Error](err); ok {
 		return refusal
 	}
@@ -126,7 +126,7 @@ func (u *Upstream) explain(err error, readOnly bool) error {
 	default:
 		e = fault.New(fault.OutcomeUnknown, "The server %s failed after it was sent the request, so the outcome is unknown. %s", name, advice)
 	}
-	e.Cause = u.cause(err)
+	e.Cause = u.errorText(err)
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.life.state == relay.Connected {

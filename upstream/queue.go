@@ -15,31 +15,31 @@ var (
 	errQueueTimeout = errors.New("no place came free within pool.queue_timeout")
 )
 
-// gate bounds an upstream's calls in flight, with a bounded queue in front.
-type gate struct {
+// callQueue bounds an upstream's calls in flight, with a bounded queue in front.
+type callQueue struct {
 	limits config.Pool
 
 	mu       sync.Mutex
 	inFlight int
-	queue    []chan struct{}
+	waiters  []chan struct{}
 }
 
-func newGate(limits config.Pool) *gate { return &gate{limits: limits} }
+func newCallQueue(limits config.Pool) *callQueue { return &callQueue{limits: limits} }
 
-// enter takes a place, which leave gives back.
-func (g *gate) enter(ctx context.Context) error {
+// acquire takes a place, which leave gives back.
+func (g *callQueue) acquire(ctx context.Context) error {
 	g.mu.Lock()
 	switch {
 	case g.inFlight < g.limits.MaxInFlight:
 		g.inFlight++
 		g.mu.Unlock()
 		return nil
-	case len(g.queue) >= g.limits.MaxQueued || g.limits.QueueTimeout == 0:
+	case len(g.waiters) >= g.limits.MaxQueued || g.limits.QueueTimeout == 0:
 		g.mu.Unlock()
 		return errQueueFull
 	}
 	admitted := make(chan struct{})
-	g.queue = append(g.queue, admitted)
+	g.waiters = append(g.waiters, admitted)
 	g.mu.Unlock()
 
 	if task.Await(ctx, admitted, g.limits.QueueTimeout) {
@@ -47,36 +47,36 @@ func (g *gate) enter(ctx context.Context) error {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	at := slices.Index(g.queue, admitted)
+	at := slices.Index(g.waiters, admitted)
 	if at < 0 {
 		return nil // admitted in the same moment
 	}
-	if g.queue = slices.Delete(g.queue, at, at+1); ctx.Err() != nil {
+	if g.waiters = slices.Delete(g.waiters, at, at+1); ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return errQueueTimeout
 }
 
-func (g *gate) leave() {
+func (g *callQueue) release() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if len(g.queue) == 0 || g.inFlight > g.limits.MaxInFlight {
+	if len(g.waiters) == 0 || g.inFlight > g.limits.MaxInFlight {
 		g.inFlight--
 		return
 	}
-	close(g.queue[0])
-	g.queue = g.queue[1:]
+	close(g.waiters[0])
+	g.waiters = g.waiters[1:]
 }
 
-// reenter takes a place whether or not one is free, for a call that the upstream is already running.
-func (g *gate) reenter() {
+// forceAcquire takes a place whether or not one is free, for a call that the upstream is already running.
+func (g *callQueue) forceAcquire() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.inFlight++
 }
 
-func (g *gate) use() (inFlight, queued int) {
+func (g *callQueue) usage() (inFlight, queued int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.inFlight, len(g.queue)
+	return g.inFlight, len(g.waiters)
 }
