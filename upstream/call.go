@@ -53,7 +53,7 @@ type call struct {
 // the upstream's response. It fails with a *fault.Error, with ErrReplaced, or
 // with the cause of ctx.
 func (u *Upstream) Do(ctx context.Context, request *relay.Request) (relay.Reply, error) {
-	key := u.keyFor(request.Client)
+	key := u.pool.keyFor(request.Client)
 	breaker, err := u.registerCall(key)
 	if err != nil {
 		return relay.Reply{}, err
@@ -81,7 +81,7 @@ func (u *Upstream) Do(ctx context.Context, request *relay.Request) (relay.Reply,
 	}
 	if err == nil {
 		done(nil)
-		u.provenHealthy.Store(true)
+		u.supervisor.provenHealthy.Store(true)
 		if reply.Error.Exists() || reply.Result.Get("isError").IsTrue() {
 			redactor := u.redactorFor(request.Client)
 			redactor.JSON(reply.Error)
@@ -109,36 +109,36 @@ func (u *Upstream) registerCall(key poolKey) (*breaker, error) {
 	if u.closing {
 		return nil, relay.ErrReplaced
 	}
-	if err := u.refuseIfDownLocked(); err != nil {
+	if err := u.supervisor.refuseIfDownLocked(); err != nil {
 		return nil, err
 	}
 	u.calls.Add(1)
-	return u.breakerForLocked(key), nil
+	return u.pool.breakerForLocked(key), nil
 }
 
 // send is where a write is never sent twice. A request goes a second time only
 // if it provably did not run, or if it is read-only and its connection broke.
 func (c *call) send(key poolKey) (relay.Reply, error) {
 	for resent := false; ; resent = true {
-		m, err := c.u.lease(c.ctx, key, c.request.Client, forCall)
+		m, err := c.u.pool.lease(c.ctx, key, c.request.Client, forCall)
 		if err != nil {
 			return relay.Reply{}, err
 		}
 		reply, err := c.sendOn(m.session)
 		if _, panicked := errors.AsType[*task.Panic](err); err == nil || c.beforeSendErr != nil || panicked {
-			c.u.release(m, forCall)
+			c.u.pool.release(m, forCall)
 			return reply, err
 		}
 		failure := transport.Details(err)
 		c.mayHaveArrived = c.mayHaveArrived || !failure.NotRun || failure.Status != 0
 		broke := failure.Reason == fault.Unavailable && failure.Status == 0 && c.ctx.Err() == nil
 		if failure.Stale {
-			c.u.retire(m, err)
+			c.u.pool.retire(m, err)
 		}
 		if failure.Stale || broke {
-			c.u.requestPing(m.session)
+			c.u.pool.requestPing(m.session)
 		}
-		c.u.release(m, forCall)
+		c.u.pool.release(m, forCall)
 		repeatable := failure.NotRun || (c.request.ReadOnly && !c.request.Gated && !c.wasPaused())
 		if resent || !repeatable || (!failure.Stale && !broke) {
 			return relay.Reply{}, err
@@ -203,14 +203,4 @@ func (c *call) needsTurn(s *session) bool {
 		return !*parallel
 	}
 	return !s.traits.Concurrent && !c.request.ReadOnly
-}
-
-// requestPing asks for a keepalive on a session that has just failed a call, and on the primary.
-func (u *Upstream) requestPing(s *session) {
-	s.pingRequested.Raise()
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if primary := u.life.primary; primary != nil && !u.server.IsChild() {
-		primary.session.pingRequested.Raise()
-	}
 }

@@ -52,7 +52,7 @@ func (c *call) recordByKeepalive(done func(error), timedOut bool) {
 		}
 		done(errFailed)
 		s.pingForced.Raise()
-		c.u.requestPing(s)
+		c.u.pool.requestPing(s)
 	})
 	if !started {
 		done(errUncounted)
@@ -129,8 +129,8 @@ func (u *Upstream) clientError(err error, readOnly bool) error {
 	e.Cause = u.errorText(err)
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.life.state == relay.Connected {
-		u.life.lastError, u.life.lastErrorAt = "a call failed: "+e.Cause, time.Now()
+	if u.supervisor.state == relay.Connected {
+		u.supervisor.lastError, u.supervisor.lastErrorAt = "a call failed: "+e.Cause, time.Now()
 	}
 	return e
 }

@@ -39,28 +39,31 @@ func eraOf(offer relay.Offer) string {
 
 var errDiscoverTimeout = errors.New("no answer to server/discover")
 
+// connector opens sessions. It finds out which transport and era the upstream speaks.
+type connector struct{ u *Upstream }
+
 // connect opens a session, in the transport and era that worked last if that is known.
-func (u *Upstream) connect(ctx context.Context, offered relay.Client) (*session, error) {
-	if err := u.dialer.checkMalware(ctx); err != nil {
+func (c *connector) connect(ctx context.Context, offered relay.Client) (*session, error) {
+	if err := c.u.dialer.checkMalware(ctx); err != nil {
 		return nil, err
 	}
-	limit := u.server.ConnectTimeout
+	limit := c.u.server.ConnectTimeout
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("it did not answer the handshake within connect_timeout (%v)", limit))
 	defer cancel()
 
 	var known relay.Offer
-	if lists := u.lister.current.Load(); lists != nil {
+	if lists := c.u.lister.current.Load(); lists != nil {
 		known = lists.Offer
 	}
-	kinds := []string{u.server.Transport}
-	if u.server.Transport == "auto" {
+	kinds := []string{c.u.server.Transport}
+	if c.u.server.Transport == "auto" {
 		if kinds = []string{transportHTTP, transportSSE}; known.Transport == transportSSE {
 			slices.Reverse(kinds)
 		}
 	}
 	var first error
 	for _, kind := range kinds {
-		s, err := u.connectOver(ctx, kind, known.Version != "" && !known.Modern(), offered)
+		s, err := c.connectOver(ctx, kind, known.Version != "" && !known.Modern(), offered)
 		if err == nil {
 			return s, nil
 		}
@@ -87,20 +90,20 @@ func isWrongTransport(err error) bool {
 // connectWithPreflight is connect, except that a slow URL is also fetched as a
 // page, so that a web site is named as one and not as a timeout. The handshake
 // goes first because a GET disturbs some SSE servers.
-func (u *Upstream) connectWithPreflight(ctx context.Context, offered relay.Client) (*session, error) {
-	if u.server.IsChild() || u.server.SkipPreflight || u.lister.current.Load() != nil {
-		return u.connect(ctx, offered)
+func (c *connector) connectWithPreflight(ctx context.Context, offered relay.Client) (*session, error) {
+	if c.u.server.IsChild() || c.u.server.SkipPreflight || c.u.lister.current.Load() != nil {
+		return c.connect(ctx, offered)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	u.goroutines.Go(func(context.Context) {
-		if task.Sleep(ctx, min(preflightAfter, u.server.ConnectTimeout/2)) {
-			if err := u.dialer.diagnose(ctx); err != nil {
+	c.u.goroutines.Go(func(context.Context) {
+		if task.Sleep(ctx, min(preflightAfter, c.u.server.ConnectTimeout/2)) {
+			if err := c.u.dialer.diagnose(ctx); err != nil {
 				cancel(err)
 			}
 		}
 	})
-	s, err := u.connect(ctx, offered)
+	s, err := c.connect(ctx, offered)
 	if cause := context.Cause(ctx); err != nil && errors.Is(cause, transport.ErrNotMCP) {
 		return nil, cause
 	}
@@ -108,11 +111,11 @@ func (u *Upstream) connectWithPreflight(ctx context.Context, offered relay.Clien
 }
 
 // connectOver finds the era that the upstream speaks on one transport.
-func (u *Upstream) connectOver(ctx context.Context, kind string, wasLegacy bool, offered relay.Client) (s *session, err error) {
+func (c *connector) connectOver(ctx context.Context, kind string, wasLegacy bool, offered relay.Client) (s *session, err error) {
 	// A slow starter that speaks only the new protocol misses the first probe, so there is a second.
 	eras := []string{modern, legacy, modern}
-	if u.server.Protocol != "auto" {
-		eras = []string{u.server.Protocol}
+	if c.u.server.Protocol != "auto" {
+		eras = []string{c.u.server.Protocol}
 	} else if wasLegacy {
 		eras = eras[1:]
 	}
@@ -124,7 +127,7 @@ func (u *Upstream) connectOver(ctx context.Context, kind string, wasLegacy bool,
 			s = nil
 		}
 		if s == nil {
-			if s, err = u.openSession(ctx, kind, offered); err != nil {
+			if s, err = c.openSession(ctx, kind, offered); err != nil {
 				return nil, err
 			}
 		}

@@ -15,13 +15,13 @@ type poolKey struct{ user, session string }
 // primaryKey is the key of the primary session, and of callers who share it.
 var primaryKey poolKey
 
-func (u *Upstream) keyFor(client relay.Client) poolKey {
+func (p *pool) keyFor(client relay.Client) poolKey {
 	switch {
-	case u.server.Isolation == "shared":
+	case p.u.server.Isolation == "shared":
 		return primaryKey
-	case u.server.Isolation == "session" && client.Session != "":
+	case p.u.server.Isolation == "session" && client.Session != "":
 		return poolKey{client.User(), client.Session}
-	case client.Sole && u.server.IsChild(), u.setup.Owner != nil:
+	case client.Sole && p.u.server.IsChild(), p.u.setup.Owner != nil:
 		return primaryKey
 	}
 	return poolKey{user: client.User()}
@@ -32,21 +32,21 @@ const appsSupport = `{"extensions":{"` + relay.ExtensionApps + `":{"mimeTypes":[
 
 // sessionOwner returns whose a new session is, and the capabilities that it declares:
 // one client's own if the session is that client's, and otherwise all that the config allows.
-func (u *Upstream) sessionOwner(client relay.Client, key poolKey) relay.Client {
+func (p *pool) sessionOwner(client relay.Client, key poolKey) relay.Client {
 	if key == primaryKey {
 		client = relay.Client{}
 	}
 	if key.session == "" {
-		client.Capabilities = relay.Capabilities{Abilities: relay.Permitted(&u.server), Other: []byte(appsSupport)}
+		client.Capabilities = relay.Capabilities{Abilities: relay.Permitted(&p.u.server), Other: []byte(appsSupport)}
 	}
 	return client
 }
 
 // sessionsOf returns the open sessions that serve this client and no other user.
-func (u *Upstream) sessionsOf(client relay.Client) (members []*member) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if g := u.pool.groups[u.keyFor(client)]; g != nil && u.server.Isolation != "shared" {
+func (p *pool) sessionsOf(client relay.Client) (members []*member) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if g := p.groups[p.keyFor(client)]; g != nil && p.u.server.Isolation != "shared" {
 		for _, m := range g.members {
 			if m.session != nil && !m.session.stateless {
 				members = append(members, m)
@@ -58,10 +58,10 @@ func (u *Upstream) sessionsOf(client relay.Client) (members []*member) {
 
 // Tell acts on what an old client has said outside any call.
 func (u *Upstream) Tell(ctx context.Context, client relay.Client, news relay.News) {
-	for _, m := range u.sessionsOf(client) {
+	for _, m := range u.pool.sessionsOf(client) {
 		s := m.session
 		if news.Ended && m.key.session != "" {
-			u.retire(m, errSessionEnded)
+			u.pool.retire(m, errSessionEnded)
 		}
 		s.mu.Lock()
 		resident := s.lastClientID == client.Session
@@ -99,7 +99,7 @@ func (s *session) prepareLegacyCall(c *call, private bool) {
 // raiseLogLevel makes an old session log at least as much as a client asks
 // for. The gateway filters for each client, so one that serves several logs all.
 func (s *session) raiseLogLevel(ctx context.Context, level mcp.LoggingLevel) {
-	if s.u.keyFor(s.owner()).session == "" {
+	if s.u.pool.keyFor(s.owner()).session == "" {
 		level = mcp.LoggingLevelDebug
 	}
 	s.mu.Lock()

@@ -23,16 +23,16 @@ var (
 )
 
 // monitor watches over one session until it ends or is retired, and returns why.
-func (u *Upstream) monitor(ctx context.Context, m *member) error {
+func (p *pool) monitor(ctx context.Context, m *member) error {
 	s := m.session
-	first, proving := u.server.KeepaliveInterval, m.primary && !u.breaker.closed()
+	first, proving := p.u.server.KeepaliveInterval, m.primary && !p.u.breaker.closed()
 	if proving {
 		first = breakerPingDelay
 	}
-	keepalive, recycle := time.NewTimer(first), time.NewTimer(u.recycleIfDue(m))
+	keepalive, recycle := time.NewTimer(first), time.NewTimer(p.recycleIfDue(m))
 	defer keepalive.Stop()
 	defer recycle.Stop()
-	defer context.AfterFunc(ctx, func() { u.retire(m, context.Cause(ctx)) })()
+	defer context.AfterFunc(ctx, func() { p.retire(m, context.Cause(ctx)) })()
 	for {
 		select {
 		case <-m.active.Done():
@@ -40,15 +40,15 @@ func (u *Upstream) monitor(ctx context.Context, m *member) error {
 		case <-s.conn.Context().Done():
 			return context.Cause(s.conn.Context())
 		case <-recycle.C:
-			recycle.Reset(u.recycleIfDue(m))
+			recycle.Reset(p.recycleIfDue(m))
 			continue
 		case <-keepalive.C:
-			if keepalive.Reset(u.server.KeepaliveInterval); !proving && u.isBusy(m) {
+			if keepalive.Reset(p.u.server.KeepaliveInterval); !proving && p.isBusy(m) {
 				continue
 			}
 		case <-s.pingRequested:
 			// A child that runs one thing at a time cannot answer now, and ending it would end its call.
-			if !s.traits.Concurrent && u.isBusy(m) {
+			if !s.traits.Concurrent && p.isBusy(m) {
 				continue
 			}
 		case <-s.pingForced:
@@ -57,7 +57,7 @@ func (u *Upstream) monitor(ctx context.Context, m *member) error {
 		case m.active.Err() != nil:
 		case err == nil && proving:
 			proving = false
-			u.breaker.reset()
+			p.u.breaker.reset()
 		case err == nil:
 		case !m.primary && s.traits.SurvivesNetworkFaults && !transport.Details(err).Stale:
 			// The caller's state is with the upstream, and may outlast a fault of the network.
@@ -71,24 +71,24 @@ func (u *Upstream) monitor(ctx context.Context, m *member) error {
 
 // recycleIfDue retires a session that has been idle or alive too long, and
 // returns when to look again. A running call always finishes first.
-func (u *Upstream) recycleIfDue(m *member) time.Duration {
+func (p *pool) recycleIfDue(m *member) time.Duration {
 	idle, lifetime := never, never
 	if !m.primary {
-		idle = u.server.Pool.SessionIdleTimeout
+		idle = p.u.server.Pool.SessionIdleTimeout
 	}
-	if u.server.IsChild() && u.server.IdleTimeout > 0 {
-		idle = min(idle, u.server.IdleTimeout)
+	if p.u.server.IsChild() && p.u.server.IdleTimeout > 0 {
+		idle = min(idle, p.u.server.IdleTimeout)
 	}
-	if u.server.IsChild() && u.server.MaxLifetime > 0 {
-		lifetime = u.server.MaxLifetime - time.Since(m.created)
+	if p.u.server.IsChild() && p.u.server.MaxLifetime > 0 {
+		lifetime = p.u.server.MaxLifetime - time.Since(m.created)
 	}
-	u.mu.Lock()
-	defer u.mu.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if m.idle() {
 		idle -= time.Since(m.lastUsed)
 	}
 	if m.expired = lifetime <= 0; idle <= 0 || (m.expired && m.leases[forCall] == 0) {
-		u.retireLocked(m, errRecycled)
+		p.retireLocked(m, errRecycled)
 	}
 	if m.expired || idle <= 0 {
 		return never
@@ -98,11 +98,11 @@ func (u *Upstream) recycleIfDue(m *member) time.Duration {
 
 // closeWhenDrained closes a session that tend has given up. Its calls finish first,
 // unless they share the connection that has failed.
-func (u *Upstream) closeWhenDrained(m *member, cause error) {
-	u.retire(m, cause)
+func (p *pool) closeWhenDrained(m *member, cause error) {
+	p.retire(m, cause)
 	s := m.session
 	planned := errors.Is(cause, errRecycled) || errors.Is(cause, errReconnect) || errors.Is(cause, errSessionEnded)
-	if (!planned && !s.traits.StreamPerRequest) || !u.isBusy(m) {
+	if (!planned && !s.traits.StreamPerRequest) || !p.isBusy(m) {
 		s.close()
 		return
 	}
@@ -114,7 +114,17 @@ func (u *Upstream) closeWhenDrained(m *member, cause error) {
 		}
 		s.close()
 	}
-	if !u.goroutines.Go(finish) {
+	if !p.u.goroutines.Go(finish) {
 		s.close()
+	}
+}
+
+// requestPing asks for a keepalive on a session that has just failed a call, and on the primary.
+func (p *pool) requestPing(s *session) {
+	s.pingRequested.Raise()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if primary := p.u.supervisor.primary; primary != nil && !p.u.server.IsChild() {
+		primary.session.pingRequested.Raise()
 	}
 }

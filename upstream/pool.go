@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
@@ -12,11 +13,19 @@ import (
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
 )
 
-// pool holds an upstream's sessions, by whom they serve. Upstream.mu guards all of it.
+// pool holds an upstream's sessions, grouped by whom they serve. It opens sessions
+// on demand (this file), checks on them (monitor.go) and decides who shares one (isolation.go).
 type pool struct {
+	u *Upstream
+
+	mu     *sync.Mutex // Upstream.mu
 	groups map[poolKey]*sessionGroup
 	// sessions counts the members other than the primary.
 	sessions int
+}
+
+func newPool(u *Upstream) *pool {
+	return &pool{u: u, mu: &u.mu, groups: map[poolKey]*sessionGroup{}}
 }
 
 // sessionGroup is the sessions of one isolation key.
@@ -61,42 +70,42 @@ func (m *member) usable() bool {
 
 var errSessionEnded = errors.New("the client ended its session")
 
-func (u *Upstream) groupOf(key poolKey) *sessionGroup {
-	g := u.pool.groups[key]
+func (p *pool) groupOf(key poolKey) *sessionGroup {
+	g := p.groups[key]
 	if g == nil {
 		g = new(sessionGroup)
-		u.pool.groups[key] = g
+		p.groups[key] = g
 	}
 	return g
 }
 
-func (u *Upstream) addMember(key poolKey) *member {
+func (p *pool) addMember(key poolKey) *member {
 	m := &member{key: key, created: time.Now(), lastUsed: time.Now(), ready: make(chan struct{}), drained: task.NewSignal()}
 	m.active, m.deactivate = context.WithCancelCause(context.Background())
-	g := u.groupOf(key)
+	g := p.groupOf(key)
 	g.members = append(g.members, m)
 	return m
 }
 
 // addPrimary makes the supervisor's session the primary.
-func (u *Upstream) addPrimary(s *session) *member {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	m := u.addMember(primaryKey)
-	m.primary, m.session, u.life.primary = true, s, m
+func (p *pool) addPrimary(s *session) *member {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	m := p.addMember(primaryKey)
+	m.primary, m.session, p.u.supervisor.primary = true, s, m
 	close(m.ready)
 	return m
 }
 
 // lease returns an open session for the key. The caller releases it.
-func (u *Upstream) lease(ctx context.Context, key poolKey, client relay.Client, purpose leaseKind) (*member, error) {
+func (p *pool) lease(ctx context.Context, key poolKey, client relay.Client, purpose leaseKind) (*member, error) {
 	for {
-		m, err := u.pick(key, client, purpose)
+		m, err := p.pick(key, client, purpose)
 		switch {
 		case err != nil:
 			return nil, err
 		case m == nil:
-			if err := u.waitUntilConnected(ctx, purpose == forCall); err != nil {
+			if err := p.u.supervisor.waitUntilConnected(ctx, purpose == forCall); err != nil {
 				return nil, err
 			}
 			continue
@@ -106,7 +115,7 @@ func (u *Upstream) lease(ctx context.Context, key poolKey, client relay.Client, 
 		} else if err = m.err; err == nil {
 			return m, nil
 		}
-		u.release(m, purpose)
+		p.release(m, purpose)
 		failure := *transport.Details(err)
 		failure.NotRun, failure.Stale = true, false
 		return nil, &failure
@@ -114,16 +123,16 @@ func (u *Upstream) lease(ctx context.Context, key poolKey, client relay.Client, 
 }
 
 // pick leases the least busy session, or starts one. It returns nil if the upstream must connect first.
-func (u *Upstream) pick(key poolKey, client relay.Client, purpose leaseKind) (best *member, _ error) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if u.closing && purpose == forWatch {
+func (p *pool) pick(key poolKey, client relay.Client, purpose leaseKind) (best *member, _ error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.u.closing && purpose == forWatch {
 		return nil, relay.ErrReplaced
 	}
-	primary := u.life.primary
-	up := u.life.state == relay.Connected && primary.usable()
+	primary := p.u.supervisor.primary
+	up := p.u.supervisor.state == relay.Connected && primary.usable()
 	var members []*member
-	if g := u.pool.groups[key]; g != nil {
+	if g := p.groups[key]; g != nil {
 		members = g.members
 	}
 	count := 0
@@ -140,11 +149,11 @@ func (u *Upstream) pick(key poolKey, client relay.Client, purpose leaseKind) (be
 	case !up:
 	case primary.session.stateless:
 		best = primary
-	case best == nil || (purpose == forCall && best.leases[forCall] > 0 && count < u.server.Pool.Size):
-		if u.pool.sessions < u.server.Pool.MaxSessions || (best == nil && u.evictIdlest()) {
-			best = u.openMember(key, client)
+	case best == nil || (purpose == forCall && best.leases[forCall] > 0 && count < p.u.server.Pool.Size):
+		if p.sessions < p.u.server.Pool.MaxSessions || (best == nil && p.evictIdlest()) {
+			best = p.openMember(key, client)
 		} else if best == nil {
-			return nil, fault.New(fault.Overloaded, "The server %s has no room for another session. Nothing was sent. Retry in a few seconds.", u.setup.Name).
+			return nil, fault.New(fault.Overloaded, "The server %s has no room for another session. Nothing was sent. Retry in a few seconds.", p.u.setup.Name).
 				After(time.Second).Because("all of pool.max_sessions are in use")
 		}
 	}
@@ -153,26 +162,26 @@ func (u *Upstream) pick(key poolKey, client relay.Client, purpose leaseKind) (be
 }
 
 // openMember opens a session in the background, where it outlives the call that needed it.
-func (u *Upstream) openMember(key poolKey, client relay.Client) *member {
-	m := u.addMember(key)
-	u.pool.sessions++
-	offered := u.sessionOwner(client, key)
+func (p *pool) openMember(key poolKey, client relay.Client) *member {
+	m := p.addMember(key)
+	p.sessions++
+	offered := p.sessionOwner(client, key)
 	opened := func(s *session, err error) {
 		if m.session, m.err = s, err; err != nil {
-			u.retireLocked(m, err)
+			p.retireLocked(m, err)
 		}
 		close(m.ready)
 	}
-	started := u.goroutines.Go(func(ctx context.Context) {
-		s, err := u.connect(ctx, offered)
-		u.mu.Lock()
+	started := p.u.goroutines.Go(func(ctx context.Context) {
+		s, err := p.u.connector.connect(ctx, offered)
+		p.mu.Lock()
 		opened(s, err)
-		u.mu.Unlock()
+		p.mu.Unlock()
 		if err == nil {
-			err = u.monitor(ctx, m)
-			u.closeWhenDrained(m, err)
+			err = p.monitor(ctx, m)
+			p.closeWhenDrained(m, err)
 		}
-		u.log.Debug("a caller's upstream session ended", "cause", u.errorText(err))
+		p.u.log.Debug("a caller's upstream session ended", "cause", p.u.errorText(err))
 	})
 	if !started {
 		opened(nil, relay.ErrReplaced)
@@ -181,9 +190,9 @@ func (u *Upstream) openMember(key poolKey, client relay.Client) *member {
 }
 
 // evictIdlest retires the session that has been idle longest, and reports whether there was one.
-func (u *Upstream) evictIdlest() bool {
+func (p *pool) evictIdlest() bool {
 	var oldest *member
-	for _, g := range u.pool.groups {
+	for _, g := range p.groups {
 		for _, m := range g.members {
 			if !m.primary && m.idle() && (oldest == nil || m.lastUsed.Before(oldest.lastUsed)) {
 				oldest = m
@@ -191,81 +200,81 @@ func (u *Upstream) evictIdlest() bool {
 		}
 	}
 	if oldest != nil {
-		u.retireLocked(oldest, errRecycled)
+		p.retireLocked(oldest, errRecycled)
 	}
 	return oldest != nil
 }
 
-func (u *Upstream) release(m *member, purpose leaseKind) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
+func (p *pool) release(m *member, purpose leaseKind) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	m.leases[purpose]--
 	m.lastUsed = time.Now()
 	if m.leases[forCall] > 0 {
 		return
 	}
 	if m.expired {
-		u.retireLocked(m, errRecycled)
+		p.retireLocked(m, errRecycled)
 	}
 	if m.active.Err() != nil {
 		m.drained.Raise()
 	}
 }
 
-func (u *Upstream) isBusy(m *member) bool {
-	u.mu.Lock()
-	defer u.mu.Unlock()
+func (p *pool) isBusy(m *member) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	return m.leases[forCall] > 0
 }
 
 // retire takes a session out of the pool. Whoever tends it then closes it.
-func (u *Upstream) retire(m *member, cause error) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	u.retireLocked(m, cause)
+func (p *pool) retire(m *member, cause error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.retireLocked(m, cause)
 }
 
-func (u *Upstream) retireLocked(m *member, cause error) {
+func (p *pool) retireLocked(m *member, cause error) {
 	if m.active.Err() != nil {
 		return
 	}
 	if m.deactivate(cause); !m.primary {
-		u.pool.sessions--
+		p.sessions--
 	}
-	g := u.pool.groups[m.key]
+	g := p.groups[m.key]
 	g.members = slices.DeleteFunc(g.members, func(other *member) bool { return other == m })
 	if len(g.members) == 0 && (g.breaker == nil || errors.Is(cause, errRecycled) || errors.Is(cause, errSessionEnded) || errors.Is(cause, errReconnect)) {
-		delete(u.pool.groups, m.key)
+		delete(p.groups, m.key)
 	}
 }
 
-func (u *Upstream) retireAll(cause error) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	for _, g := range u.pool.groups {
+func (p *pool) retireAll(cause error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, g := range p.groups {
 		for len(g.members) > 0 {
-			u.retireLocked(g.members[0], cause)
+			p.retireLocked(g.members[0], cause)
 		}
 	}
-	clear(u.pool.groups)
+	clear(p.groups)
 }
 
 // breakerForLocked returns the breaker that judges the key's calls. Call it with mu held.
-func (u *Upstream) breakerForLocked(key poolKey) *breaker {
-	if key == primaryKey || !u.server.IsChild() {
-		return u.breaker
+func (p *pool) breakerForLocked(key poolKey) *breaker {
+	if key == primaryKey || !p.u.server.IsChild() {
+		return p.u.breaker
 	}
 	// A group outlives its crashed child, to remember the failures, but not without bound.
-	if _, known := u.pool.groups[key]; !known && len(u.pool.groups) > 4*u.server.Pool.MaxSessions {
-		for other, g := range u.pool.groups {
+	if _, known := p.groups[key]; !known && len(p.groups) > 4*p.u.server.Pool.MaxSessions {
+		for other, g := range p.groups {
 			if len(g.members) == 0 {
-				delete(u.pool.groups, other)
+				delete(p.groups, other)
 			}
 		}
 	}
-	g := u.groupOf(key)
+	g := p.groupOf(key)
 	if g.breaker == nil {
-		g.breaker = newBreaker(u.server.Breaker, u.log.With("user", key.user))
+		g.breaker = newBreaker(p.u.server.Breaker, p.u.log.With("user", key.user))
 	}
 	return g.breaker
 }

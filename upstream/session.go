@@ -74,21 +74,21 @@ type pendingRequest struct {
 	stop context.CancelFunc
 }
 
-func (u *Upstream) openSession(ctx context.Context, kind string, client relay.Client) (_ *session, err error) {
+func (c *connector) openSession(ctx context.Context, kind string, client relay.Client) (_ *session, err error) {
 	s := &session{
-		u: u, declared: client.Capabilities, offer: relay.Offer{Transport: kind}, goroutines: task.NewGroup(),
+		u: c.u, declared: client.Capabilities, offer: relay.Offer{Transport: kind}, goroutines: task.NewGroup(),
 		turn: make(chan struct{}, 1), subscribeLock: make(chan struct{}, 1), pingRequested: task.NewSignal(), pingForced: task.NewSignal(),
 		pending: map[int64]*pendingRequest{}, inbound: map[string]context.CancelFunc{}, watchers: map[string]map[*relay.Watch]struct{}{},
 	}
 	if client.Caller != nil {
 		s.user.Store(&client)
 	}
-	if s.conn, err = u.dialer.dial(kind, s.owner); err != nil {
+	if s.conn, err = c.u.dialer.dial(kind, s.owner); err != nil {
 		return nil, err
 	}
 	s.traits = s.conn.Traits()
 	// Where every caller shares one stream, a request from the upstream could not be traced to its call.
-	if u.server.Isolation == "shared" && !s.traits.StreamPerRequest {
+	if c.u.server.Isolation == "shared" && !s.traits.StreamPerRequest {
 		s.declared.Abilities = 0
 	}
 	if err := s.conn.Open(ctx, func(m *wire.Message) { s.receive(m, nil) }); err != nil {
@@ -261,6 +261,6 @@ func (s *session) keepalive(ctx context.Context, limit time.Duration) error {
 	} else if err != nil && transport.Details(err).Status != http.StatusTooManyRequests {
 		return err
 	}
-	s.u.provenHealthy.Store(true)
+	s.u.supervisor.provenHealthy.Store(true)
 	return nil
 }

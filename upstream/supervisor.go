@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
 )
 
@@ -29,8 +32,15 @@ const (
 	minEarlyProbeCooldown, maxEarlyProbeCooldown = 30 * time.Second, 600 * time.Second
 )
 
-// life is the state that the supervisor publishes.
-type life struct {
+// supervisor keeps the primary session connected, and publishes the upstream's state.
+type supervisor struct {
+	u *Upstream
+	// provenHealthy is set by a completed call or keepalive, and cleared by each connect.
+	provenHealthy atomic.Bool
+	wake          task.Signal // a call is waiting for a connection; raised and cleared under mu
+	reconnect     task.Signal // an operator asked for a reconnect
+
+	mu    *sync.Mutex // Upstream.mu
 	state relay.State
 	since time.Time
 	// changed is closed and replaced at each transition.
@@ -52,6 +62,18 @@ type life struct {
 	earlyProbeCooldown time.Duration
 }
 
+func newSupervisor(u *Upstream) *supervisor {
+	return &supervisor{
+		u:         u,
+		wake:      task.NewSignal(),
+		reconnect: task.NewSignal(),
+		mu:        &u.mu,
+		state:     relay.Connecting,
+		since:     time.Now(),
+		changed:   make(chan struct{}),
+	}
+}
+
 // retryBudget decides what follows a failure.
 type retryBudget struct {
 	backoff       backoff
@@ -67,38 +89,38 @@ func (b *retryBudget) refill() {
 	b.spent, b.parked = 0, false
 }
 
-func (u *Upstream) afterFailure(b *retryBudget, err error) (relay.State, time.Duration) {
-	allowed, state := u.server.Reconnect.InitialRetries, relay.Connecting
+func (sv *supervisor) afterFailure(b *retryBudget, err error) (relay.State, time.Duration) {
+	allowed, state := sv.u.server.Reconnect.InitialRetries, relay.Connecting
 	if b.everConnected {
-		allowed, state = u.server.Reconnect.Retries, relay.Degraded
+		allowed, state = sv.u.server.Reconnect.Retries, relay.Degraded
 	}
 	if transport.Details(err).Permanent {
 		b.parked, b.grace = b.parked || !b.grace, false
 	}
 	if b.spent++; b.parked || b.spent > allowed {
 		b.parked = true
-		return relay.Parked, u.server.Reconnect.ParkedInterval
+		return relay.Parked, sv.u.server.Reconnect.ParkedInterval
 	}
 	return state, b.backoff.next()
 }
 
-func (u *Upstream) run(ctx context.Context) {
-	budget := retryBudget{backoff: newBackoff(u.server.Reconnect.MaxBackoff)}
+func (sv *supervisor) run(ctx context.Context) {
+	budget := retryBudget{backoff: newBackoff(sv.u.server.Reconnect.MaxBackoff)}
 	// Only this goroutine writes the state, so it may read it without the lock.
-	state, due := u.life.state, time.Time{}
-	early := state == relay.Dormant && u.waitForRetry(ctx, state, due, &budget)
+	state, due := sv.state, time.Time{}
+	early := state == relay.Dormant && sv.waitForRetry(ctx, state, due, &budget)
 	for ctx.Err() == nil {
 		if state == relay.Dormant {
-			u.setState(relay.Connecting, nil, time.Time{})
+			sv.setState(relay.Connecting, nil, time.Time{})
 		}
 		began := time.Now()
-		connected, err := u.connectAndMonitor(ctx, state == relay.Parked)
+		connected, err := sv.connectAndMonitor(ctx, state == relay.Parked)
 		if ctx.Err() != nil {
 			return
 		}
 		// A server whose sessions expire sooner than a keepalive comes has still answered that keepalive.
-		expired := transport.Details(err).Stale && time.Since(began) >= u.server.KeepaliveInterval
-		proven := connected && (u.provenHealthy.Load() || expired)
+		expired := transport.Details(err).Stale && time.Since(began) >= sv.u.server.KeepaliveInterval
+		proven := connected && (sv.provenHealthy.Load() || expired)
 		budget.everConnected = budget.everConnected || connected
 		if proven {
 			budget.refill()
@@ -108,22 +130,22 @@ func (u *Upstream) run(ctx context.Context) {
 		case errors.Is(err, errRecycled):
 			state, due, err = relay.Dormant, time.Time{}, nil
 		case errors.Is(err, errReconnect):
-			u.resetForReconnect(&budget)
+			sv.resetForReconnect(&budget)
 			state, due, err = relay.Connecting, time.Now(), nil
 		case needsLogin(err):
-			state, due = relay.LoginRequired, time.Now().Add(u.server.Reconnect.ParkedInterval)
+			state, due = relay.LoginRequired, time.Now().Add(sv.u.server.Reconnect.ParkedInterval)
 		case proven && transport.Details(err).Stale:
 			state, due = relay.Degraded, time.Now()
 		case early && !connected && state != relay.Parked && time.Now().Before(due) && !transport.Details(err).Permanent:
 			// An attempt that a call brought forward costs nothing, and the schedule stands.
 		default:
 			var wait time.Duration
-			state, wait = u.afterFailure(&budget, err)
+			state, wait = sv.afterFailure(&budget, err)
 			due = time.Now().Add(wait)
 		}
-		u.setStateAfterAttempt(connected, state, err, due)
-		u.lister.markSettled()
-		early = u.waitForRetry(ctx, state, due, &budget)
+		sv.setStateAfterAttempt(connected, state, err, due)
+		sv.u.lister.markSettled()
+		early = sv.waitForRetry(ctx, state, due, &budget)
 	}
 }
 
@@ -133,18 +155,18 @@ func needsLogin(err error) bool {
 }
 
 // connectAndMonitor connects, and tends the connection until it ends.
-func (u *Upstream) connectAndMonitor(ctx context.Context, parked bool) (connected bool, _ error) {
-	u.provenHealthy.Store(false)
-	u.mu.Lock()
-	u.life.attempts++
-	u.mu.Unlock()
+func (sv *supervisor) connectAndMonitor(ctx context.Context, parked bool) (connected bool, _ error) {
+	sv.provenHealthy.Store(false)
+	sv.mu.Lock()
+	sv.attempts++
+	sv.mu.Unlock()
 	// An operator's reconnect does not wait for a handshake that hangs.
 	attempt, abandon := context.WithCancelCause(ctx)
 	watched := make(chan struct{})
 	go func() {
 		defer close(watched)
 		select {
-		case <-u.reconnect:
+		case <-sv.reconnect:
 			abandon(errReconnect)
 		case <-attempt.Done():
 		}
@@ -155,19 +177,19 @@ func (u *Upstream) connectAndMonitor(ctx context.Context, parked bool) (connecte
 	}()
 
 	if parked {
-		u.dialer.reset()
+		sv.u.dialer.reset()
 	}
-	s, err := u.connectWithPreflight(attempt, u.sessionOwner(relay.Client{}, primaryKey))
+	s, err := sv.u.connector.connectWithPreflight(attempt, sv.u.pool.sessionOwner(relay.Client{}, primaryKey))
 	if err == nil {
-		if err = u.lister.start(attempt, s); err != nil {
+		if err = sv.u.lister.start(attempt, s); err != nil {
 			s.close()
 		}
 	}
 	if err == nil {
-		m := u.addPrimary(s)
-		u.setState(relay.Connected, nil, time.Time{})
-		err, connected = u.monitor(attempt, m), true
-		u.closeWhenDrained(m, err)
+		m := sv.u.pool.addPrimary(s)
+		sv.setState(relay.Connected, nil, time.Time{})
+		err, connected = sv.u.pool.monitor(attempt, m), true
+		sv.u.pool.closeWhenDrained(m, err)
 	}
 	abandon(nil)
 	if <-watched; errors.Is(context.Cause(attempt), errReconnect) {
@@ -177,7 +199,7 @@ func (u *Upstream) connectAndMonitor(ctx context.Context, parked bool) (connecte
 }
 
 // waitForRetry waits until due, or for ever if that is zero. It reports whether a call cut the wait short.
-func (u *Upstream) waitForRetry(ctx context.Context, state relay.State, due time.Time, budget *retryBudget) (early bool) {
+func (sv *supervisor) waitForRetry(ctx context.Context, state relay.State, due time.Time, budget *retryBudget) (early bool) {
 	var timeout <-chan time.Time
 	if !due.IsZero() {
 		timer := time.NewTimer(time.Until(due))
@@ -185,11 +207,11 @@ func (u *Upstream) waitForRetry(ctx context.Context, state relay.State, due time
 		timeout = timer.C
 	}
 	select {
-	case <-u.wake:
+	case <-sv.wake:
 		return state != relay.Dormant
-	case <-u.reconnect:
-		u.resetForReconnect(budget)
-		u.setState(relay.Connecting, nil, time.Time{})
+	case <-sv.reconnect:
+		sv.resetForReconnect(budget)
+		sv.setState(relay.Connecting, nil, time.Time{})
 	case <-timeout:
 	case <-ctx.Done():
 	}
@@ -197,113 +219,110 @@ func (u *Upstream) waitForRetry(ctx context.Context, state relay.State, due time
 }
 
 // resetForReconnect does what an operator's reconnect promises.
-func (u *Upstream) resetForReconnect(budget *retryBudget) {
+func (sv *supervisor) resetForReconnect(budget *retryBudget) {
 	budget.refill()
-	u.breaker.reset()
-	u.retireAll(errReconnect)
-	u.dialer.reset()
+	sv.u.breaker.reset()
+	sv.u.pool.retireAll(errReconnect)
+	sv.u.dialer.reset()
 }
 
 // setStateAfterAttempt is enter at the end of a run. Calls that wait for a connect learn here that it failed.
-func (u *Upstream) setStateAfterAttempt(connected bool, state relay.State, err error, due time.Time) {
+func (sv *supervisor) setStateAfterAttempt(connected bool, state relay.State, err error, due time.Time) {
 	if !connected && err != nil {
-		u.mu.Lock()
-		u.life.lastFailed = u.life.attempts
-		u.mu.Unlock()
+		sv.mu.Lock()
+		sv.lastFailed = sv.attempts
+		sv.mu.Unlock()
 	}
-	u.setState(state, err, due)
+	sv.setState(state, err, due)
 }
 
 // setState publishes a transition.
-func (u *Upstream) setState(state relay.State, err error, due time.Time) {
-	u.mu.Lock()
-	l := &u.life
-	previous, previousError := l.state, l.lastError
+func (sv *supervisor) setState(state relay.State, err error, due time.Time) {
+	sv.mu.Lock()
+	previous, previousError := sv.state, sv.lastError
 	if state != previous {
-		l.state, l.since = state, time.Now()
+		sv.state, sv.since = state, time.Now()
 	}
-	if l.nextRetry = due; err != nil {
-		l.lastError, l.lastErrorAt, l.loginErr = u.errorText(err), time.Now(), err
+	if sv.nextRetry = due; err != nil {
+		sv.lastError, sv.lastErrorAt, sv.loginErr = sv.u.errorText(err), time.Now(), err
 	}
 	if state == relay.Connected {
-		l.connects++
-		l.earlyProbeAt, l.earlyProbeCooldown = time.Time{}, 0
+		sv.connects++
+		sv.earlyProbeAt, sv.earlyProbeCooldown = time.Time{}, 0
 	}
-	cause := l.lastError
+	cause := sv.lastError
 	// Waiting calls see the change and ask again if they need to.
-	u.wake.Clear()
-	close(l.changed)
-	l.changed = make(chan struct{})
-	u.mu.Unlock()
+	sv.wake.Clear()
+	close(sv.changed)
+	sv.changed = make(chan struct{})
+	sv.mu.Unlock()
 
 	switch {
 	case err != nil && (state != previous || cause != previousError):
-		u.log.Warn("upstream is down", "state", state, "cause", cause, "retry_in", time.Until(due).Round(100*time.Millisecond).String())
+		sv.u.log.Warn("upstream is down", "state", state, "cause", cause, "retry_in", time.Until(due).Round(100*time.Millisecond).String())
 	case state == relay.Connected:
-		offer := u.lister.current.Load().Offer
-		u.log.Info("upstream is connected", "transport", offer.Transport, "protocol", offer.Version)
+		offer := sv.u.lister.current.Load().Offer
+		sv.u.log.Info("upstream is connected", "transport", offer.Transport, "protocol", offer.Version)
 	case state != previous && state == relay.Dormant:
-		u.log.Info("upstream was recycled, and starts again on its next call")
+		sv.u.log.Info("upstream was recycled, and starts again on its next call")
 	}
 	if state != previous {
-		u.setup.Changed()
+		sv.u.setup.Changed()
 	}
 }
 
 // refuseIfDownLocked fails a call at once if waiting could not help. Call it with mu held.
-func (u *Upstream) refuseIfDownLocked() error {
-	l := &u.life
-	switch l.state {
+func (sv *supervisor) refuseIfDownLocked() error {
+	switch sv.state {
 	case relay.Disabled, relay.Failed:
-		return fault.New(fault.Unavailable, "The server %s is not running because of its configuration. Nothing was sent. Do not retry; tell the user.", u.setup.Name).
-			Because(l.lastError)
+		return fault.New(fault.Unavailable, "The server %s is not running because of its configuration. Nothing was sent. Do not retry; tell the user.", sv.u.setup.Name).
+			Because(sv.lastError)
 	case relay.LoginRequired:
-		refusal, _ := errors.AsType[*fault.Error](l.loginErr)
+		refusal, _ := errors.AsType[*fault.Error](sv.loginErr)
 		return refusal
 	case relay.Parked:
 		now := time.Now()
-		retry := min(time.Until(l.nextRetry), time.Until(l.earlyProbeAt))
-		if !now.Before(l.earlyProbeAt) {
-			l.earlyProbeCooldown = min(max(2*l.earlyProbeCooldown, minEarlyProbeCooldown), maxEarlyProbeCooldown)
-			l.earlyProbeAt, retry = now.Add(l.earlyProbeCooldown), 5*time.Second
-			u.wake.Raise()
+		retry := min(time.Until(sv.nextRetry), time.Until(sv.earlyProbeAt))
+		if !now.Before(sv.earlyProbeAt) {
+			sv.earlyProbeCooldown = min(max(2*sv.earlyProbeCooldown, minEarlyProbeCooldown), maxEarlyProbeCooldown)
+			sv.earlyProbeAt, retry = now.Add(sv.earlyProbeCooldown), 5*time.Second
+			sv.wake.Raise()
 		}
 		retry = max(retry, time.Second)
-		return fault.New(fault.Unavailable, "The server %s is down. Nothing was sent. Retry in %s at the earliest.", u.setup.Name, fault.Seconds(retry)).
-			After(retry).Because(l.lastError)
+		return fault.New(fault.Unavailable, "The server %s is down. Nothing was sent. Retry in %s at the earliest.", sv.u.setup.Name, fault.Seconds(retry)).
+			After(retry).Because(sv.lastError)
 	}
 	return nil
 }
 
 // waitUntilConnected waits until the upstream is connected, and has the supervisor
 // try now if that is urgent or would not otherwise happen.
-func (u *Upstream) waitUntilConnected(ctx context.Context, urgent bool) error {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	l := &u.life
+func (sv *supervisor) waitUntilConnected(ctx context.Context, urgent bool) error {
+	sv.mu.Lock()
+	defer sv.mu.Unlock()
 	// An attempt that began before the call came says nothing of the upstream as it is now.
-	earlier, timeout := l.attempts, u.server.ConnectTimeout
+	earlier, timeout := sv.attempts, sv.u.server.ConnectTimeout
 	// A child's restart is worth several attempts; a URL that fails one is down.
-	restarting := l.connects > 0 && u.server.IsChild()
-	if l.connects > 0 {
+	restarting := sv.connects > 0 && sv.u.server.IsChild()
+	if sv.connects > 0 {
 		timeout = restartWait
 	}
 	timer := time.NewTimer(timeout)
 	defer timer.Stop()
 	for {
-		if err := u.refuseIfDownLocked(); err != nil {
+		if err := sv.refuseIfDownLocked(); err != nil {
 			return err
 		}
-		switch failed := l.lastFailed > earlier; {
-		case l.state == relay.Connected && l.primary.usable():
+		switch failed := sv.lastFailed > earlier; {
+		case sv.state == relay.Connected && sv.primary.usable():
 			return nil
 		case failed && !restarting:
-			return transport.NotSent(errors.New(l.lastError))
-		case !failed && (urgent || l.state == relay.Dormant):
-			u.wake.Raise()
+			return transport.NotSent(errors.New(sv.lastError))
+		case !failed && (urgent || sv.state == relay.Dormant):
+			sv.wake.Raise()
 		}
-		changed := l.changed
-		u.mu.Unlock()
+		changed := sv.changed
+		sv.mu.Unlock()
 		var err error
 		select {
 		case <-changed:
@@ -311,10 +330,10 @@ func (u *Upstream) waitUntilConnected(ctx context.Context, urgent bool) error {
 			err = fmt.Errorf("it did not come up within %v", timeout)
 		case <-ctx.Done():
 			err = context.Cause(ctx)
-		case <-u.goroutines.Context().Done():
+		case <-sv.u.goroutines.Context().Done():
 			err = relay.ErrReplaced
 		}
-		if u.mu.Lock(); err != nil {
+		if sv.mu.Lock(); err != nil {
 			return transport.NotSent(err)
 		}
 	}

@@ -15,7 +15,6 @@ import (
 	"net/url"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/config"
@@ -37,24 +36,24 @@ type Upstream struct {
 	limits     wire.Limits
 	redactor   *redact.Redactor
 	goroutines *task.Group
-	dialer     dialer
-	output     *outputLog
-	queue      *callQueue
-	breaker    *breaker
-	lister     *lister
 	// clientInfoJSON is the clientInfo of the gateway's own requests.
 	clientInfoJSON []byte
 
-	// provenHealthy is set by a completed call or keepalive, and cleared by each connect.
-	provenHealthy atomic.Bool
-	wake          task.Signal // a call is waiting; raised and cleared under mu
-	reconnect     task.Signal // an operator asked
-	calls         sync.WaitGroup
+	// The parts, in the order in which a call meets them.
+	breaker    *breaker
+	queue      *callQueue
+	pool       *pool
+	supervisor *supervisor
+	connector  *connector
+	dialer     dialer
+	lister     *lister
+	output     *outputLog
 
+	// mu guards closing. The pool and the supervisor share mu, because a call
+	// must see the upstream's state and its sessions at the same moment.
 	mu      sync.Mutex
-	life    life
-	pool    pool
 	closing bool
+	calls   sync.WaitGroup
 }
 
 // New starts an upstream in the background.
@@ -66,38 +65,43 @@ func New(setup relay.Setup) *Upstream {
 
 func newUpstream(setup relay.Setup) *Upstream {
 	u := &Upstream{
-		setup: setup, server: setup.Server,
-		log:        setup.Log.With("server", setup.Name),
-		limits:     wire.Limits{Bytes: int(setup.Limits.ResponseBytes), Depth: setup.Limits.JSONDepth, Budget: setup.Budget},
-		redactor:   redact.New(setup.Server.Secrets),
-		goroutines: task.NewGroup(),
-		queue:      newCallQueue(setup.Server.Pool),
-		wake:       task.NewSignal(), reconnect: task.NewSignal(),
-		life: life{state: relay.Connecting, since: time.Now(), changed: make(chan struct{})},
-		pool: pool{groups: map[poolKey]*sessionGroup{}},
+		setup:  setup,
+		server: setup.Server,
+		log:    setup.Log.With("server", setup.Name),
+		limits: wire.Limits{
+			Bytes:  int(setup.Limits.ResponseBytes),
+			Depth:  setup.Limits.JSONDepth,
+			Budget: setup.Budget,
+		},
+		redactor:       redact.New(setup.Server.Secrets),
+		goroutines:     task.NewGroup(),
+		clientInfoJSON: wire.Encode(clientInfo()),
 	}
-	u.clientInfoJSON = wire.Encode(clientInfo())
-	u.output = newOutputLog(u.log, u.redactor)
 	u.breaker = newBreaker(u.server.Breaker, u.log)
+	u.queue = newCallQueue(u.server.Pool)
+	u.pool = newPool(u)
+	u.supervisor = newSupervisor(u)
+	u.connector = &connector{u: u}
 	u.dialer = newDefaultDialer(u)
 	u.lister = newLister(u)
+	u.output = newOutputLog(u.log, u.redactor)
 	return u
 }
 
 func (u *Upstream) start() {
 	switch {
 	case !u.server.Enabled:
-		u.life.state = relay.Disabled
+		u.supervisor.state = relay.Disabled
 	case u.server.Problem != "":
-		u.life.state, u.life.lastError, u.life.lastErrorAt = relay.Failed, u.server.Problem, time.Now()
+		u.supervisor.state, u.supervisor.lastError, u.supervisor.lastErrorAt = relay.Failed, u.server.Problem, time.Now()
 		u.log.Error("upstream cannot run", "cause", u.server.Problem)
 	case u.setup.Idle:
-		u.life.state = relay.Dormant
+		u.supervisor.state = relay.Dormant
 	default:
 		if u.lister.restore() && u.server.Lazy {
-			u.life.state = relay.Dormant
+			u.supervisor.state = relay.Dormant
 		}
-		u.goroutines.Go(u.run)
+		u.goroutines.Go(u.supervisor.run)
 		return
 	}
 	u.lister.settled.Store(true)
@@ -115,7 +119,7 @@ func (u *Upstream) Lists() (lists *relay.Lists, settled bool) {
 func (u *Upstream) Stateful() bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if primary := u.life.primary; primary != nil {
+	if primary := u.supervisor.primary; primary != nil {
 		return !primary.session.stateless
 	}
 	lists := u.lister.current.Load()
@@ -126,7 +130,7 @@ func (u *Upstream) Stateful() bool {
 func (u *Upstream) Refresh() { u.lister.refreshIfStale() }
 
 // Reconnect drops the upstream's connections, as their calls finish, and connects afresh now.
-func (u *Upstream) Reconnect() { u.reconnect.Raise() }
+func (u *Upstream) Reconnect() { u.supervisor.reconnect.Raise() }
 
 // Health describes the upstream for an operator.
 func (u *Upstream) Health() relay.Health {
@@ -146,8 +150,8 @@ func (u *Upstream) Health() relay.Health {
 			h.PausedUsers++
 		}
 	}
-	h.State, h.Since, h.NextRetry, h.Restarts = u.life.state, u.life.since, u.life.nextRetry, max(0, u.life.connects-1)
-	h.LastError, h.LastErrorAt = u.life.lastError, u.life.lastErrorAt
+	h.State, h.Since, h.NextRetry, h.Restarts = u.supervisor.state, u.supervisor.since, u.supervisor.nextRetry, max(0, u.supervisor.connects-1)
+	h.LastError, h.LastErrorAt = u.supervisor.lastError, u.supervisor.lastErrorAt
 	return h
 }
 

@@ -20,11 +20,11 @@ import (
 func (u *Upstream) Watch(ctx context.Context, w *relay.Watch) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	m, err := u.lease(ctx, u.keyFor(w.Client), w.Client, forWatch)
+	m, err := u.pool.lease(ctx, u.pool.keyFor(w.Client), w.Client, forWatch)
 	if err != nil {
 		return u.clientError(err, true)
 	}
-	defer u.release(m, forWatch)
+	defer u.pool.release(m, forWatch)
 	defer context.AfterFunc(m.active, func() { cancel(context.Cause(m.active)) })()
 
 	if s := m.session; s.offer.Modern() {
@@ -43,7 +43,7 @@ func (u *Upstream) Watch(ctx context.Context, w *relay.Watch) error {
 	}
 	err = cmp.Or(err, errors.New("it ended the subscription"))
 	if transport.Details(err).Stale {
-		u.retire(m, err)
+		u.pool.retire(m, err)
 	}
 	return u.clientError(err, true)
 }
