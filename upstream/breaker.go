@@ -11,7 +11,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/config"
 )
 
-// A call's verdict is nil if the upstream answered, or one of these.
+// A call's outcome, as the breaker counts it, is one of these errors, or nil if the upstream answered.
 var (
 	errFailed    = errors.New("the upstream failed")
 	errUncounted = errors.New("the outcome says nothing about the upstream")
@@ -40,9 +40,11 @@ func newBreaker(settings config.Breaker, log *slog.Logger) *breaker {
 func (b *breaker) reset() {
 	c := new(circuit)
 	c.TwoStepCircuitBreaker = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
-		Timeout:     b.settings.Cooldown,
-		ReadyToTrip: func(counts gobreaker.Counts) bool { return int(counts.ConsecutiveFailures) >= b.settings.Threshold },
-		IsExcluded:  func(err error) bool { return errors.Is(err, errUncounted) },
+		Timeout: b.settings.Cooldown,
+		ReadyToTrip: func(counts gobreaker.Counts) bool {
+			return int(counts.ConsecutiveFailures) >= b.settings.Threshold
+		},
+		IsExcluded: func(err error) bool { return errors.Is(err, errUncounted) },
 		// This runs under gobreaker's lock, so it must not call State.
 		OnStateChange: func(_ string, _, to gobreaker.State) {
 			switch to {
@@ -56,14 +58,15 @@ func (b *breaker) reset() {
 			}
 		},
 	})
-	if old := b.circuit.Swap(c); old != nil && old.until.Load() != nil {
+	previous := b.circuit.Swap(c)
+	if previous != nil && previous.until.Load() != nil {
 		b.log.Info("breaker closed")
 	}
 }
 
-// allow admits a call, which must pass its verdict to done, or else says how
-// long to wait. A probe is the one call that decides after a cooldown.
-func (b *breaker) allow() (done func(error), probe bool, wait time.Duration) {
+// allow lets a call through, which must pass its outcome to done. Otherwise done is nil,
+// and wait says when to retry. trial is set for the single call that is let through after a cooldown.
+func (b *breaker) allow() (done func(error), trial bool, wait time.Duration) {
 	c := b.circuit.Load()
 	done, err := c.Allow()
 	until := c.until.Load()

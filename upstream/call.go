@@ -23,30 +23,30 @@ var errTimeout = errors.New("the call passed its timeout")
 type call struct {
 	u             *Upstream
 	request       *relay.Request
-	progressToken []byte // the client's progress token
+	progressToken []byte // as the client sent it
 	ctx           *task.Scope
-	scope         task.Scope
-	// isTrial is set if it decides for a half-open breaker.
+	scope         task.Scope // what ctx points to, held here to save an allocation
+	// isTrial is set if the call's outcome closes or reopens a half-open breaker.
 	isTrial bool
-	// beforeSendErr is what BeforeSend said.
+	// beforeSendErr is the last result of request.BeforeSend.
 	beforeSendErr error
-	// mayHaveArrived is set once the upstream may have had the request.
+	// mayHaveArrived is set once the upstream may have received the request.
 	mayHaveArrived bool
 	// sentOn is the session that the request was last given to.
 	sentOn atomic.Pointer[session]
 
-	// The clock, which stops while a client is being asked something.
+	// mu guards what a pause changes; see pause.go.
 	mu         sync.Mutex
 	timer      *time.Timer
 	deadline   time.Time
-	remaining  time.Duration
-	pauses     int
+	remaining  time.Duration // of the timeout, while paused
+	pauses     int           // the upstream's requests that the client has yet to answer
 	ended      bool
 	everPaused bool
-	// turn is the session's while the call needs it, and hasTurn says whether it is held.
+	// turn is the session's turn channel while the call needs it. hasTurn says whether the call holds the turn.
 	turn    chan struct{}
 	hasTurn bool
-	hasSlot bool // it has a place in the gate, except while asking
+	hasSlot bool // the call has a slot of the callQueue, except while paused
 }
 
 // Do sends a request through the breaker, the queue and the pool, and returns
@@ -60,19 +60,21 @@ func (u *Upstream) Do(ctx context.Context, request *relay.Request) (relay.Reply,
 	}
 	defer u.calls.Done()
 
-	done, probe, wait := breaker.allow()
+	done, trial, wait := breaker.allow()
 	if done == nil {
-		return relay.Reply{}, fault.New(fault.BreakerOpen, "The server %s keeps failing, so calls to it are paused. Nothing was sent. Do not retry for %s.",
+		return relay.Reply{}, fault.New(fault.BreakerOpen,
+			"The server %s keeps failing, so calls to it are paused. Nothing was sent. Do not retry for %s.",
 			u.setup.Name, fault.Seconds(wait)).After(wait)
 	}
 	c := u.newCall(ctx, request)
 	defer c.end()
-	if probe {
+	if trial {
 		done = c.limitTrial(done)
 	}
 
 	var reply relay.Reply
-	if err = c.acquireSlot(); err == nil {
+	err = c.acquireSlot()
+	if err == nil {
 		reply, err = c.send(key)
 	}
 	if _, panicked := errors.AsType[*task.Panic](err); panicked {
@@ -94,15 +96,16 @@ func (u *Upstream) Do(ctx context.Context, request *relay.Request) (relay.Reply,
 		return relay.Reply{}, cmp.Or(c.beforeSendErr, context.Cause(ctx))
 	}
 	c.recordFailure(err, done)
-	explained := u.clientError(err, request.ReadOnly)
-	if failure, ok := errors.AsType[*fault.Error](explained); ok && !c.mayHaveArrived {
+	err = u.clientError(err, request.ReadOnly)
+	if failure, ok := errors.AsType[*fault.Error](err); ok && !c.mayHaveArrived {
 		unsent := *failure
-		unsent.NotSent, explained = true, &unsent
+		unsent.NotSent = true
+		return relay.Reply{}, &unsent
 	}
-	return relay.Reply{}, explained
+	return relay.Reply{}, err
 }
 
-// registerCall counts a call as under way, unless the upstream cannot take any.
+// registerCall counts a call as under way and returns its breaker, unless the upstream cannot take calls.
 func (u *Upstream) registerCall(key poolKey) (*breaker, error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
@@ -116,7 +119,7 @@ func (u *Upstream) registerCall(key poolKey) (*breaker, error) {
 	return u.pool.breakerForLocked(key), nil
 }
 
-// send is where a write is never sent twice. A request goes a second time only
+// send guarantees that a write never runs twice. A request is sent again only
 // if it provably did not run, or if it is read-only and its connection broke.
 func (c *call) send(key poolKey) (relay.Reply, error) {
 	for resent := false; ; resent = true {
@@ -125,7 +128,8 @@ func (c *call) send(key poolKey) (relay.Reply, error) {
 			return relay.Reply{}, err
 		}
 		reply, err := c.sendOn(m.session)
-		if _, panicked := errors.AsType[*task.Panic](err); err == nil || c.beforeSendErr != nil || panicked {
+		_, panicked := errors.AsType[*task.Panic](err)
+		if err == nil || c.beforeSendErr != nil || panicked {
 			c.u.pool.release(m, forCall)
 			return reply, err
 		}
@@ -146,7 +150,8 @@ func (c *call) send(key poolKey) (relay.Reply, error) {
 	}
 }
 
-// sendOn returns a panic as an error, so that the session and the breaker's place are given back.
+// sendOn sends the request once. It returns a panic as an error, so that the
+// caller still releases the session and reports to the breaker.
 func (c *call) sendOn(s *session) (_ relay.Reply, err error) {
 	defer task.Recover(&err)
 	if c.needsTurn(s) {
@@ -156,22 +161,25 @@ func (c *call) sendOn(s *session) (_ relay.Reply, err error) {
 		c.holdTurn(s.turn)
 		defer c.holdTurn(nil)
 	}
-	if c.vetoed() {
-		return relay.Reply{}, c.beforeSendErr
+	if err := c.runBeforeSend(); err != nil {
+		return relay.Reply{}, err
 	}
 	private := c.u.server.Isolation != "shared" && !s.stateless
 	if s.user.Load() != nil {
-		s.user.Store(new(c.request.Client)) // its token may be newer
+		s.user.Store(new(c.request.Client)) // the caller's token may be newer
 	}
 	if !s.offer.Modern() {
 		s.prepareLegacyCall(c, private)
-		// That can wait for the client to list its roots.
-		if c.wasPaused() && c.vetoed() {
-			return relay.Reply{}, c.beforeSendErr
+		// If preparing waited for the client to list its roots, BeforeSend may have changed its mind.
+		if c.wasPaused() {
+			if err := c.runBeforeSend(); err != nil {
+				return relay.Reply{}, err
+			}
 		}
 	}
 	c.sentOn.Store(s)
-	message, err := s.roundTrip(c.ctx, c.request, &pendingRequest{call: c, progressToken: c.progressToken, private: private})
+	pending := &pendingRequest{call: c, progressToken: c.progressToken, private: private}
+	message, err := s.roundTrip(c.ctx, c.request, pending)
 	if err == nil && message.TooDeep {
 		message.Release()
 		return relay.Reply{}, &transport.Error{Reason: fault.TooLarge, Err: wire.ErrTooDeep}
@@ -179,11 +187,11 @@ func (c *call) sendOn(s *session) (_ relay.Reply, err error) {
 	return relay.Reply{Message: message, Modern: s.offer.Modern()}, err
 }
 
-func (c *call) vetoed() bool {
+func (c *call) runBeforeSend() error {
 	if c.request.BeforeSend != nil {
 		c.beforeSendErr = c.request.BeforeSend()
 	}
-	return c.beforeSendErr != nil
+	return c.beforeSendErr
 }
 
 func (c *call) waitForTurn(s *session) bool {
@@ -195,6 +203,7 @@ func (c *call) waitForTurn(s *session) bool {
 	}
 }
 
+// needsTurn reports whether the call must wait for the session's other such calls to finish.
 func (c *call) needsTurn(s *session) bool {
 	if c.request.Message.Method != string(mcp.MethodToolsCall) {
 		return false

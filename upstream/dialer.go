@@ -25,12 +25,12 @@ func isAlwaysStateless(offer relay.Offer) bool {
 	return offer.Transport == transportHTTP && offer.Modern()
 }
 
-// dialer makes connections. Tests on fake time supply one that needs no network.
+// dialer makes connections. Tests on fake time supply a dialer that needs no network.
 type dialer interface {
 	dial(kind string, owner func() relay.Client) (transport.Conn, error)
-	// checkMalware says why the upstream must not be started, if it must not.
+	// checkMalware returns an error if the upstream's package is known malware.
 	checkMalware(ctx context.Context) error
-	// diagnose returns a better explanation for a failed handshake, if it finds one.
+	// diagnose returns a better explanation for a failed handshake, or nil.
 	diagnose(ctx context.Context) error
 	// reset drops idle TCP connections, and makes the next dial read the certificates again.
 	reset()
@@ -46,53 +46,53 @@ type defaultDialer struct {
 }
 
 func newDefaultDialer(u *Upstream) *defaultDialer {
-	c := &defaultDialer{u: u}
+	d := &defaultDialer{u: u}
 	if u.setup.MalwareCheck != "" {
-		c.malware = osv.New(u.setup.MalwareCheck, u.server.Command, u.server.Args)
+		d.malware = osv.New(u.setup.MalwareCheck, u.server.Command, u.server.Args)
 	}
-	return c
+	return d
 }
 
 // dial is the one place that maps a transport's name to its Conn.
-func (c *defaultDialer) dial(kind string, owner func() relay.Client) (transport.Conn, error) {
+func (d *defaultDialer) dial(kind string, owner func() relay.Client) (transport.Conn, error) {
 	switch kind {
 	case transportStdio:
-		return transport.NewStdio(c.spawn, c.u.limits, c.u.output.logSkipped), nil
+		return transport.NewStdio(d.spawn, d.u.limits, d.u.output.logSkipped), nil
 	default:
-		return c.dialURL(kind, owner)
+		return d.dialURL(kind, owner)
 	}
 }
 
-func (c *defaultDialer) dialURL(kind string, owner func() relay.Client) (transport.Conn, error) {
-	endpoint, err := c.currentEndpoint()
+func (d *defaultDialer) dialURL(kind string, owner func() relay.Client) (transport.Conn, error) {
+	endpoint, err := d.currentEndpoint()
 	if err != nil {
 		return nil, err
 	}
 	if kind == transportSSE {
-		return transport.NewSSE(endpoint, owner, c.u.output.logSkipped), nil
+		return transport.NewSSE(endpoint, owner, d.u.output.logSkipped), nil
 	}
 	return transport.NewStreamable(endpoint, owner), nil
 }
 
-func (c *defaultDialer) checkMalware(ctx context.Context) error {
-	if c.malware == nil {
+func (d *defaultDialer) checkMalware(ctx context.Context) error {
+	if d.malware == nil {
 		return nil
 	}
-	err := c.malware.Check(ctx)
+	err := d.malware.Check(ctx)
 	if errors.Is(err, osv.ErrMalware) {
 		return transport.Permanent(fmt.Errorf("not started: %w", err))
 	}
 	if err != nil {
-		c.u.log.Warn("starting without a malware check", "cause", c.u.errorText(err))
+		d.u.log.Warn("starting without a malware check", "cause", d.u.errorText(err))
 	}
 	return nil
 }
 
-func (c *defaultDialer) spawn(ctx context.Context) (transport.Process, error) {
+func (d *defaultDialer) spawn(ctx context.Context) (transport.Process, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	process, err := child.Start(c.u.server, c.u.output.logStderr)
+	process, err := child.Start(d.u.server, d.u.output.logStderr)
 	switch {
 	case errors.Is(err, child.ErrCannotRun):
 		return nil, transport.Permanent(err)
@@ -102,29 +102,29 @@ func (c *defaultDialer) spawn(ctx context.Context) (transport.Process, error) {
 	return process, nil
 }
 
-func (c *defaultDialer) currentEndpoint() (_ *transport.Endpoint, err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.endpoint == nil {
-		c.endpoint, err = transport.NewEndpoint(c.u.server, c.u.limits, c.u.setup.Credentials)
+func (d *defaultDialer) currentEndpoint() (_ *transport.Endpoint, err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.endpoint == nil {
+		d.endpoint, err = transport.NewEndpoint(d.u.server, d.u.limits, d.u.setup.Credentials)
 	}
-	return c.endpoint, err
+	return d.endpoint, err
 }
 
-func (c *defaultDialer) diagnose(ctx context.Context) error {
-	endpoint, err := c.currentEndpoint()
+func (d *defaultDialer) diagnose(ctx context.Context) error {
+	endpoint, err := d.currentEndpoint()
 	if err != nil {
 		return err
 	}
 	return endpoint.Diagnose(ctx)
 }
 
-func (c *defaultDialer) reset() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.endpoint != nil {
-		// Sessions that are still open go on using it, and it drops its idle connections by itself.
-		c.endpoint.Close()
-		c.endpoint = nil
+func (d *defaultDialer) reset() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.endpoint != nil {
+		// Sessions that are still open go on using the endpoint, which drops its idle connections by itself.
+		d.endpoint.Close()
+		d.endpoint = nil
 	}
 }

@@ -43,12 +43,13 @@ var errDiscoverTimeout = errors.New("no answer to server/discover")
 type connector struct{ u *Upstream }
 
 // connect opens a session, in the transport and era that worked last if that is known.
-func (c *connector) connect(ctx context.Context, offered relay.Client) (*session, error) {
+func (c *connector) connect(ctx context.Context, owner relay.Client) (*session, error) {
 	if err := c.u.dialer.checkMalware(ctx); err != nil {
 		return nil, err
 	}
 	limit := c.u.server.ConnectTimeout
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("it did not answer the handshake within connect_timeout (%v)", limit))
+	timedOut := fmt.Errorf("it did not answer the handshake within connect_timeout (%v)", limit)
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, timedOut)
 	defer cancel()
 
 	var known relay.Offer
@@ -57,13 +58,14 @@ func (c *connector) connect(ctx context.Context, offered relay.Client) (*session
 	}
 	kinds := []string{c.u.server.Transport}
 	if c.u.server.Transport == "auto" {
-		if kinds = []string{transportHTTP, transportSSE}; known.Transport == transportSSE {
+		kinds = []string{transportHTTP, transportSSE}
+		if known.Transport == transportSSE {
 			slices.Reverse(kinds)
 		}
 	}
 	var first error
 	for _, kind := range kinds {
-		s, err := c.connectOver(ctx, kind, known.Version != "" && !known.Modern(), offered)
+		s, err := c.connectOver(ctx, kind, known.Version != "" && !known.Modern(), owner)
 		if err == nil {
 			return s, nil
 		}
@@ -74,8 +76,10 @@ func (c *connector) connect(ctx context.Context, offered relay.Client) (*session
 			return nil, first
 		}
 	}
-	if failure := transport.Details(first); failure.RPC == nil && failure.Status != 0 && failure.Status != http.StatusBadRequest {
-		return nil, transport.Permanent(fmt.Errorf("%w: %w; check the url's path, which is often /mcp", transport.ErrNotMCP, first))
+	failure := transport.Details(first)
+	if failure.RPC == nil && failure.Status != 0 && failure.Status != http.StatusBadRequest {
+		return nil, transport.Permanent(
+			fmt.Errorf("%w: %w; check the url's path, which is often /mcp", transport.ErrNotMCP, first))
 	}
 	return nil, first
 }
@@ -83,16 +87,16 @@ func (c *connector) connect(ctx context.Context, offered relay.Client) (*session
 // isWrongTransport reports whether an error suggests that the URL speaks another transport.
 func isWrongTransport(err error) bool {
 	status := transport.Details(err).Status
-	return status == http.StatusBadRequest || status == http.StatusNotFound || status == http.StatusMethodNotAllowed ||
-		errors.Is(err, transport.ErrNotMCP)
+	return status == http.StatusBadRequest || status == http.StatusNotFound ||
+		status == http.StatusMethodNotAllowed || errors.Is(err, transport.ErrNotMCP)
 }
 
 // connectWithPreflight is connect, except that a slow URL is also fetched as a
-// page, so that a web site is named as one and not as a timeout. The handshake
-// goes first because a GET disturbs some SSE servers.
-func (c *connector) connectWithPreflight(ctx context.Context, offered relay.Client) (*session, error) {
+// page, so that a web site is reported as a web site and not as a timeout.
+// The handshake goes first because a GET disturbs some SSE servers.
+func (c *connector) connectWithPreflight(ctx context.Context, owner relay.Client) (*session, error) {
 	if c.u.server.IsChild() || c.u.server.SkipPreflight || c.u.lister.current.Load() != nil {
-		return c.connect(ctx, offered)
+		return c.connect(ctx, owner)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -103,7 +107,7 @@ func (c *connector) connectWithPreflight(ctx context.Context, offered relay.Clie
 			}
 		}
 	})
-	s, err := c.connect(ctx, offered)
+	s, err := c.connect(ctx, owner)
 	if cause := context.Cause(ctx); err != nil && errors.Is(cause, transport.ErrNotMCP) {
 		return nil, cause
 	}
@@ -111,8 +115,10 @@ func (c *connector) connectWithPreflight(ctx context.Context, offered relay.Clie
 }
 
 // connectOver finds the era that the upstream speaks on one transport.
-func (c *connector) connectOver(ctx context.Context, kind string, wasLegacy bool, offered relay.Client) (s *session, err error) {
-	// A slow starter that speaks only the new protocol misses the first probe, so there is a second.
+func (c *connector) connectOver(
+	ctx context.Context, kind string, wasLegacy bool, owner relay.Client,
+) (s *session, err error) {
+	// A modern-only server that starts slowly misses the first server/discover, so that is tried again last.
 	eras := []string{modern, legacy, modern}
 	if c.u.server.Protocol != "auto" {
 		eras = []string{c.u.server.Protocol}
@@ -121,13 +127,14 @@ func (c *connector) connectOver(ctx context.Context, kind string, wasLegacy bool
 	}
 	var failure error
 	for i, era := range eras {
-		// Some old servers die of a method that they do not know.
+		// Some legacy servers exit when they get a method that they do not know.
 		if s != nil && s.conn.Context().Err() != nil {
 			s.close()
 			s = nil
 		}
 		if s == nil {
-			if s, err = c.openSession(ctx, kind, offered); err != nil {
+			s, err = c.openSession(ctx, kind, owner)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -167,16 +174,18 @@ func clientInfo() mcp.Implementation {
 	return mcp.Implementation{Name: version.Name, Version: version.String()}
 }
 
-// discover is the new protocol's handshake. It trusts only a list of versions.
-func (s *session) discover(ctx context.Context, probing bool) error {
-	if probing {
+// discover is the modern handshake. It succeeds only if the upstream lists the modern version.
+// With canFallBack, it gives up early to leave time for the legacy handshake.
+func (s *session) discover(ctx context.Context, canFallBack bool) error {
+	if canFallBack {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, min(discoverTimeout, s.u.server.ConnectTimeout/2), errDiscoverTimeout)
 		defer cancel()
 	}
 	s.offer.Version = mcp.LATEST_PROTOCOL_VERSION
 	reply, err := s.sendRequest(ctx, mcp.MethodServerDiscover, nil)
-	if rpc := rpcError(err); rpc != nil && rpc.Code == mcp.UNSUPPORTED_PROTOCOL_VERSION && listsModernVersion(wire.Trusted(rpc.Data).Get("supported")) {
+	if rpc := rpcError(err); rpc != nil && rpc.Code == mcp.UNSUPPORTED_PROTOCOL_VERSION &&
+		listsModernVersion(wire.Trusted(rpc.Data).Get("supported")) {
 		reply, err = s.sendRequest(ctx, mcp.MethodServerDiscover, nil)
 	}
 	if err != nil {
@@ -207,10 +216,11 @@ func rpcError(err error) *wire.Error {
 	return transport.Details(err).RPC
 }
 
-// initialize is the old protocol's handshake.
+// initialize is the legacy handshake.
 func (s *session) initialize(ctx context.Context) error {
 	s.offer.Version = mcp.LATEST_LEGACY_PROTOCOL_VERSION
-	params := wire.Trusted(wire.Encode(mcp.InitializeParams{ProtocolVersion: s.offer.Version, ClientInfo: clientInfo()}))
+	initialize := mcp.InitializeParams{ProtocolVersion: s.offer.Version, ClientInfo: clientInfo()}
+	params := wire.Trusted(wire.Encode(initialize))
 	capabilities := s.declared.JSON()
 	capabilities.Get("roots").Set("listChanged", []byte("true"))
 	params.Set("capabilities", capabilities.Raw())
@@ -221,7 +231,8 @@ func (s *session) initialize(ctx context.Context) error {
 	defer reply.Release()
 	agreed := reply.Result.Get("protocolVersion").Text()
 	if !slices.Contains(mcp.LegacyProtocolVersions(), agreed) {
-		return wire.Errorf(mcp.UNSUPPORTED_PROTOCOL_VERSION, "it answered initialize with the protocol version %q, which the gateway does not speak", agreed)
+		return wire.Errorf(mcp.UNSUPPORTED_PROTOCOL_VERSION,
+			"it answered initialize with the protocol version %q, which the gateway does not speak", agreed)
 	}
 	s.recordHandshake(agreed, reply.Result)
 	return s.conn.Send(ctx, s.owner(), wire.Request(nil, string(mcp.MethodNotificationInitialized), nil))
@@ -229,7 +240,9 @@ func (s *session) initialize(ctx context.Context) error {
 
 // recordHandshake records the outcome of a handshake.
 func (s *session) recordHandshake(version string, result wire.Value) {
-	s.offer.Version, s.offer.Capabilities, s.offer.Instructions = version, result.Get("capabilities").Copy(), result.Get("instructions").Text()
+	s.offer.Version = version
+	s.offer.Capabilities = result.Get("capabilities").Copy()
+	s.offer.Instructions = result.Get("instructions").Text()
 	s.supportsLogging = result.Get("capabilities").Get("logging").IsObject()
 	stateful := s.conn.EndHandshake(version)
 	s.stateless = !stateful

@@ -14,7 +14,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
 )
 
-// This file finds the owner of each request and notification that an upstream sends.
+// This file finds the recipient of each request and notification that an upstream sends.
 
 // maxInboundRequests bounds the requests that one session has open towards clients.
 const maxInboundRequests = 256
@@ -27,7 +27,8 @@ func (s *session) receive(m *wire.Message, on *pendingRequest) {
 		return
 	}
 	if id := m.Params.Get("_meta").Get(mcp.MetaKeySubscriptionID); on == nil && id.Exists() {
-		if on = s.findPending(id); on == nil || on.listener == nil {
+		on = s.findPending(id)
+		if on == nil || on.listener == nil {
 			return
 		}
 	}
@@ -35,15 +36,16 @@ func (s *session) receive(m *wire.Message, on *pendingRequest) {
 		on.listener(m)
 		return
 	}
-	if s.handleListChanged(m) {
+	handled := s.handleListChanged(m)
+	if handled {
 		return
 	}
 	switch mcp.MCPMethod(m.Method) {
 	case mcp.MethodNotificationProgress:
 		token := m.Params.Get("progressToken")
-		if e := s.findPending(token); e != nil && e.progressToken != nil {
-			token.Replace(e.progressToken)
-			e.call.request.Peer.Notify(m)
+		if pending := s.findPending(token); pending != nil && pending.progressToken != nil {
+			token.Replace(pending.progressToken)
+			pending.call.request.Peer.Notify(m)
 		}
 	case mcp.MethodNotificationCancelled:
 		s.handleCancelled(m.Params.Get("requestId"))
@@ -60,7 +62,7 @@ func (s *session) receive(m *wire.Message, on *pendingRequest) {
 	}
 }
 
-// clientOf returns whose request a message came in answer to.
+// clientOf returns the client whose request's stream carried a message, or else the session's owner.
 func (s *session) clientOf(on *pendingRequest) relay.Client {
 	if on != nil && on.call != nil {
 		return on.call.request.Client
@@ -75,44 +77,50 @@ func (s *session) findPending(id wire.Value) *pendingRequest {
 	return s.pending[n]
 }
 
-// recipient is a way to a client, and the call that it belongs to, if any.
+// recipient is a client that an upstream's message may be for, and that client's call, if any.
 type recipient struct {
 	peer      relay.Peer
 	call      *call
 	abilities relay.Abilities
-	// onSharedSession is set for a call on a session that others use too, where the
-	// handshake's offer speaks for nobody and each client decides.
+	// onSharedSession is set for a call on a session that other users share. The capabilities
+	// declared in the handshake describe no client there, so each client decides for itself.
 	onSharedSession bool
 }
 
-// recipients returns who a message may be for, the likeliest first. One that came
-// on no call's stream is traced only on a session that is one user's alone.
+func recipientOf(c *call) recipient {
+	return recipient{peer: c.request.Peer, call: c, abilities: c.request.Client.Capabilities.Abilities}
+}
+
+// recipients returns who a message may be for, the likeliest first. A message that came
+// on no call's stream is traced only on a session that serves a single user.
 func (s *session) recipients(on *pendingRequest) []recipient {
 	if on != nil && on.call != nil {
-		return []recipient{{on.call.request.Peer, on.call, on.call.request.Client.Capabilities.Abilities, !on.private}}
+		r := recipientOf(on.call)
+		r.onSharedSession = !on.private
+		return []recipient{r}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var candidates []*pendingRequest
-	for _, e := range s.pending {
-		if e.private {
-			candidates = append(candidates, e)
+	for _, pending := range s.pending {
+		if pending.private {
+			candidates = append(candidates, pending)
 		}
 	}
 	// A call that is not already waiting for an answer, then a write, then the newest.
-	rank := func(e *pendingRequest) (n int) {
-		if e.call.isPaused() {
+	rank := func(pending *pendingRequest) (n int) {
+		if pending.call.isPaused() {
 			n += 2
 		}
-		if e.call.request.ReadOnly {
+		if pending.call.request.ReadOnly {
 			n++
 		}
 		return n
 	}
 	slices.SortFunc(candidates, func(a, b *pendingRequest) int { return cmp.Or(rank(a)-rank(b), int(b.id-a.id)) })
 	var recipients []recipient
-	for _, e := range candidates {
-		recipients = append(recipients, recipient{peer: e.call.request.Peer, call: e.call, abilities: e.call.request.Client.Capabilities.Abilities})
+	for _, pending := range candidates {
+		recipients = append(recipients, recipientOf(pending.call))
 	}
 	if s.lastPeer != nil {
 		recipients = append(recipients, recipient{peer: s.lastPeer, abilities: s.lastAbilities})
@@ -122,11 +130,12 @@ func (s *session) recipients(on *pendingRequest) []recipient {
 
 // handleRequest answers an upstream's request, in the background.
 func (s *session) handleRequest(m *wire.Message, on *pendingRequest) {
-	request, id := m.Clone(), m.ID.Copy()
+	request := m.Clone()
+	id := m.ID.Copy()
 	key := m.ID.AsKey()
 	ctx, cancel := context.WithCancel(s.goroutines.Context())
 	if on != nil && on.call != nil {
-		// A question on a call's own stream ends with the call.
+		// A request on a call's own stream ends with the call.
 		context.AfterFunc(on.call.ctx, cancel)
 	}
 	s.mu.Lock()
@@ -142,13 +151,17 @@ func (s *session) handleRequest(m *wire.Message, on *pendingRequest) {
 	s.mu.Unlock()
 
 	// Chosen now, while the calls in flight are those that the upstream knew of.
-	recipients, uncharge := s.recipients(on), m.KeepCharge()
+	recipients := s.recipients(on)
+	uncharge := m.KeepCharge()
 	started := s.goroutines.Go(func(life context.Context) {
 		defer cancel()
 		defer uncharge()
-		result, err := []byte(nil), error(wire.Errorf(mcp.INTERNAL_ERROR, "too many requests are waiting for clients"))
+		var result []byte
+		var err error
 		if open < maxInboundRequests {
 			result, err = s.answer(ctx, request, recipients)
+		} else {
+			err = wire.Errorf(mcp.INTERNAL_ERROR, "too many requests are waiting for clients")
 		}
 		if _, panicked := errors.AsType[*task.Panic](err); panicked {
 			s.u.log.Error("internal error", "method", request.Method, "cause", err)
@@ -182,51 +195,54 @@ func (s *session) handleRequest(m *wire.Message, on *pendingRequest) {
 	}
 }
 
+// answer returns the result of the first recipient that supports the request and can be reached.
 func (s *session) answer(ctx context.Context, request *wire.Message, recipients []recipient) (_ []byte, err error) {
 	defer task.Recover(&err)
 	if request.Method == string(mcp.MethodPing) {
 		return []byte("{}"), nil
 	}
 	need := relay.Needs(request.Method, request.Params)
-	alone := len(recipients) == 1 && recipients[0].onSharedSession
-	if need == 0 || (!alone && !s.declared.Abilities.Has(need)) {
+	onSharedSession := len(recipients) == 1 && recipients[0].onSharedSession
+	if need == 0 || (!onSharedSession && !s.declared.Abilities.Has(need)) {
 		return nil, wire.Errorf(mcp.METHOD_NOT_FOUND, "the client does not support %s", request.Method)
 	}
 	err = wire.Errorf(mcp.METHOD_NOT_FOUND, "no client is there to answer %s", request.Method)
-	for _, o := range recipients {
-		if !o.onSharedSession && !o.abilities.Has(need) {
+	for _, r := range recipients {
+		if !r.onSharedSession && !r.abilities.Has(need) {
 			continue
 		}
 		var result []byte
-		if result, err = o.ask(ctx, request); !errors.Is(err, relay.ErrUnreachable) {
+		result, err = r.ask(ctx, request)
+		if !errors.Is(err, relay.ErrUnreachable) {
 			return result, err
 		}
 	}
 	if need == relay.Roots {
-		// Nobody who has any is there. The next client is announced as a change.
+		// No connected client supports roots, so return an empty list. The next client's roots count as a change.
 		return []byte(`{"roots":[]}`), nil
 	}
 	return nil, err
 }
 
-// ask stops the clock of the owner's call meanwhile, and gives up if that call is cancelled.
-func (o recipient) ask(ctx context.Context, request *wire.Message) ([]byte, error) {
+// ask passes a request to the client. It pauses the recipient's call meanwhile, and gives up if the call is cancelled.
+func (r recipient) ask(ctx context.Context, request *wire.Message) ([]byte, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if c := o.call; c != nil {
-		defer c.pause()()
+	if c := r.call; c != nil {
+		resume := c.pause()
+		defer resume()
 		defer context.AfterFunc(c.ctx, func() {
-			// A call that simply finished may not have been the one that asked.
+			// A call that simply finished may not be the call that the request belongs to.
 			if !errors.Is(context.Cause(c.ctx), context.Canceled) {
 				cancel()
 			}
 		})()
 	}
-	return o.peer.Ask(ctx, request)
+	return r.peer.Ask(ctx, request)
 }
 
-// handleCancelled acts on the upstream's notifications/cancelled: it ends one of its
-// own requests or, in the new protocol, a subscription.
+// handleCancelled acts on the upstream's notifications/cancelled: the upstream
+// ends one of its own requests or, in the modern protocol, a subscription.
 func (s *session) handleCancelled(id wire.Value) {
 	key := id.AsKey()
 	s.mu.Lock()
@@ -235,12 +251,12 @@ func (s *session) handleCancelled(id wire.Value) {
 	s.mu.Unlock()
 	if open {
 		cancel()
-	} else if e := s.findPending(id); e != nil && e.stop != nil {
-		e.stop()
+	} else if pending := s.findPending(id); pending != nil && pending.stop != nil {
+		pending.stop()
 	}
 }
 
-// handleListChanged passes a list_changed notification to the lister, and reports whether m was one.
+// handleListChanged passes a list_changed notification to the lister, and reports whether m is such.
 func (s *session) handleListChanged(m *wire.Message) (was bool) {
 	for kind := range relay.Kind(relay.Kinds) {
 		if m.Method == kind.Changed() {

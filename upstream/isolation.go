@@ -27,11 +27,12 @@ func (p *pool) keyFor(client relay.Client) poolKey {
 	return poolKey{user: client.User()}
 }
 
-// appsSupport is offered for clients unknown, since a server may list its MCP Apps only to those who can show them.
+// appsSupport is declared on a session whose clients are not known, since a
+// server may list its MCP Apps only to clients that can show them.
 const appsSupport = `{"extensions":{"` + relay.ExtensionApps + `":{"mimeTypes":["text/html;profile=mcp-app"]}}}`
 
-// sessionOwner returns whose a new session is, and the capabilities that it declares:
-// one client's own if the session is that client's, and otherwise all that the config allows.
+// sessionOwner returns the client that a new session is opened for. The session declares that
+// client's capabilities if it serves no other client, and otherwise all that the config allows.
 func (p *pool) sessionOwner(client relay.Client, key poolKey) relay.Client {
 	if key == primaryKey {
 		client = relay.Client{}
@@ -56,36 +57,41 @@ func (p *pool) sessionsOf(client relay.Client) (members []*member) {
 	return members
 }
 
-// Tell acts on what an old client has said outside any call.
+// Tell acts on what a legacy client has said outside any call.
 func (u *Upstream) Tell(ctx context.Context, client relay.Client, news relay.News) {
 	for _, m := range u.pool.sessionsOf(client) {
-		s := m.session
 		if news.Ended && m.key.session != "" {
 			u.pool.retire(m, errSessionEnded)
 		}
-		s.mu.Lock()
-		resident := s.lastClientID == client.Session
-		if resident && news.Ended {
-			s.lastPeer = nil
-		}
-		s.mu.Unlock()
-		switch {
-		case s.offer.Modern() || !resident:
-		case news.RootsChanged && s.declared.Abilities.Has(relay.Roots):
-			s.sendAsync(s.owner(), wire.Request(nil, mcp.MethodNotificationRootsListChanged, nil))
-		case news.LogLevel != "":
-			s.raiseLogLevel(ctx, news.LogLevel)
-		}
+		m.session.handleClientEvent(ctx, client, news)
 	}
 }
 
-// prepareLegacyCall prepares an old session for a client's call.
+// handleClientEvent passes an event on to a legacy upstream, if the client was the last to call on this session.
+func (s *session) handleClientEvent(ctx context.Context, client relay.Client, event relay.News) {
+	s.mu.Lock()
+	calledLast := s.lastClientID == client.Session
+	if calledLast && event.Ended {
+		s.lastPeer = nil
+	}
+	s.mu.Unlock()
+	switch {
+	case s.offer.Modern() || !calledLast:
+	case event.RootsChanged && s.declared.Abilities.Has(relay.Roots):
+		s.sendAsync(s.owner(), wire.Request(nil, mcp.MethodNotificationRootsListChanged, nil))
+	case event.LogLevel != "":
+		s.raiseLogLevel(ctx, event.LogLevel)
+	}
+}
+
+// prepareLegacyCall gives a legacy session the roots and the log level of the client that is about to call.
 func (s *session) prepareLegacyCall(c *call, private bool) {
 	request := c.request
 	if private {
 		s.mu.Lock()
 		if s.lastPeer == nil || s.lastClientID != request.Client.Session {
-			s.lastPeer, s.lastClientID = request.Peer.Standing(), request.Client.Session
+			s.lastPeer = request.Peer.Standing()
+			s.lastClientID = request.Client.Session
 		}
 		s.lastAbilities = request.Client.Capabilities.Abilities
 		s.mu.Unlock()
@@ -96,8 +102,8 @@ func (s *session) prepareLegacyCall(c *call, private bool) {
 	}
 }
 
-// raiseLogLevel makes an old session log at least as much as a client asks
-// for. The gateway filters for each client, so one that serves several logs all.
+// raiseLogLevel makes a legacy session log at least as much as a client asks for. A session
+// that serves several clients logs everything, and the gateway filters for each client.
 func (s *session) raiseLogLevel(ctx context.Context, level mcp.LoggingLevel) {
 	if s.u.pool.keyFor(s.owner()).session == "" {
 		level = mcp.LoggingLevelDebug

@@ -15,10 +15,10 @@ import (
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
 )
 
-// This file keeps open the streams on which an upstream speaks unasked.
+// This file keeps open the streams that carry an upstream's unsolicited messages.
 
-// streamWait is how long a new session waits for such a stream. What a server
-// sends before it is open is lost, but some hold back its headers.
+// streamWait is how long a new session waits for such a stream. Messages sent before the
+// stream is open are lost, but the wait is bounded because some servers hold back their headers.
 const streamWait = 300 * time.Millisecond
 
 // openEventStream opens a legacy session's event stream, if the connection needs one.
@@ -27,44 +27,58 @@ func (s *session) openEventStream(ctx context.Context) {
 	if !ok || s.offer.Modern() {
 		return
 	}
-	var at transport.StreamPosition
+	var position transport.StreamPosition
 	s.keepOpen(ctx, func(ctx context.Context, opened func()) (bool, time.Duration) {
-		err := listener.Listen(ctx, &at, opened)
-		failure := transport.Details(err)
-		// A 409 is the old stream not having been noticed as gone yet.
-		refused := failure.Status/100 == 4 && failure.Status != http.StatusConflict && failure.Status != http.StatusTooManyRequests &&
-			failure.Status != http.StatusUnauthorized
-		return !refused && failure.Status != http.StatusNotImplemented && !errors.Is(err, transport.ErrNoStream), at.Retry
+		err := listener.Listen(ctx, &position, opened)
+		return !isStreamUnsupported(err), position.Retry
 	})
 }
 
-// subscribeToListChanges subscribes to a new upstream's list changes.
+// isStreamUnsupported reports whether an error shows that asking for the event stream again is pointless.
+func isStreamUnsupported(err error) bool {
+	status := transport.Details(err).Status
+	// A 409 means that the server has not yet noticed that the previous stream is gone.
+	temporary := status == http.StatusConflict || status == http.StatusTooManyRequests ||
+		status == http.StatusUnauthorized
+	return (status/100 == 4 && !temporary) || status == http.StatusNotImplemented ||
+		errors.Is(err, transport.ErrNoStream)
+}
+
+// subscribeToListChanges subscribes to a modern upstream's list changes.
 func (s *session) subscribeToListChanges(ctx context.Context) {
 	capabilities := wire.Trusted(s.offer.Capabilities)
 	var filter relay.Filter
 	filter.ToolsListChanged = capabilities.Get("tools").Get("listChanged").IsTrue()
-	filter.PromptsListChanged = capabilities.Get("prompts").Get("listChanged").IsTrue() && s.u.server.Tools.Prompts
-	filter.ResourcesListChanged = capabilities.Get("resources").Get("listChanged").IsTrue() && s.u.server.Tools.Resources
+	filter.PromptsListChanged = s.u.server.Tools.Prompts && capabilities.Get("prompts").Get("listChanged").IsTrue()
+	filter.ResourcesListChanged = s.u.server.Tools.Resources &&
+		capabilities.Get("resources").Get("listChanged").IsTrue()
 	if !s.offer.Modern() || filter.IsEmpty() {
 		return
 	}
 	s.keepOpen(ctx, func(ctx context.Context, opened func()) (bool, time.Duration) {
-		err := s.listen(ctx, filter, s.owner(), func(relay.Filter) { opened() }, func(m *wire.Message) { s.handleListChanged(m) })
+		granted := func(relay.Filter) { opened() }
+		notify := func(m *wire.Message) { s.handleListChanged(m) }
+		err := s.listen(ctx, filter, s.owner(), granted, notify)
 		rpc := rpcError(err)
 		return rpc == nil || rpc.Code != mcp.METHOD_NOT_FOUND, 0
 	})
 }
 
-// keepOpen runs stream in the background again and again, for as long as it
-// says to and after the delay that it names. It returns once the first is open.
-func (s *session) keepOpen(ctx context.Context, stream func(ctx context.Context, opened func()) (again bool, delay time.Duration)) {
+// streamFunc reads one stream until it ends, and calls opened once the stream is open.
+// It returns whether to reopen the stream, and the least delay before doing so.
+type streamFunc func(ctx context.Context, opened func()) (again bool, delay time.Duration)
+
+// keepOpen runs stream in the background, and reopens it with backoff.
+// It returns once the first stream has opened or failed, or after streamWait.
+func (s *session) keepOpen(ctx context.Context, stream streamFunc) {
 	ready := make(chan struct{})
 	markReady := sync.OnceFunc(func() { close(ready) })
 	s.goroutines.Go(func(ctx context.Context) {
 		backoff := newBackoff(s.u.server.Reconnect.MaxBackoff)
 		everOpen := false
 		for attempt := 0; ; attempt++ {
-			started, open := time.Now(), make(chan struct{})
+			started := time.Now()
+			open := make(chan struct{})
 			again, delay := stream(ctx, sync.OnceFunc(func() {
 				close(open)
 				markReady()
@@ -93,17 +107,21 @@ func (s *session) keepOpen(ctx context.Context, stream func(ctx context.Context,
 }
 
 // listen holds a subscriptions/listen until it ends.
-func (s *session) listen(ctx context.Context, filter relay.Filter, client relay.Client, granted func(relay.Filter), notify func(*wire.Message)) error {
+func (s *session) listen(
+	ctx context.Context, filter relay.Filter, client relay.Client,
+	granted func(relay.Filter), notify func(*wire.Message),
+) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	e := &pendingRequest{stop: stop, listener: func(m *wire.Message) {
+	pending := &pendingRequest{stop: stop, listener: func(m *wire.Message) {
 		if m.Method == mcp.MethodNotificationSubscriptionsAcknowledged {
 			granted(relay.FilterOf(m.Params.Get("notifications")))
 		} else {
 			notify(m)
 		}
 	}}
-	reply, err := s.sendRequestAs(ctx, mcp.MethodSubscriptionsListen, wire.Encode(relay.Listen{Notifications: filter}), e, client)
+	params := wire.Encode(relay.Listen{Notifications: filter})
+	reply, err := s.sendRequestAs(ctx, mcp.MethodSubscriptionsListen, params, pending, client)
 	reply.Release()
 	return err
 }

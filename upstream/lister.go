@@ -39,7 +39,7 @@ type lister struct {
 	wake    task.Signal
 
 	mu               sync.Mutex
-	session          *session // the only one whose lists are published
+	session          *session // the only session whose lists are published
 	dirty, announced [relay.Kinds]bool
 	freshUntil       time.Time
 }
@@ -54,7 +54,8 @@ func (l *lister) user() string {
 	return ""
 }
 
-// storeKey changes with the upstream's identity and with the lists that are wanted, so that an edited entry is never served another's.
+// storeKey changes with the upstream's identity and with the lists that are wanted,
+// so that an edited entry is never served the catalog of the entry it replaced.
 func (l *lister) storeKey(user string) string {
 	s := l.u.server
 	return digest(l.u.setup.Name, user, s.Identity(), s.Tools.Prompts, s.Tools.Resources)
@@ -63,7 +64,8 @@ func (l *lister) storeKey(user string) string {
 // firstReleaseKey is where the first release stored the catalog.
 func (l *lister) firstReleaseKey(user string) string {
 	s := l.u.server
-	return digest(l.u.setup.Name, user, s.Command, s.Args, s.Env, s.Cwd, s.URL, s.Transport, s.Tools.Prompts, s.Tools.Resources)
+	return digest(l.u.setup.Name, user, s.Command, s.Args, s.Env, s.Cwd, s.URL, s.Transport,
+		s.Tools.Prompts, s.Tools.Resources)
 }
 
 func digest(parts ...any) string {
@@ -71,21 +73,25 @@ func digest(parts ...any) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// readStored returns the stored catalog, or nil. One that the first release stored is moved to its present key.
+// readStored returns the stored catalog, or nil. A catalog that the first release stored is moved to its present key.
 func (l *lister) readStored(db store.Store) ([]byte, error) {
-	key, earlierKey := l.storeKey(l.user()), l.firstReleaseKey(l.user())
+	key := l.storeKey(l.user())
+	earlierKey := l.firstReleaseKey(l.user())
 	text, err := db.Get(store.Catalogs, key)
 	if text != nil || err != nil {
 		return text, err
 	}
 	text, err = db.Get(store.Catalogs, earlierKey)
-	if text != nil && db.Put(store.Catalogs, key, text, time.Now().Add(catalogTTL)) == nil {
-		_ = db.Put(store.Catalogs, earlierKey, nil, time.Time{}) // it expires otherwise
+	if text == nil {
+		return nil, err
+	}
+	if err := db.Put(store.Catalogs, key, text, time.Now().Add(catalogTTL)); err == nil {
+		_ = db.Put(store.Catalogs, earlierKey, nil, time.Time{}) // if this fails, the record expires
 	}
 	return text, err
 }
 
-// restore loads the stored catalog, and reports whether there is one.
+// restore loads the stored catalog, and reports whether a catalog was found.
 func (l *lister) restore() bool {
 	if db := l.u.setup.Store; db != nil {
 		text, err := l.readStored(db)
@@ -104,23 +110,28 @@ func (l *lister) restore() bool {
 }
 
 func (l *lister) save() {
-	if db := l.u.setup.Store; db != nil {
-		if err := db.Put(store.Catalogs, l.storeKey(l.user()), wire.Encode(l.current.Load()), time.Now().Add(catalogTTL)); err != nil {
-			l.u.log.Warn("cannot store the catalog", "cause", err)
-		}
+	db := l.u.setup.Store
+	if db == nil {
+		return
+	}
+	err := db.Put(store.Catalogs, l.storeKey(l.user()), wire.Encode(l.current.Load()), time.Now().Add(catalogTTL))
+	if err != nil {
+		l.u.log.Warn("cannot store the catalog", "cause", err)
 	}
 }
 
 func (l *lister) markSettled() {
-	if !l.settled.Swap(true) {
+	wasSettled := l.settled.Swap(true)
+	if !wasSettled {
 		l.u.setup.Changed()
 	}
 }
 
-// invalidate has a list fetched again. announced says that the upstream spoke of the shared list itself.
+// invalidate has a list fetched again. announced is set if the upstream sent list_changed on the primary session.
 func (l *lister) invalidate(kind relay.Kind, announced bool) {
 	l.mu.Lock()
-	l.dirty[kind], l.announced[kind] = true, l.announced[kind] || announced
+	l.dirty[kind] = true
+	l.announced[kind] = l.announced[kind] || announced
 	l.mu.Unlock()
 	l.wake.Raise()
 }
@@ -146,14 +157,15 @@ func (l *lister) refreshIfStale() {
 // start fetches a new primary session's tools, and leaves the rest to the background.
 func (l *lister) start(ctx context.Context, s *session) error {
 	l.mu.Lock()
-	l.session, l.dirty, l.announced = s, [relay.Kinds]bool{}, [relay.Kinds]bool{}
+	l.session = s
+	l.dirty, l.announced = [relay.Kinds]bool{}, [relay.Kinds]bool{}
 	l.mu.Unlock()
 	s.subscribeToListChanges(ctx)
-	page, err := l.fetch(ctx, s, relay.Tools)
+	list, err := l.fetch(ctx, s, relay.Tools)
 	if err != nil {
 		return fmt.Errorf("listing its tools: %w", err)
 	}
-	l.publish(s, relay.Tools, page, false)
+	l.publish(s, relay.Tools, list, false)
 	s.isPrimary.Store(true)
 	for kind := relay.Prompts; kind < relay.Kinds; kind++ {
 		l.invalidate(kind, false)
@@ -162,13 +174,14 @@ func (l *lister) start(ctx context.Context, s *session) error {
 	return nil
 }
 
+// refreshLoop fetches the lists that are invalidated, for as long as s is the primary session.
 func (l *lister) refreshLoop(ctx context.Context, s *session) {
 	var saved *relay.Lists
 	for {
 		l.mu.Lock()
 		if l.session != s {
 			l.mu.Unlock()
-			l.wake.Raise() // it was meant for the session that took over
+			l.wake.Raise() // the signal was meant for the session that took over
 			return
 		}
 		dirty, announced := l.dirty, l.announced
@@ -179,15 +192,17 @@ func (l *lister) refreshLoop(ctx context.Context, s *session) {
 			if !dirty[kind] {
 				continue
 			}
-			page, err := l.fetch(ctx, s, kind)
+			list, err := l.fetch(ctx, s, kind)
 			if ctx.Err() != nil {
 				return
 			}
 			if err != nil {
-				page.items, page.note = l.current.Load().Items[kind], fmt.Sprintf("%s failed, so the list may be out of date: %s", kind.Method(), l.u.errorText(err))
+				list.items = l.current.Load().Items[kind]
+				list.note = fmt.Sprintf("%s failed, so the list may be out of date: %s",
+					kind.Method(), l.u.errorText(err))
 				s.pingRequested.Raise()
 			}
-			l.publish(s, kind, page, announced[kind])
+			l.publish(s, kind, list, announced[kind])
 		}
 		if current := l.current.Load(); current != saved {
 			l.save()
@@ -210,13 +225,14 @@ type fetchedList struct {
 	ttl   time.Duration
 }
 
-func (l *lister) publish(s *session, kind relay.Kind, page fetchedList, announced bool) {
+func (l *lister) publish(s *session, kind relay.Kind, list fetchedList, announced bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.session != s {
 		return
 	}
-	if fresh := time.Now().Add(max(page.ttl, minRefreshInterval)); kind == relay.Tools || (len(page.items) > 0 && fresh.Before(l.freshUntil)) {
+	fresh := time.Now().Add(max(list.ttl, minRefreshInterval))
+	if kind == relay.Tools || (len(list.items) > 0 && fresh.Before(l.freshUntil)) {
 		l.freshUntil = fresh
 	}
 	next := relay.Lists{Format: relay.ListsFormat}
@@ -224,43 +240,54 @@ func (l *lister) publish(s *session, kind relay.Kind, page fetchedList, announce
 	if previous != nil {
 		next = *previous
 	}
-	same := slices.EqualFunc(next.Items[kind], page.items, bytes.Equal)
-	if same && !announced && previous != nil && next.Notes[kind] == page.note && reflect.DeepEqual(next.Offer, s.offer) {
+	same := slices.EqualFunc(next.Items[kind], list.items, bytes.Equal)
+	unchanged := same && previous != nil && next.Notes[kind] == list.note && reflect.DeepEqual(next.Offer, s.offer)
+	if unchanged && !announced {
 		return
 	}
 	if same && announced {
 		next.Announced[kind]++
 	}
-	if page.note != "" && page.note != next.Notes[kind] {
-		l.u.log.Warn("upstream list is incomplete", "cause", page.note)
+	if list.note != "" && list.note != next.Notes[kind] {
+		l.u.log.Warn("upstream list is incomplete", "cause", list.note)
 	}
-	next.Offer, next.Items[kind], next.Notes[kind] = s.offer, page.items, page.note
+	next.Offer = s.offer
+	next.Items[kind] = list.items
+	next.Notes[kind] = list.note
 	l.current.Store(&next)
 	l.u.setup.Changed()
 }
 
 // fetch follows a list's pages, within the limits.
 func (l *lister) fetch(ctx context.Context, s *session, kind relay.Kind) (all fetchedList, _ error) {
-	server, limits := l.u.server, l.u.setup.Limits
+	server := l.u.server
+	limits := l.u.setup.Limits
 	wanted := [relay.Kinds]bool{true, server.Tools.Prompts, server.Tools.Resources, server.Tools.Resources}[kind]
 	if !wanted || !wire.Trusted(s.offer.Capabilities).Get(kind.Capability()).IsObject() {
 		return all, nil
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, server.ConnectTimeout, fmt.Errorf("no answer within connect_timeout (%v)", server.ConnectTimeout))
+	timedOut := fmt.Errorf("no answer within connect_timeout (%v)", server.ConnectTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, server.ConnectTimeout, timedOut)
 	defer cancel()
 
 	var params []byte
-	// The new protocol has an empty cursor be followed, but servers also write one to say that there is no more.
-	seen, size, afterEmpty := map[string]bool{}, 0, false
+	seen := map[string]bool{}
+	size := 0
+	// The modern protocol says to follow an empty cursor, but servers also send "" to mean that the list
+	// has ended. afterEmpty marks the page behind an empty cursor, which may fail or repeat the first list.
+	afterEmpty := false
 	for range limits.ListPages {
 		reply, err := s.sendRequest(ctx, kind.Method(), params)
 		if rpc := rpcError(err); (rpc != nil && rpc.Code == mcp.METHOD_NOT_FOUND) || (err != nil && afterEmpty) {
 			return all, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return fetchedList{}, err
 		}
-		list, cursor := reply.Result.Get(kind.Member()), reply.Result.Get("nextCursor").Text()
-		more := cursor != "" || (reply.Result.Get("nextCursor").IsString() && mcp.IsModernProtocol(s.offer.Version) && !seen[""])
+		list := reply.Result.Get(kind.Member())
+		nextCursor := reply.Result.Get("nextCursor")
+		cursor := nextCursor.Text()
+		more := cursor != "" || (nextCursor.IsString() && s.offer.Modern() && !seen[""])
 		readable := list.IsArray() || list.IsNull()
 		ms, _ := reply.Result.Get("ttlMs").Whole()
 		all.ttl = time.Duration(min(ms, catalogTTL.Milliseconds())) * time.Millisecond
@@ -269,8 +296,10 @@ func (l *lister) fetch(ctx context.Context, s *session, kind relay.Kind) (all fe
 				more = false
 				break
 			}
-			if size += item.SizeHint(); len(all.items) == limits.ToolsPerServer || size > int(limits.ResponseBytes) {
-				all.note = fmt.Sprintf("%s was cut after %d items, at limits.tools_per_server or limits.response_bytes", kind.Method(), len(all.items))
+			size += item.SizeHint()
+			if len(all.items) == limits.ToolsPerServer || size > int(limits.ResponseBytes) {
+				all.note = fmt.Sprintf("%s was cut after %d items, at limits.tools_per_server or limits.response_bytes",
+					kind.Method(), len(all.items))
 				break
 			}
 			all.items = append(all.items, item.Copy())
@@ -285,7 +314,9 @@ func (l *lister) fetch(ctx context.Context, s *session, kind relay.Kind) (all fe
 			all.note = fmt.Sprintf("%s repeated a cursor, and was cut there", kind.Method())
 			return all, nil
 		}
-		seen[cursor], afterEmpty, params = true, cursor == "", append(wire.AppendString([]byte(`{"cursor":`), cursor), '}')
+		seen[cursor] = true
+		afterEmpty = cursor == ""
+		params = append(wire.AppendString([]byte(`{"cursor":`), cursor), '}')
 	}
 	if !afterEmpty {
 		all.note = fmt.Sprintf("%s was cut at limits.list_pages (%d)", kind.Method(), limits.ListPages)

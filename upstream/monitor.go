@@ -11,7 +11,7 @@ import (
 
 const (
 	keepaliveTimeout = 10 * time.Second
-	// breakerPingDelay is how soon a new connection is tested when the breaker is waiting on it.
+	// breakerPingDelay is how soon a new primary session gets a keepalive while the breaker is open.
 	breakerPingDelay = time.Second
 	never            = time.Duration(math.MaxInt64 / 2)
 )
@@ -22,15 +22,24 @@ var (
 	errReconnect = errors.New("an operator asked for a reconnect")
 )
 
-// monitor watches over one session until it ends or is retired, and returns why.
+// isPlanned reports whether a session ended by choice and not by a failure.
+func isPlanned(cause error) bool {
+	return errors.Is(cause, errRecycled) || errors.Is(cause, errReconnect) || errors.Is(cause, errSessionEnded)
+}
+
+// monitor sends keepalives on one session until it ends or is retired, and returns why.
 func (p *pool) monitor(ctx context.Context, m *member) error {
 	s := m.session
-	first, proving := p.u.server.KeepaliveInterval, m.primary && !p.u.breaker.closed()
-	if proving {
-		first = breakerPingDelay
+	// breakerWaiting is set until a keepalive succeeds and closes the breaker.
+	breakerWaiting := m.primary && !p.u.breaker.closed()
+	firstKeepalive := p.u.server.KeepaliveInterval
+	if breakerWaiting {
+		firstKeepalive = breakerPingDelay
 	}
-	keepalive, recycle := time.NewTimer(first), time.NewTimer(p.recycleIfDue(m))
+	keepalive := time.NewTimer(firstKeepalive)
 	defer keepalive.Stop()
+	nextRecycle := p.recycleIfDue(m)
+	recycle := time.NewTimer(nextRecycle)
 	defer recycle.Stop()
 	defer context.AfterFunc(ctx, func() { p.retire(m, context.Cause(ctx)) })()
 	for {
@@ -40,10 +49,12 @@ func (p *pool) monitor(ctx context.Context, m *member) error {
 		case <-s.conn.Context().Done():
 			return context.Cause(s.conn.Context())
 		case <-recycle.C:
-			recycle.Reset(p.recycleIfDue(m))
+			nextRecycle = p.recycleIfDue(m)
+			recycle.Reset(nextRecycle)
 			continue
 		case <-keepalive.C:
-			if keepalive.Reset(p.u.server.KeepaliveInterval); !proving && p.isBusy(m) {
+			keepalive.Reset(p.u.server.KeepaliveInterval)
+			if !breakerWaiting && p.isBusy(m) {
 				continue
 			}
 		case <-s.pingRequested:
@@ -53,14 +64,15 @@ func (p *pool) monitor(ctx context.Context, m *member) error {
 			}
 		case <-s.pingForced:
 		}
-		switch err := s.keepalive(m.active, keepaliveTimeout); {
+		err := s.keepalive(m.active, keepaliveTimeout)
+		switch {
 		case m.active.Err() != nil:
-		case err == nil && proving:
-			proving = false
+		case err == nil && breakerWaiting:
+			breakerWaiting = false
 			p.u.breaker.reset()
 		case err == nil:
 		case !m.primary && s.traits.SurvivesNetworkFaults && !transport.Details(err).Stale:
-			// The caller's state is with the upstream, and may outlast a fault of the network.
+			// Keep the session: the upstream holds the caller's state, which may outlast the fault.
 		case s.conn.Context().Err() != nil:
 			return context.Cause(s.conn.Context())
 		default:
@@ -87,7 +99,8 @@ func (p *pool) recycleIfDue(m *member) time.Duration {
 	if m.idle() {
 		idle -= time.Since(m.lastUsed)
 	}
-	if m.expired = lifetime <= 0; idle <= 0 || (m.expired && m.leases[forCall] == 0) {
+	m.expired = lifetime <= 0
+	if idle <= 0 || (m.expired && m.leases[forCall] == 0) {
 		p.retireLocked(m, errRecycled)
 	}
 	if m.expired || idle <= 0 {
@@ -96,13 +109,12 @@ func (p *pool) recycleIfDue(m *member) time.Duration {
 	return min(idle, lifetime)
 }
 
-// closeWhenDrained closes a session that tend has given up. Its calls finish first,
+// closeWhenDrained closes a session that monitor has given up. The session's calls finish first,
 // unless they share the connection that has failed.
 func (p *pool) closeWhenDrained(m *member, cause error) {
 	p.retire(m, cause)
 	s := m.session
-	planned := errors.Is(cause, errRecycled) || errors.Is(cause, errReconnect) || errors.Is(cause, errSessionEnded)
-	if (!planned && !s.traits.StreamPerRequest) || !p.isBusy(m) {
+	if (!isPlanned(cause) && !s.traits.StreamPerRequest) || !p.isBusy(m) {
 		s.close()
 		return
 	}
@@ -114,7 +126,8 @@ func (p *pool) closeWhenDrained(m *member, cause error) {
 		}
 		s.close()
 	}
-	if !p.u.goroutines.Go(finish) {
+	started := p.u.goroutines.Go(finish)
+	if !started {
 		s.close()
 	}
 }

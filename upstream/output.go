@@ -39,7 +39,8 @@ func newOutputLog(log *slog.Logger, redactor *redact.Redactor) *outputLog {
 }
 
 func (o *outputLog) logStderr(line string) {
-	if line = sanitizeLine(o.redactor.Text(line)); line == "" {
+	line = sanitizeLine(o.redactor.Text(line))
+	if line == "" {
 		return
 	}
 	o.addToTail(line)
@@ -50,7 +51,8 @@ func (o *outputLog) logStderr(line string) {
 
 func (o *outputLog) logSkipped(text []byte) {
 	line := sanitizeLine(o.redactor.Text(string(text)))
-	// A program that is no MCP server often says so there. What looks like JSON may be some user's result.
+	// A program that is no MCP server often says so on stdout, so plain text goes into the status.
+	// Text that looks like JSON does not, since it may be some user's result.
 	if !strings.ContainsAny(line, "{[") {
 		o.addToTail("(on stdout) " + line)
 	}
@@ -87,10 +89,11 @@ func (o *outputLog) logMessage(params wire.Value) {
 	if !data.IsString() {
 		text = string(data.Raw())
 	}
-	o.log.Log(context.Background(), level, "upstream log", "logger", sanitizeLine(params.Get("logger").Text()), "text", sanitizeLine(text))
+	o.log.Log(context.Background(), level, "upstream log",
+		"logger", sanitizeLine(params.Get("logger").Text()), "text", sanitizeLine(text))
 }
 
-// allow reports whether a line may be logged now, and first owns up to those that were not.
+// allow reports whether a line may be logged now, and first logs how many lines were dropped.
 func (o *outputLog) allow(level slog.Level) bool {
 	if !o.log.Enabled(context.Background(), level) {
 		return false

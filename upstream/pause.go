@@ -8,8 +8,8 @@ import (
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
 )
 
-// This file is a call's timeout, its place in the gate and its turn. All are given up
-// while the call waits for a client's answer, which may take a person minutes.
+// This file holds a call's timeout, its slot in the queue and its turn on the session. A call
+// gives up all three while it is paused for a client's answer, which may take a person minutes.
 
 func (u *Upstream) newCall(ctx context.Context, request *relay.Request) *call {
 	c := &call{u: u, request: request, deadline: time.Now().Add(u.server.Timeout)}
@@ -19,14 +19,15 @@ func (u *Upstream) newCall(ctx context.Context, request *relay.Request) *call {
 	return c
 }
 
-// Watched starts the clock's timer, which a call that never waits for long does without.
+// Watched is called by the task.Scope when something first waits on it. The
+// timeout's timer starts only then, so a quick call needs no timer.
 func (c *call) Watched() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.startTimer()
+	c.startTimerLocked()
 }
 
-func (c *call) startTimer() {
+func (c *call) startTimerLocked() {
 	if c.timer == nil && !c.ended {
 		c.timer = time.AfterFunc(time.Until(c.deadline), func() { c.ctx.Cancel(errTimeout) })
 	}
@@ -44,7 +45,8 @@ func (c *call) end() {
 	c.ctx.Cancel(nil)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.ended = true; c.timer != nil {
+	c.ended = true
+	if c.timer != nil {
 		c.timer.Stop()
 	}
 	if c.hasSlot && c.pauses == 0 {
@@ -53,18 +55,19 @@ func (c *call) end() {
 	c.hasSlot = false
 }
 
-// pause stops the clock until resume is called.
+// pause stops the timeout, and frees the call's slot and turn, until resume is called.
 func (c *call) pause() (resume func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.everPaused = true
-	if c.pauses++; c.pauses == 1 && c.hasSlot {
-		c.startTimer()
+	c.pauses++
+	if c.pauses == 1 && c.hasSlot {
+		c.startTimerLocked()
 		c.timer.Stop()
 		c.remaining = time.Until(c.deadline)
 		c.u.queue.release()
 	}
-	// Where the operator has said one call at a time, that holds even now.
+	// With supports_parallel_tool_calls set to false, even a paused call keeps its turn.
 	if c.hasTurn && c.u.server.SupportsParallelToolCalls == nil {
 		<-c.turn
 		c.hasTurn = false
@@ -73,7 +76,8 @@ func (c *call) pause() (resume func()) {
 		c.regainTurn()
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.pauses--; c.pauses == 0 && c.hasSlot {
+		c.pauses--
+		if c.pauses == 0 && c.hasSlot {
 			c.deadline = time.Now().Add(c.remaining)
 			c.timer.Reset(c.remaining)
 			c.u.queue.forceAcquire()
@@ -93,7 +97,7 @@ func (c *call) wasPaused() bool {
 	return c.everPaused
 }
 
-// turnWait bounds an answered call's wait for its turn: the call that has it may be waiting for this one.
+// turnWait bounds a resumed call's wait for its turn: the turn's holder may be waiting for the resumed call.
 const turnWait = 2 * time.Second
 
 // holdTurn records a turn that was just taken, or with nil gives it back.
@@ -103,12 +107,14 @@ func (c *call) holdTurn(turn chan struct{}) {
 	if c.hasTurn {
 		<-c.turn
 	}
-	c.turn, c.hasTurn = turn, turn != nil
+	c.turn = turn
+	c.hasTurn = turn != nil
 }
 
 func (c *call) regainTurn() {
 	c.mu.Lock()
-	turn, needed := c.turn, c.turn != nil && !c.hasTurn && c.pauses == 1
+	turn := c.turn
+	needed := c.turn != nil && !c.hasTurn && c.pauses == 1
 	c.mu.Unlock()
 	if !needed {
 		return

@@ -40,26 +40,27 @@ type leaseKind int
 
 const (
 	forCall  leaseKind = iota
-	forWatch           // a watch keeps it open, without making it busy
+	forWatch           // keeps the session open, but does not make it busy
 )
 
 // member is one session's place in the pool.
 type member struct {
-	key     poolKey
+	key poolKey
+	// primary marks the supervisor's session, which lists are fetched on. The docs call it the discovery session.
 	primary bool
 	created time.Time
 	// ready is closed once session or err is set.
 	ready   chan struct{}
 	session *session
 	err     error
-	// active ends when the member is retired; drained is raised when its last call then ends.
+	// active ends when the member is retired. drained is raised when a retired member's last call ends.
 	active     context.Context
 	deactivate context.CancelCauseFunc
 	drained    task.Signal
 
-	leases   [2]int
+	leases   [2]int // by leaseKind
 	lastUsed time.Time
-	expired  bool // past its lifetime
+	expired  bool // older than max_lifetime
 }
 
 func (m *member) idle() bool { return m.leases == [2]int{} }
@@ -70,7 +71,7 @@ func (m *member) usable() bool {
 
 var errSessionEnded = errors.New("the client ended its session")
 
-func (p *pool) groupOf(key poolKey) *sessionGroup {
+func (p *pool) groupOfLocked(key poolKey) *sessionGroup {
 	g := p.groups[key]
 	if g == nil {
 		g = new(sessionGroup)
@@ -79,10 +80,16 @@ func (p *pool) groupOf(key poolKey) *sessionGroup {
 	return g
 }
 
-func (p *pool) addMember(key poolKey) *member {
-	m := &member{key: key, created: time.Now(), lastUsed: time.Now(), ready: make(chan struct{}), drained: task.NewSignal()}
+func (p *pool) addMemberLocked(key poolKey) *member {
+	m := &member{
+		key:      key,
+		created:  time.Now(),
+		lastUsed: time.Now(),
+		ready:    make(chan struct{}),
+		drained:  task.NewSignal(),
+	}
 	m.active, m.deactivate = context.WithCancelCause(context.Background())
-	g := p.groupOf(key)
+	g := p.groupOfLocked(key)
 	g.members = append(g.members, m)
 	return m
 }
@@ -91,8 +98,10 @@ func (p *pool) addMember(key poolKey) *member {
 func (p *pool) addPrimary(s *session) *member {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	m := p.addMember(primaryKey)
-	m.primary, m.session, p.u.supervisor.primary = true, s, m
+	m := p.addMemberLocked(primaryKey)
+	m.primary = true
+	m.session = s
+	p.u.supervisor.primary = m
 	close(m.ready)
 	return m
 }
@@ -110,70 +119,91 @@ func (p *pool) lease(ctx context.Context, key poolKey, client relay.Client, purp
 			}
 			continue
 		}
-		if !task.AwaitClosed(ctx, m.ready) {
+		if task.AwaitClosed(ctx, m.ready) {
+			if m.err == nil {
+				return m, nil
+			}
+			err = m.err
+		} else {
 			err = context.Cause(ctx)
-		} else if err = m.err; err == nil {
-			return m, nil
 		}
 		p.release(m, purpose)
 		failure := *transport.Details(err)
-		failure.NotRun, failure.Stale = true, false
+		failure.NotRun = true
+		failure.Stale = false
 		return nil, &failure
 	}
 }
 
-// pick leases the least busy session, or starts one. It returns nil if the upstream must connect first.
-func (p *pool) pick(key poolKey, client relay.Client, purpose leaseKind) (best *member, _ error) {
+// pick leases the least busy session, or starts a new session. It returns nil if the upstream must connect first.
+func (p *pool) pick(key poolKey, client relay.Client, purpose leaseKind) (*member, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.u.closing && purpose == forWatch {
 		return nil, relay.ErrReplaced
 	}
 	primary := p.u.supervisor.primary
-	up := p.u.supervisor.state == relay.Connected && primary.usable()
-	var members []*member
-	if g := p.groups[key]; g != nil {
-		members = g.members
-	}
-	count := 0
-	for _, m := range members {
-		if m.usable() {
-			if count++; best == nil || (purpose == forCall && m.leases[forCall] < best.leases[forCall]) {
-				best = m
-			}
-		}
-	}
+	connected := p.u.supervisor.state == relay.Connected && primary.usable()
+	best, usable := p.leastBusyLocked(key, purpose)
+	limits := &p.u.server.Pool
+	hasRoom := p.sessions < limits.MaxSessions
 	switch {
-	case !up && best == nil:
+	case !connected && best == nil:
 		return nil, nil
-	case !up:
+	case !connected:
+		// A caller's own session may still work while the primary is down.
 	case primary.session.stateless:
 		best = primary
-	case best == nil || (purpose == forCall && best.leases[forCall] > 0 && count < p.u.server.Pool.Size):
-		if p.sessions < p.u.server.Pool.MaxSessions || (best == nil && p.evictIdlest()) {
-			best = p.openMember(key, client)
-		} else if best == nil {
-			return nil, fault.New(fault.Overloaded, "The server %s has no room for another session. Nothing was sent. Retry in a few seconds.", p.u.setup.Name).
-				After(time.Second).Because("all of pool.max_sessions are in use")
+	case best == nil:
+		if !hasRoom {
+			hasRoom = p.evictIdlestLocked()
 		}
+		if !hasRoom {
+			return nil, fault.New(fault.Overloaded,
+				"The server %s has no room for another session. Nothing was sent. Retry in a few seconds.",
+				p.u.setup.Name).After(time.Second).Because("all of pool.max_sessions are in use")
+		}
+		best = p.openMemberLocked(key, client)
+	case purpose == forCall && best.leases[forCall] > 0 && usable < limits.Size && hasRoom:
+		best = p.openMemberLocked(key, client)
 	}
 	best.leases[purpose]++
 	return best, nil
 }
 
-// openMember opens a session in the background, where it outlives the call that needed it.
-func (p *pool) openMember(key poolKey, client relay.Client) *member {
-	m := p.addMember(key)
+// leastBusyLocked returns the key's usable member with the fewest calls (for a
+// watch, the first usable member), and how many members are usable.
+func (p *pool) leastBusyLocked(key poolKey, purpose leaseKind) (best *member, usable int) {
+	g := p.groups[key]
+	if g == nil {
+		return nil, 0
+	}
+	for _, m := range g.members {
+		if !m.usable() {
+			continue
+		}
+		usable++
+		if best == nil || (purpose == forCall && m.leases[forCall] < best.leases[forCall]) {
+			best = m
+		}
+	}
+	return best, usable
+}
+
+// openMemberLocked opens a session in the background, so that the session outlives the call that needed it.
+func (p *pool) openMemberLocked(key poolKey, client relay.Client) *member {
+	m := p.addMemberLocked(key)
 	p.sessions++
-	offered := p.sessionOwner(client, key)
+	owner := p.sessionOwner(client, key)
 	opened := func(s *session, err error) {
-		if m.session, m.err = s, err; err != nil {
+		m.session, m.err = s, err
+		if err != nil {
 			p.retireLocked(m, err)
 		}
 		close(m.ready)
 	}
 	started := p.u.goroutines.Go(func(ctx context.Context) {
-		s, err := p.u.connector.connect(ctx, offered)
+		s, err := p.u.connector.connect(ctx, owner)
 		p.mu.Lock()
 		opened(s, err)
 		p.mu.Unlock()
@@ -189,8 +219,8 @@ func (p *pool) openMember(key poolKey, client relay.Client) *member {
 	return m
 }
 
-// evictIdlest retires the session that has been idle longest, and reports whether there was one.
-func (p *pool) evictIdlest() bool {
+// evictIdlestLocked retires the session that has been idle longest, and reports whether any was idle.
+func (p *pool) evictIdlestLocked() bool {
 	var oldest *member
 	for _, g := range p.groups {
 		for _, m := range g.members {
@@ -227,7 +257,7 @@ func (p *pool) isBusy(m *member) bool {
 	return m.leases[forCall] > 0
 }
 
-// retire takes a session out of the pool. Whoever tends it then closes it.
+// retire takes a session out of the pool. The goroutine that monitors the session then closes it.
 func (p *pool) retire(m *member, cause error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -238,12 +268,14 @@ func (p *pool) retireLocked(m *member, cause error) {
 	if m.active.Err() != nil {
 		return
 	}
-	if m.deactivate(cause); !m.primary {
+	m.deactivate(cause)
+	if !m.primary {
 		p.sessions--
 	}
 	g := p.groups[m.key]
 	g.members = slices.DeleteFunc(g.members, func(other *member) bool { return other == m })
-	if len(g.members) == 0 && (g.breaker == nil || errors.Is(cause, errRecycled) || errors.Is(cause, errSessionEnded) || errors.Is(cause, errReconnect)) {
+	// After a failure, an empty group is kept for the sake of its breaker.
+	if len(g.members) == 0 && (g.breaker == nil || isPlanned(cause)) {
 		delete(p.groups, m.key)
 	}
 }
@@ -259,7 +291,17 @@ func (p *pool) retireAll(cause error) {
 	clear(p.groups)
 }
 
-// breakerForLocked returns the breaker that judges the key's calls. Call it with mu held.
+// pausedUsersLocked counts the callers whose own breaker is not closed.
+func (p *pool) pausedUsersLocked() (n int) {
+	for _, g := range p.groups {
+		if g.breaker != nil && !g.breaker.closed() {
+			n++
+		}
+	}
+	return n
+}
+
+// breakerForLocked returns the breaker that counts the key's calls.
 func (p *pool) breakerForLocked(key poolKey) *breaker {
 	if key == primaryKey || !p.u.server.IsChild() {
 		return p.u.breaker
@@ -272,7 +314,7 @@ func (p *pool) breakerForLocked(key poolKey) *breaker {
 			}
 		}
 	}
-	g := p.groupOf(key)
+	g := p.groupOfLocked(key)
 	if g.breaker == nil {
 		g.breaker = newBreaker(p.u.server.Breaker, p.u.log.With("user", key.user))
 	}

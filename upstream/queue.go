@@ -15,7 +15,7 @@ var (
 	errQueueTimeout = errors.New("no place came free within pool.queue_timeout")
 )
 
-// callQueue bounds an upstream's calls in flight, with a bounded queue in front.
+// callQueue limits an upstream's calls in flight. Calls over the limit wait for a slot, in order of arrival.
 type callQueue struct {
 	limits config.Pool
 
@@ -26,57 +26,59 @@ type callQueue struct {
 
 func newCallQueue(limits config.Pool) *callQueue { return &callQueue{limits: limits} }
 
-// acquire takes a place, which leave gives back.
-func (g *callQueue) acquire(ctx context.Context) error {
-	g.mu.Lock()
+// acquire takes a slot, and waits in the queue if none is free. The caller gives the slot back with release.
+func (q *callQueue) acquire(ctx context.Context) error {
+	q.mu.Lock()
 	switch {
-	case g.inFlight < g.limits.MaxInFlight:
-		g.inFlight++
-		g.mu.Unlock()
+	case q.inFlight < q.limits.MaxInFlight:
+		q.inFlight++
+		q.mu.Unlock()
 		return nil
-	case len(g.waiters) >= g.limits.MaxQueued || g.limits.QueueTimeout == 0:
-		g.mu.Unlock()
+	case len(q.waiters) >= q.limits.MaxQueued || q.limits.QueueTimeout == 0:
+		q.mu.Unlock()
 		return errQueueFull
 	}
-	admitted := make(chan struct{})
-	g.waiters = append(g.waiters, admitted)
-	g.mu.Unlock()
+	granted := make(chan struct{})
+	q.waiters = append(q.waiters, granted)
+	q.mu.Unlock()
 
-	if task.Await(ctx, admitted, g.limits.QueueTimeout) {
+	if task.Await(ctx, granted, q.limits.QueueTimeout) {
 		return nil
 	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	at := slices.Index(g.waiters, admitted)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	at := slices.Index(q.waiters, granted)
 	if at < 0 {
-		return nil // admitted in the same moment
+		return nil // a slot was handed over just as the wait ended
 	}
-	if g.waiters = slices.Delete(g.waiters, at, at+1); ctx.Err() != nil {
+	q.waiters = slices.Delete(q.waiters, at, at+1)
+	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return errQueueTimeout
 }
 
-func (g *callQueue) release() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if len(g.waiters) == 0 || g.inFlight > g.limits.MaxInFlight {
-		g.inFlight--
+// release hands the slot to the first waiter, unless forceAcquire has put the count over the limit.
+func (q *callQueue) release() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.waiters) == 0 || q.inFlight > q.limits.MaxInFlight {
+		q.inFlight--
 		return
 	}
-	close(g.waiters[0])
-	g.waiters = g.waiters[1:]
+	close(q.waiters[0])
+	q.waiters = q.waiters[1:]
 }
 
-// forceAcquire takes a place whether or not one is free, for a call that the upstream is already running.
-func (g *callQueue) forceAcquire() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.inFlight++
+// forceAcquire takes a slot even over the limit, for a call that the upstream is already running.
+func (q *callQueue) forceAcquire() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.inFlight++
 }
 
-func (g *callQueue) usage() (inFlight, queued int) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.inFlight, len(g.waiters)
+func (q *callQueue) usage() (inFlight, queued int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.inFlight, len(q.waiters)
 }

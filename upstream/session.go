@@ -22,19 +22,22 @@ const bestEffortTimeout = 5 * time.Second
 
 // session is the protocol on one connection: its era, its ids, and whom the upstream's messages are for.
 type session struct {
-	u        *Upstream
-	conn     transport.Conn
-	traits   transport.Traits
+	u      *Upstream
+	conn   transport.Conn
+	traits transport.Traits
+	// declared is the client capabilities that the gateway declared to the upstream.
 	declared relay.Capabilities
-	// user is the one whose session it is, as last seen; nil if it is the discovery session.
+	// user is the session's caller, as last seen. It is nil on the primary session.
 	user       atomic.Pointer[relay.Client]
 	goroutines *task.Group
 	nextID     atomic.Int64
-	// turn is held by a tool call that may not overlap with its like.
+	// turn is a semaphore for tool calls that must not overlap.
 	turn chan struct{}
-	// pingRequested asks for a keepalive now.
+	// subscribeLock is a semaphore that orders subscribes and unsubscribes.
+	subscribeLock chan struct{}
+	// pingRequested asks for a keepalive now, unless the upstream may be too busy to answer.
 	pingRequested task.Signal
-	// pingForced asks for one even while calls run, because one of them has timed out.
+	// pingForced asks for a keepalive even while calls run, because a call has timed out.
 	pingForced task.Signal
 	// pingUnsupported is set once the upstream has said that it does not know ping.
 	pingUnsupported atomic.Bool
@@ -44,23 +47,21 @@ type session struct {
 	// Set by the handshake, and not read by the connection's reader.
 	offer           relay.Offer
 	supportsLogging bool
-	stateless       bool // Streamable HTTP with no session, so there is nothing to isolate
+	stateless       bool // the upstream keeps no state for the connection, so there is nothing to isolate
 
 	mu      sync.Mutex
 	pending map[int64]*pendingRequest
 	inbound map[string]context.CancelFunc // the upstream's open requests, by their id
-	// lastPeer is the way to the last client that called, if the session is one user's alone.
+	// These describe the last client that called, if the session serves a single user.
 	lastPeer      relay.Peer
 	lastClientID  string
 	lastAbilities relay.Abilities
 	logLevel      mcp.LoggingLevel
 	roots         rootsState
-	watchers      map[string]map[*relay.Watch]struct{}
-	// subscribeLock orders subscribes and unsubscribes.
-	subscribeLock chan struct{}
+	watchers      map[string]map[*relay.Watch]struct{} // by URI
 }
 
-// pendingRequest is a request in flight, and where the messages about it go.
+// pendingRequest is a request that awaits its response. It says where related messages go.
 type pendingRequest struct {
 	id int64
 	// call is nil for the gateway's own requests.
@@ -74,24 +75,35 @@ type pendingRequest struct {
 	stop context.CancelFunc
 }
 
-func (c *connector) openSession(ctx context.Context, kind string, client relay.Client) (_ *session, err error) {
+// openSession dials and opens a connection. The handshake is left to the caller.
+func (c *connector) openSession(ctx context.Context, kind string, client relay.Client) (*session, error) {
 	s := &session{
-		u: c.u, declared: client.Capabilities, offer: relay.Offer{Transport: kind}, goroutines: task.NewGroup(),
-		turn: make(chan struct{}, 1), subscribeLock: make(chan struct{}, 1), pingRequested: task.NewSignal(), pingForced: task.NewSignal(),
-		pending: map[int64]*pendingRequest{}, inbound: map[string]context.CancelFunc{}, watchers: map[string]map[*relay.Watch]struct{}{},
+		u:             c.u,
+		declared:      client.Capabilities,
+		goroutines:    task.NewGroup(),
+		turn:          make(chan struct{}, 1),
+		subscribeLock: make(chan struct{}, 1),
+		pingRequested: task.NewSignal(),
+		pingForced:    task.NewSignal(),
+		offer:         relay.Offer{Transport: kind},
+		pending:       map[int64]*pendingRequest{},
+		inbound:       map[string]context.CancelFunc{},
+		watchers:      map[string]map[*relay.Watch]struct{}{},
 	}
 	if client.Caller != nil {
 		s.user.Store(&client)
 	}
-	if s.conn, err = c.u.dialer.dial(kind, s.owner); err != nil {
+	conn, err := c.u.dialer.dial(kind, s.owner)
+	if err != nil {
 		return nil, err
 	}
-	s.traits = s.conn.Traits()
+	s.conn = conn
+	s.traits = conn.Traits()
 	// Where every caller shares one stream, a request from the upstream could not be traced to its call.
 	if c.u.server.Isolation == "shared" && !s.traits.StreamPerRequest {
 		s.declared.Abilities = 0
 	}
-	if err := s.conn.Open(ctx, func(m *wire.Message) { s.receive(m, nil) }); err != nil {
+	if err := conn.Open(ctx, func(m *wire.Message) { s.receive(m, nil) }); err != nil {
 		s.close()
 		return nil, err
 	}
@@ -119,12 +131,15 @@ func (s *session) sendRequest(ctx context.Context, method mcp.MCPMethod, params 
 	return s.sendRequestAs(ctx, method, params, &pendingRequest{}, s.owner())
 }
 
-func (s *session) sendRequestAs(ctx context.Context, method mcp.MCPMethod, params []byte, e *pendingRequest, client relay.Client) (*wire.Message, error) {
+// sendRequestAs is sendRequest with a client's credentials.
+func (s *session) sendRequestAs(
+	ctx context.Context, method mcp.MCPMethod, params []byte, pending *pendingRequest, client relay.Client,
+) (*wire.Message, error) {
 	request := &relay.Request{
 		Message: wire.NewMessage(wire.Request([]byte("0"), string(method), params)),
 		Client:  client, ReadOnly: true,
 	}
-	reply, err := s.roundTrip(ctx, request, e)
+	reply, err := s.roundTrip(ctx, request, pending)
 	if err == nil && reply.Error.Exists() {
 		defer reply.Release()
 		return nil, wire.ErrorOf(reply.Error)
@@ -133,16 +148,21 @@ func (s *session) sendRequestAs(ctx context.Context, method mcp.MCPMethod, param
 }
 
 // roundTrip puts a request into this session's era and sends it once.
-func (s *session) roundTrip(ctx context.Context, request *relay.Request, e *pendingRequest) (*wire.Message, error) {
+func (s *session) roundTrip(ctx context.Context, request *relay.Request, pending *pendingRequest) (*wire.Message, error) {
 	m := request.Message.Fork()
 	defer m.Release()
-	e.id = s.nextID.Add(1)
-	id := wire.Int(e.id)
+	pending.id = s.nextID.Add(1)
+	id := wire.Int(pending.id)
 	m.ID.Replace(id)
-	// Two clients may choose one token; the id is unique here.
+	// Two clients may choose the same progress token, so the request's id is used in its place.
 	m.Params.Get("_meta").Get("progressToken").Replace(id)
 
-	out := &transport.Request{ID: e.id, From: request.Client, Idempotent: request.ReadOnly && !request.Gated, OnMessage: func(m *wire.Message) { s.receive(m, e) }}
+	out := &transport.Request{
+		ID:         pending.id,
+		From:       request.Client,
+		Idempotent: request.ReadOnly && !request.Gated,
+		OnMessage:  func(m *wire.Message) { s.receive(m, pending) },
+	}
 	if s.offer.Modern() {
 		s.addModernMeta(m, request)
 		if s.traits.SendsHeaders {
@@ -160,11 +180,11 @@ func (s *session) roundTrip(ctx context.Context, request *relay.Request, e *pend
 	out.Body = m.Root.AppendTo(make([]byte, 0, m.Root.SizeHint()+len("\n")))
 
 	s.mu.Lock()
-	s.pending[e.id] = e
+	s.pending[pending.id] = pending
 	s.mu.Unlock()
 	reply, err := s.conn.RoundTrip(ctx, out)
 	s.mu.Lock()
-	delete(s.pending, e.id)
+	delete(s.pending, pending.id)
 	s.mu.Unlock()
 
 	if err != nil && ctx.Err() != nil && !transport.Details(err).NotRun {
@@ -173,7 +193,7 @@ func (s *session) roundTrip(ctx context.Context, request *relay.Request, e *pend
 	return reply, err
 }
 
-// addModernMeta adds what every new-protocol request carries, where the client has not.
+// addModernMeta adds what every modern request carries, where the client has not.
 func (s *session) addModernMeta(m *wire.Message, request *relay.Request) {
 	if !m.Params.IsObject() {
 		m.Params = m.Root.Object("params")
@@ -221,8 +241,9 @@ func (s *session) modernHeaders(request *relay.Request) http.Header {
 
 // sendCancelled tells the upstream that a request is no longer wanted.
 func (s *session) sendCancelled(from relay.Client, method string, id []byte, cause error) {
-	// Over HTTP, the new protocol's signal is the closed stream. A handshake is never cancelled.
-	if (s.offer.Modern() && s.traits.StreamPerRequest) || method == string(mcp.MethodInitialize) || method == string(mcp.MethodServerDiscover) {
+	cancelledByClosing := s.offer.Modern() && s.traits.StreamPerRequest
+	isHandshake := method == string(mcp.MethodInitialize) || method == string(mcp.MethodServerDiscover)
+	if cancelledByClosing || isHandshake {
 		return
 	}
 	params := wire.Trusted([]byte("{}"))
@@ -233,20 +254,21 @@ func (s *session) sendCancelled(from relay.Client, method string, id []byte, cau
 	s.sendAsync(from, wire.Request(nil, string(mcp.MethodNotificationCancelled), params.Raw()))
 }
 
-// sendAsync sends a message in the background. Closing the session waits for it.
+// sendAsync sends a message in the background. Closing the session waits briefly for the send.
 func (s *session) sendAsync(from relay.Client, body []byte) {
 	s.goroutines.Go(func(life context.Context) {
 		ctx, cancel := context.WithTimeout(context.Background(), bestEffortTimeout)
 		defer cancel()
 		const closingGrace = 250 * time.Millisecond
 		defer context.AfterFunc(life, func() { time.AfterFunc(closingGrace, cancel) })()
-		_ = s.conn.Send(ctx, from, body) // whoever sends next will find out why
+		_ = s.conn.Send(ctx, from, body) // the next request will meet the same failure and report it
 	})
 }
 
-// keepalive reports whether the upstream still answers. An error of its own is an answer.
+// keepalive returns nil if the upstream still answers. A JSON-RPC error or a 429 counts as an answer.
 func (s *session) keepalive(ctx context.Context, limit time.Duration) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, errors.New("it did not answer a keepalive within "+limit.String()))
+	timedOut := errors.New("it did not answer a keepalive within " + limit.String())
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, timedOut)
 	defer cancel()
 	method := mcp.MethodPing
 	if s.offer.Modern() {

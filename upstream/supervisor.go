@@ -14,7 +14,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
 )
 
-// This file is the upstream's state machine. Only supervise changes the state.
+// This file is the upstream's state machine. Only supervisor.run changes the state.
 //
 //	connecting ──▶ connected ──▶ dormant ──(a call)──▶ connecting
 //	    │            ▲   │
@@ -28,8 +28,9 @@ import (
 const (
 	// restartWait is how long a call waits for a child that died or was recycled.
 	restartWait = 15 * time.Second
-	// A call may bring a parked upstream's probe forward this often, less and less so.
-	minEarlyProbeCooldown, maxEarlyProbeCooldown = 30 * time.Second, 600 * time.Second
+	// A call may bring a parked upstream's probe forward once per cooldown, which doubles each time.
+	minEarlyProbeCooldown = 30 * time.Second
+	maxEarlyProbeCooldown = 600 * time.Second
 )
 
 // supervisor keeps the primary session connected, and publishes the upstream's state.
@@ -45,7 +46,7 @@ type supervisor struct {
 	since time.Time
 	// changed is closed and replaced at each transition.
 	changed chan struct{}
-	// primary is the discovery session, while the state is connected.
+	// primary is the session that lists are fetched on, while the state is connected.
 	primary *member
 
 	// attempts numbers the connects that were begun; lastFailed is the latest that did not succeed.
@@ -78,7 +79,7 @@ func newSupervisor(u *Upstream) *supervisor {
 type retryBudget struct {
 	backoff       backoff
 	spent         int
-	everConnected bool // ever
+	everConnected bool
 	// grace forgives one failure that looks permanent.
 	grace  bool
 	parked bool
@@ -86,29 +87,42 @@ type retryBudget struct {
 
 func (b *retryBudget) refill() {
 	b.backoff.reset()
-	b.spent, b.parked = 0, false
+	b.spent = 0
+	b.parked = false
 }
 
+// afterFailure spends one retry, and returns the next state and the wait before the next attempt.
 func (sv *supervisor) afterFailure(b *retryBudget, err error) (relay.State, time.Duration) {
-	allowed, state := sv.u.server.Reconnect.InitialRetries, relay.Connecting
+	settings := sv.u.server.Reconnect
+	allowed := settings.InitialRetries
+	state := relay.Connecting
 	if b.everConnected {
-		allowed, state = sv.u.server.Reconnect.Retries, relay.Degraded
+		allowed = settings.Retries
+		state = relay.Degraded
 	}
 	if transport.Details(err).Permanent {
-		b.parked, b.grace = b.parked || !b.grace, false
+		b.parked = b.parked || !b.grace
+		b.grace = false
 	}
-	if b.spent++; b.parked || b.spent > allowed {
+	b.spent++
+	if b.parked || b.spent > allowed {
 		b.parked = true
-		return relay.Parked, sv.u.server.Reconnect.ParkedInterval
+		return relay.Parked, settings.ParkedInterval
 	}
 	return state, b.backoff.next()
 }
 
+// run connects, and connects again whenever the connection ends, until ctx does.
 func (sv *supervisor) run(ctx context.Context) {
-	budget := retryBudget{backoff: newBackoff(sv.u.server.Reconnect.MaxBackoff)}
-	// Only this goroutine writes the state, so it may read it without the lock.
-	state, due := sv.state, time.Time{}
-	early := state == relay.Dormant && sv.waitForRetry(ctx, state, due, &budget)
+	server := &sv.u.server
+	budget := retryBudget{backoff: newBackoff(server.Reconnect.MaxBackoff)}
+	// Only this goroutine writes the state, so it may read the state without the lock.
+	state := sv.state
+	var due time.Time // of the next attempt; zero if only a call starts the attempt
+	early := false    // a call brought this attempt forward
+	if state == relay.Dormant {
+		early = sv.waitForRetry(ctx, state, due, &budget)
+	}
 	for ctx.Err() == nil {
 		if state == relay.Dormant {
 			sv.setState(relay.Connecting, nil, time.Time{})
@@ -118,8 +132,9 @@ func (sv *supervisor) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
+		failure := transport.Details(err)
 		// A server whose sessions expire sooner than a keepalive comes has still answered that keepalive.
-		expired := transport.Details(err).Stale && time.Since(began) >= sv.u.server.KeepaliveInterval
+		expired := failure.Stale && time.Since(began) >= server.KeepaliveInterval
 		proven := connected && (sv.provenHealthy.Load() || expired)
 		budget.everConnected = budget.everConnected || connected
 		if proven {
@@ -128,22 +143,31 @@ func (sv *supervisor) run(ctx context.Context) {
 		}
 		switch {
 		case errors.Is(err, errRecycled):
-			state, due, err = relay.Dormant, time.Time{}, nil
+			state = relay.Dormant
+			due = time.Time{}
+			err = nil
 		case errors.Is(err, errReconnect):
 			sv.resetForReconnect(&budget)
-			state, due, err = relay.Connecting, time.Now(), nil
+			state = relay.Connecting
+			due = time.Now()
+			err = nil
 		case needsLogin(err):
-			state, due = relay.LoginRequired, time.Now().Add(sv.u.server.Reconnect.ParkedInterval)
-		case proven && transport.Details(err).Stale:
-			state, due = relay.Degraded, time.Now()
-		case early && !connected && state != relay.Parked && time.Now().Before(due) && !transport.Details(err).Permanent:
-			// An attempt that a call brought forward costs nothing, and the schedule stands.
+			state = relay.LoginRequired
+			due = time.Now().Add(server.Reconnect.ParkedInterval)
+		case proven && failure.Stale:
+			state = relay.Degraded
+			due = time.Now()
+		case early && !connected && state != relay.Parked && time.Now().Before(due) && !failure.Permanent:
+			// An attempt that a call brought forward costs no retry, and the schedule stands.
 		default:
 			var wait time.Duration
 			state, wait = sv.afterFailure(&budget, err)
 			due = time.Now().Add(wait)
 		}
-		sv.setStateAfterAttempt(connected, state, err, due)
+		if !connected && err != nil {
+			sv.recordFailedAttempt()
+		}
+		sv.setState(state, err, due)
 		sv.u.lister.markSettled()
 		early = sv.waitForRetry(ctx, state, due, &budget)
 	}
@@ -154,7 +178,7 @@ func needsLogin(err error) bool {
 	return ok && refusal.Reason == fault.LoginRequired
 }
 
-// connectAndMonitor connects, and tends the connection until it ends.
+// connectAndMonitor opens the primary session, and monitors the session until it ends.
 func (sv *supervisor) connectAndMonitor(ctx context.Context, parked bool) (connected bool, _ error) {
 	sv.provenHealthy.Store(false)
 	sv.mu.Lock()
@@ -181,25 +205,28 @@ func (sv *supervisor) connectAndMonitor(ctx context.Context, parked bool) (conne
 	}
 	s, err := sv.u.connector.connectWithPreflight(attempt, sv.u.pool.sessionOwner(relay.Client{}, primaryKey))
 	if err == nil {
-		if err = sv.u.lister.start(attempt, s); err != nil {
+		err = sv.u.lister.start(attempt, s)
+		if err != nil {
 			s.close()
 		}
 	}
 	if err == nil {
 		m := sv.u.pool.addPrimary(s)
 		sv.setState(relay.Connected, nil, time.Time{})
-		err, connected = sv.u.pool.monitor(attempt, m), true
+		connected = true
+		err = sv.u.pool.monitor(attempt, m)
 		sv.u.pool.closeWhenDrained(m, err)
 	}
 	abandon(nil)
-	if <-watched; errors.Is(context.Cause(attempt), errReconnect) {
+	<-watched
+	if errors.Is(context.Cause(attempt), errReconnect) {
 		err = errReconnect
 	}
 	return connected, err
 }
 
-// waitForRetry waits until due, or for ever if that is zero. It reports whether a call cut the wait short.
-func (sv *supervisor) waitForRetry(ctx context.Context, state relay.State, due time.Time, budget *retryBudget) (early bool) {
+// waitForRetry waits until due, or for ever if due is zero. It reports whether a call cut the wait short.
+func (sv *supervisor) waitForRetry(ctx context.Context, state relay.State, due time.Time, budget *retryBudget) bool {
 	var timeout <-chan time.Time
 	if !due.IsZero() {
 		timer := time.NewTimer(time.Until(due))
@@ -218,7 +245,7 @@ func (sv *supervisor) waitForRetry(ctx context.Context, state relay.State, due t
 	return false
 }
 
-// resetForReconnect does what an operator's reconnect promises.
+// resetForReconnect forgets past failures and drops every session and idle connection.
 func (sv *supervisor) resetForReconnect(budget *retryBudget) {
 	budget.refill()
 	sv.u.breaker.reset()
@@ -226,29 +253,45 @@ func (sv *supervisor) resetForReconnect(budget *retryBudget) {
 	sv.u.dialer.reset()
 }
 
-// setStateAfterAttempt is enter at the end of a run. Calls that wait for a connect learn here that it failed.
-func (sv *supervisor) setStateAfterAttempt(connected bool, state relay.State, err error, due time.Time) {
-	if !connected && err != nil {
-		sv.mu.Lock()
-		sv.lastFailed = sv.attempts
-		sv.mu.Unlock()
+// recordFailedAttempt lets the calls that wait for a connection learn, at the next transition, that the attempt failed.
+func (sv *supervisor) recordFailedAttempt() {
+	sv.mu.Lock()
+	defer sv.mu.Unlock()
+	sv.lastFailed = sv.attempts
+}
+
+// recordCallFailure shows a call's failure in the status, unless a failure to connect is shown there.
+func (sv *supervisor) recordCallFailure(cause string) {
+	sv.mu.Lock()
+	defer sv.mu.Unlock()
+	if sv.state == relay.Connected {
+		sv.setLastErrorLocked("a call failed: " + cause)
 	}
-	sv.setState(state, err, due)
+}
+
+func (sv *supervisor) setLastErrorLocked(text string) {
+	sv.lastError = text
+	sv.lastErrorAt = time.Now()
 }
 
 // setState publishes a transition.
 func (sv *supervisor) setState(state relay.State, err error, due time.Time) {
 	sv.mu.Lock()
-	previous, previousError := sv.state, sv.lastError
+	previous := sv.state
+	previousError := sv.lastError
 	if state != previous {
-		sv.state, sv.since = state, time.Now()
+		sv.state = state
+		sv.since = time.Now()
 	}
-	if sv.nextRetry = due; err != nil {
-		sv.lastError, sv.lastErrorAt, sv.loginErr = sv.u.errorText(err), time.Now(), err
+	sv.nextRetry = due
+	if err != nil {
+		sv.setLastErrorLocked(sv.u.errorText(err))
+		sv.loginErr = err
 	}
 	if state == relay.Connected {
 		sv.connects++
-		sv.earlyProbeAt, sv.earlyProbeCooldown = time.Time{}, 0
+		sv.earlyProbeAt = time.Time{}
+		sv.earlyProbeCooldown = 0
 	}
 	cause := sv.lastError
 	// Waiting calls see the change and ask again if they need to.
@@ -259,7 +302,8 @@ func (sv *supervisor) setState(state relay.State, err error, due time.Time) {
 
 	switch {
 	case err != nil && (state != previous || cause != previousError):
-		sv.u.log.Warn("upstream is down", "state", state, "cause", cause, "retry_in", time.Until(due).Round(100*time.Millisecond).String())
+		retryIn := time.Until(due).Round(100 * time.Millisecond)
+		sv.u.log.Warn("upstream is down", "state", state, "cause", cause, "retry_in", retryIn.String())
 	case state == relay.Connected:
 		offer := sv.u.lister.current.Load().Offer
 		sv.u.log.Info("upstream is connected", "transport", offer.Transport, "protocol", offer.Version)
@@ -271,12 +315,13 @@ func (sv *supervisor) setState(state relay.State, err error, due time.Time) {
 	}
 }
 
-// refuseIfDownLocked fails a call at once if waiting could not help. Call it with mu held.
+// refuseIfDownLocked fails a call at once if waiting could not help.
 func (sv *supervisor) refuseIfDownLocked() error {
 	switch sv.state {
 	case relay.Disabled, relay.Failed:
-		return fault.New(fault.Unavailable, "The server %s is not running because of its configuration. Nothing was sent. Do not retry; tell the user.", sv.u.setup.Name).
-			Because(sv.lastError)
+		return fault.New(fault.Unavailable,
+			"The server %s is not running because of its configuration. Nothing was sent. Do not retry; tell the user.",
+			sv.u.setup.Name).Because(sv.lastError)
 	case relay.LoginRequired:
 		refusal, _ := errors.AsType[*fault.Error](sv.loginErr)
 		return refusal
@@ -285,25 +330,27 @@ func (sv *supervisor) refuseIfDownLocked() error {
 		retry := min(time.Until(sv.nextRetry), time.Until(sv.earlyProbeAt))
 		if !now.Before(sv.earlyProbeAt) {
 			sv.earlyProbeCooldown = min(max(2*sv.earlyProbeCooldown, minEarlyProbeCooldown), maxEarlyProbeCooldown)
-			sv.earlyProbeAt, retry = now.Add(sv.earlyProbeCooldown), 5*time.Second
+			sv.earlyProbeAt = now.Add(sv.earlyProbeCooldown)
+			retry = 5 * time.Second
 			sv.wake.Raise()
 		}
 		retry = max(retry, time.Second)
-		return fault.New(fault.Unavailable, "The server %s is down. Nothing was sent. Retry in %s at the earliest.", sv.u.setup.Name, fault.Seconds(retry)).
-			After(retry).Because(sv.lastError)
+		return fault.New(fault.Unavailable, "The server %s is down. Nothing was sent. Retry in %s at the earliest.",
+			sv.u.setup.Name, fault.Seconds(retry)).After(retry).Because(sv.lastError)
 	}
 	return nil
 }
 
-// waitUntilConnected waits until the upstream is connected, and has the supervisor
-// try now if that is urgent or would not otherwise happen.
+// waitUntilConnected waits for a usable primary session. It has the supervisor
+// connect now if urgent is set or the upstream is dormant.
 func (sv *supervisor) waitUntilConnected(ctx context.Context, urgent bool) error {
 	sv.mu.Lock()
 	defer sv.mu.Unlock()
 	// An attempt that began before the call came says nothing of the upstream as it is now.
-	earlier, timeout := sv.attempts, sv.u.server.ConnectTimeout
-	// A child's restart is worth several attempts; a URL that fails one is down.
+	earlier := sv.attempts
+	// A child's restart is worth several attempts; a URL that fails one attempt is down.
 	restarting := sv.connects > 0 && sv.u.server.IsChild()
+	timeout := sv.u.server.ConnectTimeout
 	if sv.connects > 0 {
 		timeout = restartWait
 	}
@@ -313,7 +360,8 @@ func (sv *supervisor) waitUntilConnected(ctx context.Context, urgent bool) error
 		if err := sv.refuseIfDownLocked(); err != nil {
 			return err
 		}
-		switch failed := sv.lastFailed > earlier; {
+		failed := sv.lastFailed > earlier
+		switch {
 		case sv.state == relay.Connected && sv.primary.usable():
 			return nil
 		case failed && !restarting:
@@ -333,7 +381,8 @@ func (sv *supervisor) waitUntilConnected(ctx context.Context, urgent bool) error
 		case <-sv.u.goroutines.Context().Done():
 			err = relay.ErrReplaced
 		}
-		if sv.mu.Lock(); err != nil {
+		sv.mu.Lock()
+		if err != nil {
 			return transport.NotSent(err)
 		}
 	}

@@ -93,12 +93,14 @@ func (u *Upstream) start() {
 	case !u.server.Enabled:
 		u.supervisor.state = relay.Disabled
 	case u.server.Problem != "":
-		u.supervisor.state, u.supervisor.lastError, u.supervisor.lastErrorAt = relay.Failed, u.server.Problem, time.Now()
+		u.supervisor.state = relay.Failed
+		u.supervisor.setLastErrorLocked(u.server.Problem)
 		u.log.Error("upstream cannot run", "cause", u.server.Problem)
 	case u.setup.Idle:
 		u.supervisor.state = relay.Dormant
 	default:
-		if u.lister.restore() && u.server.Lazy {
+		restored := u.lister.restore()
+		if restored && u.server.Lazy {
 			u.supervisor.state = relay.Dormant
 		}
 		u.goroutines.Go(u.supervisor.run)
@@ -115,7 +117,8 @@ func (u *Upstream) Lists() (lists *relay.Lists, settled bool) {
 	return u.lister.current.Load(), settled
 }
 
-// Stateful reports whether a call may depend on an earlier one's session or child. Before a connect, that is a guess.
+// Stateful reports whether a call may depend on an earlier call's session or child.
+// Until the upstream is connected, the answer is a guess from the stored catalog.
 func (u *Upstream) Stateful() bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
@@ -136,22 +139,25 @@ func (u *Upstream) Reconnect() { u.supervisor.reconnect.Raise() }
 func (u *Upstream) Health() relay.Health {
 	h := relay.Health{Target: u.target(), Stderr: u.output.tail()}
 	if lists := u.lister.current.Load(); lists != nil {
-		h.Transport, h.ProtocolVersion, h.Era = lists.Transport, lists.Version, eraOf(lists.Offer)
+		h.Transport = lists.Transport
+		h.ProtocolVersion = lists.Version
+		h.Era = eraOf(lists.Offer)
 	}
 	h.Breaker, h.BreakerUntil = u.breaker.state()
 	h.Pool.InFlight, h.Pool.Queued = u.queue.usage()
-	h.Pool.MaxInFlight, h.Pool.MaxSessions = u.server.Pool.MaxInFlight, u.server.Pool.MaxSessions
+	h.Pool.MaxInFlight = u.server.Pool.MaxInFlight
+	h.Pool.MaxSessions = u.server.Pool.MaxSessions
 
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	h.Pool.Sessions = u.pool.sessions
-	for _, g := range u.pool.groups {
-		if g.breaker != nil && !g.breaker.closed() {
-			h.PausedUsers++
-		}
-	}
-	h.State, h.Since, h.NextRetry, h.Restarts = u.supervisor.state, u.supervisor.since, u.supervisor.nextRetry, max(0, u.supervisor.connects-1)
-	h.LastError, h.LastErrorAt = u.supervisor.lastError, u.supervisor.lastErrorAt
+	h.PausedUsers = u.pool.pausedUsersLocked()
+	h.State = u.supervisor.state
+	h.Since = u.supervisor.since
+	h.NextRetry = u.supervisor.nextRetry
+	h.Restarts = max(0, u.supervisor.connects-1)
+	h.LastError = u.supervisor.lastError
+	h.LastErrorAt = u.supervisor.lastErrorAt
 	return h
 }
 
@@ -161,7 +167,7 @@ func (u *Upstream) target() string {
 	if u.server.IsChild() || err != nil {
 		program := u.server.Command
 		if u.server.Problem != "" {
-			program, _, _ = strings.Cut(program, " ") // it may be a whole command line, with a secret in it
+			program, _, _ = strings.Cut(program, " ") // command may be a whole command line that holds a secret
 		}
 		return u.redactor.Text(program)
 	}
@@ -182,7 +188,7 @@ func (u *Upstream) Close(ctx context.Context) {
 	u.dialer.reset()
 }
 
-// redactorFor also knows the tokens that a client's requests were given.
+// redactorFor returns a redactor for the config's secrets and the tokens that the client's requests were given.
 func (u *Upstream) redactorFor(client relay.Client) *redact.Redactor {
 	if u.setup.Credentials == nil {
 		return u.redactor
@@ -198,7 +204,7 @@ func (u *Upstream) Forget(user string) error {
 	)
 }
 
-// errorText words an error for the log and the status.
+// errorText returns an error as one redacted line, for the log and the status.
 func (u *Upstream) errorText(err error) string {
 	if refusal, ok := errors.AsType[*fault.Error](err); ok && refusal.Cause != "" {
 		return sanitizeLine(u.redactor.Text(refusal.Cause))

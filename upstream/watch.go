@@ -27,9 +27,11 @@ func (u *Upstream) Watch(ctx context.Context, w *relay.Watch) error {
 	defer u.pool.release(m, forWatch)
 	defer context.AfterFunc(m.active, func() { cancel(context.Cause(m.active)) })()
 
-	if s := m.session; s.offer.Modern() {
+	s := m.session
+	if s.offer.Modern() {
 		var filter relay.Filter
-		filter.ResourceSubscriptions, filter.TaskIDs = w.URIs, w.Tasks
+		filter.ResourceSubscriptions = w.URIs
+		filter.TaskIDs = w.Tasks
 		var once sync.Once
 		granted := func(f relay.Filter) { once.Do(func() { w.Opened(f.ResourceSubscriptions, f.TaskIDs) }) }
 		err = s.listen(ctx, filter, w.Client, granted, w.Notify)
@@ -48,7 +50,7 @@ func (u *Upstream) Watch(ctx context.Context, w *relay.Watch) error {
 	return u.clientError(err, true)
 }
 
-// subscribe holds an old upstream's subscriptions, which the session's watchers share.
+// subscribe holds a legacy upstream's subscriptions, which the session's watchers share.
 func (s *session) subscribe(ctx context.Context, w *relay.Watch) error {
 	var granted []string
 	defer func() {
@@ -61,7 +63,8 @@ func (s *session) subscribe(ctx context.Context, w *relay.Watch) error {
 		if !wire.Trusted(s.offer.Capabilities).Get("resources").Get("subscribe").IsTrue() {
 			break
 		}
-		switch err := s.addSubscription(ctx, uri, w); {
+		err := s.addSubscription(ctx, uri, w)
+		switch {
 		case err == nil:
 			granted = append(granted, uri)
 		case rpcError(err) != nil && !transport.Details(err).Stale:
@@ -78,7 +81,7 @@ func (s *session) subscribe(ctx context.Context, w *relay.Watch) error {
 	return context.Cause(ctx)
 }
 
-// addSubscription asks the upstream even if another watcher already has, since it may refuse this one.
+// addSubscription subscribes even if another watcher already has, since the upstream may refuse this client.
 func (s *session) addSubscription(ctx context.Context, uri string, w *relay.Watch) error {
 	ctx, cancel := context.WithTimeout(ctx, s.u.server.Timeout)
 	defer cancel()
@@ -89,17 +92,19 @@ func (s *session) addSubscription(ctx context.Context, uri string, w *relay.Watc
 		return context.Cause(ctx)
 	}
 	// Recorded first: an update may come before the answer does.
-	s.setWatching(uri, w, true)
-	reply, err := s.sendRequestAs(ctx, mcp.MethodResourcesSubscribe, wire.Encode(mcp.SubscribeParams{URI: uri}), &pendingRequest{}, w.Client)
+	s.addWatcher(uri, w)
+	params := wire.Encode(mcp.SubscribeParams{URI: uri})
+	reply, err := s.sendRequestAs(ctx, mcp.MethodResourcesSubscribe, params, &pendingRequest{}, w.Client)
 	reply.Release()
 	if err != nil {
-		s.setWatching(uri, w, false)
+		s.removeWatcher(uri, w)
 	}
 	return err
 }
 
+// removeSubscription drops a watcher, and unsubscribes in the background if no watcher of the URI is left.
 func (s *session) removeSubscription(uri string, w *relay.Watch) {
-	s.setWatching(uri, w, false)
+	s.removeWatcher(uri, w)
 	s.goroutines.Go(func(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, bestEffortTimeout)
 		defer cancel()
@@ -109,31 +114,37 @@ func (s *session) removeSubscription(uri string, w *relay.Watch) {
 		case <-ctx.Done():
 			return
 		}
-		if s.setWatching(uri, w, false) == 0 {
-			reply, _ := s.sendRequestAs(ctx, mcp.MethodResourcesUnsubscribe, wire.Encode(mcp.UnsubscribeParams{URI: uri}), &pendingRequest{}, w.Client)
+		remaining := s.removeWatcher(uri, w)
+		if remaining == 0 {
+			params := wire.Encode(mcp.UnsubscribeParams{URI: uri})
+			reply, _ := s.sendRequestAs(ctx, mcp.MethodResourcesUnsubscribe, params, &pendingRequest{}, w.Client)
 			reply.Release()
 		}
 	})
 }
 
-// setWatching returns how many watch the URI now.
-func (s *session) setWatching(uri string, w *relay.Watch, watching bool) int {
+func (s *session) addWatcher(uri string, w *relay.Watch) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !watching {
-		if delete(s.watchers[uri], w); len(s.watchers[uri]) == 0 {
-			delete(s.watchers, uri)
-		}
-		return len(s.watchers[uri])
-	}
 	if s.watchers[uri] == nil {
 		s.watchers[uri] = map[*relay.Watch]struct{}{}
 	}
 	s.watchers[uri][w] = struct{}{}
-	return len(s.watchers[uri])
 }
 
-// handleResourceUpdated passes an old upstream's update to those who watch the resource, or one that contains it.
+// removeWatcher returns how many watchers the URI still has.
+func (s *session) removeWatcher(uri string, w *relay.Watch) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.watchers[uri], w)
+	remaining := len(s.watchers[uri])
+	if remaining == 0 {
+		delete(s.watchers, uri)
+	}
+	return remaining
+}
+
+// handleResourceUpdated passes a legacy upstream's update to the watchers of the resource and of its parents.
 func (s *session) handleResourceUpdated(m *wire.Message) {
 	uri := m.Params.Get("uri").Text()
 	interested := map[*relay.Watch]struct{}{}
