@@ -179,7 +179,8 @@ func clientInfo() mcp.Implementation {
 func (s *session) discover(ctx context.Context, canFallBack bool) error {
 	if canFallBack {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, min(discoverTimeout, s.u.server.ConnectTimeout/2), errDiscoverTimeout)
+		timeout := min(discoverTimeout, s.u.server.ConnectTimeout/2)
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout, errDiscoverTimeout)
 		defer cancel()
 	}
 	s.offer.Version = mcp.LATEST_PROTOCOL_VERSION

@@ -256,7 +256,8 @@ func (s *session) handleCancelled(id wire.Value) {
 	}
 }
 
-// handleListChanged passes a list_changed notification to the lister, and reports whether m is such.
+// handleListChanged passes a list_changed notification to the lister.
+// It reports false for any other message.
 func (s *session) handleListChanged(m *wire.Message) (was bool) {
 	for kind := range relay.Kind(relay.Kinds) {
 		if m.Method == kind.Changed() {

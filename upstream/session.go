@@ -148,7 +148,9 @@ func (s *session) sendRequestAs(
 }
 
 // roundTrip puts a request into this session's era and sends it once.
-func (s *session) roundTrip(ctx context.Context, request *relay.Request, pending *pendingRequest) (*wire.Message, error) {
+func (s *session) roundTrip(
+	ctx context.Context, request *relay.Request, pending *pendingRequest,
+) (*wire.Message, error) {
 	m := request.Message.Fork()
 	defer m.Release()
 	pending.id = s.nextID.Add(1)

@@ -21,7 +21,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
 )
 
-// fakeServer is an old-protocol child without a process, so that time can be fake.
+// fakeServer is a legacy child without a process, so that time can be fake.
 type fakeServer struct {
 	t     *testing.T
 	u     *Upstream
@@ -39,22 +39,24 @@ type fakeServer struct {
 	last           *fakeConn
 }
 
-func (w *fakeServer) set(change func()) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+func (f *fakeServer) set(change func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	change()
 }
 
-func (w *fakeServer) dial(string, func() relay.Client) (transport.Conn, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.dials = append(w.dials, time.Since(w.began)); w.refuse != nil {
-		return nil, w.refuse
+func (f *fakeServer) dial(string, func() relay.Client) (transport.Conn, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.dials = append(f.dials, time.Since(f.began))
+	if f.refuse != nil {
+		return nil, f.refuse
 	}
-	c := &fakeConn{w: w}
+	c := &fakeConn{f: f}
 	c.life, c.end = context.WithCancelCause(context.Background())
-	if w.last = c; w.dropAfter > 0 {
-		time.AfterFunc(w.dropAfter, c.drop)
+	f.last = c
+	if f.dropAfter > 0 {
+		time.AfterFunc(f.dropAfter, c.drop)
 	}
 	return c, nil
 }
@@ -64,7 +66,7 @@ func (*fakeServer) diagnose(context.Context) error     { return nil }
 func (*fakeServer) reset()                             {}
 
 type fakeConn struct {
-	w    *fakeServer
+	f    *fakeServer
 	life context.Context
 	end  context.CancelCauseFunc
 }
@@ -80,7 +82,11 @@ func (c *fakeConn) drop()                                            { c.end(err
 func (c *fakeConn) RoundTrip(ctx context.Context, request *transport.Request) (*wire.Message, error) {
 	m := wire.NewMessage(request.Body)
 	var hung, noPing bool
-	c.w.set(func() { c.w.sent[m.Method]++; hung, noPing = c.w.hung, c.w.noPing })
+	c.f.set(func() {
+		c.f.sent[m.Method]++
+		hung = c.f.hung
+		noPing = c.f.noPing
+	})
 	seconds, _ := m.Params.Get("arguments").Get("seconds").Int()
 	if hung {
 		seconds = 1e6
@@ -95,19 +101,23 @@ func (c *fakeConn) RoundTrip(ctx context.Context, request *transport.Request) (*
 	switch {
 	case seconds < 0:
 		return nil, &transport.Error{Reason: fault.Unavailable, Status: 500, Err: errors.New("HTTP 500")}
-	case m.Method == "ping" && c.w.sessionExpired:
-		return nil, &transport.Error{Reason: fault.Unavailable, Status: 404, NotRun: true, Stale: true, Err: errors.New("HTTP 404")}
+	case m.Method == "ping" && c.f.sessionExpired:
+		return nil, &transport.Error{
+			Reason: fault.Unavailable, Status: 404, NotRun: true, Stale: true, Err: errors.New("HTTP 404"),
+		}
 	case m.Method == "ping" && noPing:
 		return wire.NewMessage(wire.AppendError(nil, m.ID.Raw(), wire.Errorf(-32601, "no"))), nil
 	}
-	return wire.NewMessage(wire.AppendResult(nil, m.ID.Raw(), []byte(`{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"tools":[]}`))), nil
+	result := `{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"tools":[]}`
+	return wire.NewMessage(wire.AppendResult(nil, m.ID.Raw(), []byte(result))), nil
 }
 
-// simulate runs a test on fake time. The test arranges the world, and then calls start.
-func simulate(t *testing.T, keys string, test func(w *fakeServer)) {
+// simulate runs a test on fake time. The test sets up the fakeServer, and then calls start.
+func simulate(t *testing.T, keys string, test func(f *fakeServer)) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "config.yaml")
-	if err := os.WriteFile(path, []byte("mcp_servers: {up: {command: x, protocol: legacy, "+keys+"}}"), 0o600); err != nil {
+	text := "mcp_servers: {up: {command: x, protocol: legacy, " + keys + "}}"
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	cfg, err := config.Load(path)
@@ -115,28 +125,36 @@ func simulate(t *testing.T, keys string, test func(w *fakeServer)) {
 		t.Fatal(err)
 	}
 	synctest.Test(t, func(t *testing.T) {
-		w := &fakeServer{t: t, began: time.Now(), sent: map[string]int{}}
-		w.u = newUpstream(relay.Setup{Name: "up", Server: cfg.Servers["up"], Limits: cfg.Limits, Log: slog.New(slog.DiscardHandler), Changed: func() {}})
-		w.u.dialer = w
-		defer w.u.Close(t.Context())
-		test(w)
+		f := &fakeServer{t: t, began: time.Now(), sent: map[string]int{}}
+		f.u = newUpstream(relay.Setup{
+			Name:    "up",
+			Server:  cfg.Servers["up"],
+			Limits:  cfg.Limits,
+			Log:     slog.New(slog.DiscardHandler),
+			Changed: func() {},
+		})
+		f.u.dialer = f
+		defer f.u.Close(t.Context())
+		test(f)
 	})
 }
 
-func (w *fakeServer) start() {
-	w.u.start()
+func (f *fakeServer) start() {
+	f.u.start()
 	synctest.Wait()
 }
 
-func (w *fakeServer) advance(seconds float64) {
+func (f *fakeServer) advance(seconds float64) {
 	time.Sleep(time.Duration(seconds * float64(time.Second)))
 	synctest.Wait()
 }
 
 // call makes a write that takes the upstream some seconds, or fails if they are negative.
-func (w *fakeServer) call(seconds int) fault.Reason {
-	message := wire.NewMessage(wire.Request([]byte("1"), "tools/call", fmt.Appendf(nil, `{"name":"t","arguments":{"seconds":%d}}`, seconds)))
-	_, err := w.u.Do(w.t.Context(), &relay.Request{Client: relay.Client{Sole: true}, Message: message, Peer: unreachablePeer{}})
+func (f *fakeServer) call(seconds int) fault.Reason {
+	params := fmt.Appendf(nil, `{"name":"t","arguments":{"seconds":%d}}`, seconds)
+	message := wire.NewMessage(wire.Request([]byte("1"), "tools/call", params))
+	request := &relay.Request{Client: relay.Client{Sole: true}, Message: message, Peer: unreachablePeer{}}
+	_, err := f.u.Do(f.t.Context(), request)
 	if failure, ok := errors.AsType[*fault.Error](err); ok {
 		return failure.Reason
 	}
@@ -151,108 +169,109 @@ func (unreachablePeer) Ask(context.Context, *wire.Message) ([]byte, error) {
 }
 func (unreachablePeer) Standing() relay.Peer { return nil }
 
-func (w *fakeServer) expect(state relay.State, dials int) {
-	w.t.Helper()
+func (f *fakeServer) expect(state relay.State, dials int) {
+	f.t.Helper()
 	synctest.Wait()
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if h := w.u.Health(); h.State != state || len(w.dials) != dials {
-		w.t.Fatalf("at %v: %s (%s) after dials at %v; want %s after %d", time.Since(w.began), h.State, h.LastError, w.dials, state, dials)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if h := f.u.Health(); h.State != state || len(f.dials) != dials {
+		f.t.Fatalf("at %v: %s (%s) after dials at %v; want %s after %d",
+			time.Since(f.began), h.State, h.LastError, f.dials, state, dials)
 	}
 }
 
-func (w *fakeServer) expectCall(seconds int, want fault.Reason, took time.Duration) {
-	w.t.Helper()
+func (f *fakeServer) expectCall(seconds int, want fault.Reason, took time.Duration) {
+	f.t.Helper()
 	began := time.Now()
-	if got := w.call(seconds); got != want || time.Since(began) != took {
-		w.t.Fatalf("a call gave %s after %v; want %s after %v", got, time.Since(began), want, took)
+	if got := f.call(seconds); got != want || time.Since(began) != took {
+		f.t.Fatalf("a call gave %s after %v; want %s after %v", got, time.Since(began), want, took)
 	}
 }
 
-func (w *fakeServer) count(method string) (n int) {
-	w.set(func() { n = w.sent[method] })
+func (f *fakeServer) count(method string) (n int) {
+	f.set(func() { n = f.sent[method] })
 	return n
 }
 
 var errDown = transport.NotSent(errors.New("down"))
 
 func TestBackoffDoublesToItsLimitThenParksAndProbes(t *testing.T) {
-	simulate(t, "reconnect: {initial_retries: 5, max_backoff: 6}", func(w *fakeServer) {
-		w.refuse = errDown
-		w.start()
-		w.expect(relay.Connecting, 1)
-		w.advance(30)
-		w.expect(relay.Parked, 6)
-		w.advance(300)
-		w.expect(relay.Parked, 7)
+	simulate(t, "reconnect: {initial_retries: 5, max_backoff: 6}", func(f *fakeServer) {
+		f.refuse = errDown
+		f.start()
+		f.expect(relay.Connecting, 1)
+		f.advance(30)
+		f.expect(relay.Parked, 6)
+		f.advance(300)
+		f.expect(relay.Parked, 7)
 		for i, want := range []float64{1, 2, 4, 6, 6, 300} {
-			if gap := (w.dials[i+1] - w.dials[i]).Seconds(); gap < 0.8*want || gap > 1.2*want {
+			if gap := (f.dials[i+1] - f.dials[i]).Seconds(); gap < 0.8*want || gap > 1.2*want {
 				t.Errorf("wait %d was %.2f s, want %v ±20%%", i+1, gap, want)
 			}
 		}
-		w.set(func() { w.refuse = nil })
-		w.advance(300)
-		w.expect(relay.Connected, 8)
+		f.set(func() { f.refuse = nil })
+		f.advance(300)
+		f.expect(relay.Connected, 8)
 	})
 }
 
 func TestHandshakesAloneDoNotRefillTheBudget(t *testing.T) {
-	simulate(t, "", func(w *fakeServer) {
-		w.dropAfter = time.Second
-		w.start()
-		w.advance(100)
-		w.expect(relay.Parked, 6)
+	simulate(t, "", func(f *fakeServer) {
+		f.dropAfter = time.Second
+		f.start()
+		f.advance(100)
+		f.expect(relay.Parked, 6)
 	})
 }
 
 func TestAKeepaliveOrACallRefillsTheBudget(t *testing.T) {
-	simulate(t, "keepalive_interval: 5, reconnect: {retries: 1}", func(w *fakeServer) {
-		w.dropAfter = 6 * time.Second
-		w.start()
-		w.advance(1000)
-		if w.u.Health().State == relay.Parked || w.u.Health().Restarts < 100 {
-			t.Errorf("%+v", w.u.Health())
+	simulate(t, "keepalive_interval: 5, reconnect: {retries: 1}", func(f *fakeServer) {
+		f.dropAfter = 6 * time.Second
+		f.start()
+		f.advance(1000)
+		if f.u.Health().State == relay.Parked || f.u.Health().Restarts < 100 {
+			t.Errorf("%+v", f.u.Health())
 		}
 	})
-	simulate(t, "reconnect: {retries: 1}", func(w *fakeServer) {
-		w.start()
+	simulate(t, "reconnect: {retries: 1}", func(f *fakeServer) {
+		f.start()
 		for range 10 {
-			w.expectCall(0, "ok", 0)
-			w.last.drop()
+			f.expectCall(0, "ok", 0)
+			f.last.drop()
 		}
-		w.expect(relay.Degraded, 10)
+		f.expect(relay.Degraded, 10)
 	})
 }
 
 func TestAPermanentFailureParksAtOnceUnlessTheConnectionWasProven(t *testing.T) {
-	simulate(t, "", func(w *fakeServer) {
+	simulate(t, "", func(f *fakeServer) {
 		missing := transport.Permanent(errors.New("missing"))
-		w.refuse = missing
-		w.start()
-		w.expect(relay.Parked, 1)
-		w.set(func() { w.refuse = nil })
-		w.u.Reconnect()
-		w.expect(relay.Connected, 2)
-		w.expectCall(0, "ok", 0)
-		w.set(func() { w.refuse = missing })
-		w.last.drop()
-		w.advance(1.3)
-		w.expect(relay.Degraded, 3)
-		w.advance(10)
-		w.expect(relay.Parked, 4)
+		f.refuse = missing
+		f.start()
+		f.expect(relay.Parked, 1)
+		f.set(func() { f.refuse = nil })
+		f.u.Reconnect()
+		f.expect(relay.Connected, 2)
+		f.expectCall(0, "ok", 0)
+		f.set(func() { f.refuse = missing })
+		f.last.drop()
+		f.advance(1.3)
+		f.expect(relay.Degraded, 3)
+		f.advance(10)
+		f.expect(relay.Parked, 4)
 	})
 }
 
 func TestACallToAParkedUpstreamFailsAtOnceAndRarelyBringsTheProbeForward(t *testing.T) {
-	simulate(t, "reconnect: {initial_retries: 0, parked_interval: 10000}", func(w *fakeServer) {
-		w.refuse = errDown
-		w.start()
+	simulate(t, "reconnect: {initial_retries: 0, parked_interval: 10000}", func(f *fakeServer) {
+		f.refuse = errDown
+		f.start()
 		for range 2200 {
-			w.advance(1)
-			w.expectCall(0, fault.Unavailable, 0)
+			f.advance(1)
+			f.expectCall(0, fault.Unavailable, 0)
 		}
 		var at []int
-		for _, dial := range w.dials {
+		for _, dial := range f.dials {
 			at = append(at, int(dial.Seconds()))
 		}
 		if want := []int{0, 1, 31, 91, 211, 451, 931, 1531, 2131}; !slices.Equal(at, want) {
@@ -262,120 +281,120 @@ func TestACallToAParkedUpstreamFailsAtOnceAndRarelyBringsTheProbeForward(t *test
 }
 
 func TestACallWaitsFifteenSecondsForADeadChild(t *testing.T) {
-	simulate(t, "", func(w *fakeServer) {
-		w.start()
-		time.AfterFunc(3*time.Second, w.last.drop)
-		w.expectCall(100, fault.OutcomeUnknown, 3*time.Second)
-		w.set(func() { w.refuse = errDown })
-		w.expectCall(0, fault.Unavailable, 15*time.Second)
-		w.set(func() { w.refuse = nil })
-		w.expectCall(0, "ok", 0)
+	simulate(t, "", func(f *fakeServer) {
+		f.start()
+		time.AfterFunc(3*time.Second, f.last.drop)
+		f.expectCall(100, fault.OutcomeUnknown, 3*time.Second)
+		f.set(func() { f.refuse = errDown })
+		f.expectCall(0, fault.Unavailable, 15*time.Second)
+		f.set(func() { f.refuse = nil })
+		f.expectCall(0, "ok", 0)
 	})
 }
 
 func TestKeepalivesSkipBusyConnectionsAndFallBackFromPing(t *testing.T) {
-	simulate(t, "keepalive_interval: 10", func(w *fakeServer) {
-		w.noPing = true
-		w.start()
-		w.expectCall(95, "ok", 95*time.Second)
-		w.advance(30)
-		if pings, lists := w.count("ping"), w.count("tools/list"); pings != 1 || lists != 3 {
+	simulate(t, "keepalive_interval: 10", func(f *fakeServer) {
+		f.noPing = true
+		f.start()
+		f.expectCall(95, "ok", 95*time.Second)
+		f.advance(30)
+		if pings, lists := f.count("ping"), f.count("tools/list"); pings != 1 || lists != 3 {
 			t.Errorf("%d pings and %d lists", pings, lists)
 		}
-		w.set(func() { w.hung = true })
-		w.advance(15.1)
-		w.expect(relay.Degraded, 1)
+		f.set(func() { f.hung = true })
+		f.advance(15.1)
+		f.expect(relay.Degraded, 1)
 	})
 }
 
 func TestRecyclingAndReconnectsCostNoRetries(t *testing.T) {
-	simulate(t, "idle_timeout_seconds: 60, keepalive_interval: 5, reconnect: {retries: 0}", func(w *fakeServer) {
-		w.start()
+	simulate(t, "idle_timeout_seconds: 60, keepalive_interval: 5, reconnect: {retries: 0}", func(f *fakeServer) {
+		f.start()
 		for i := range 3 {
-			w.advance(59)
-			w.expect(relay.Connected, 2*i+1)
-			w.advance(1000)
-			w.u.Refresh()
-			w.expect(relay.Dormant, 2*i+1)
-			w.expectCall(0, "ok", 0)
-			w.u.Reconnect()
+			f.advance(59)
+			f.expect(relay.Connected, 2*i+1)
+			f.advance(1000)
+			f.u.Refresh()
+			f.expect(relay.Dormant, 2*i+1)
+			f.expectCall(0, "ok", 0)
+			f.u.Reconnect()
 			synctest.Wait()
 		}
 	})
 }
 
 func TestATimeoutCountsOnlyIfAKeepaliveFailsToo(t *testing.T) {
-	simulate(t, "timeout: 20, breaker: {threshold: 1}", func(w *fakeServer) {
-		w.start()
-		w.expectCall(30, fault.Timeout, 20*time.Second)
-		w.advance(6)
-		w.expectCall(0, "ok", 0)
-		w.set(func() { w.hung = true })
-		w.expectCall(0, fault.Timeout, 20*time.Second)
-		w.advance(6)
-		w.expectCall(0, fault.BreakerOpen, 0)
+	simulate(t, "timeout: 20, breaker: {threshold: 1}", func(f *fakeServer) {
+		f.start()
+		f.expectCall(30, fault.Timeout, 20*time.Second)
+		f.advance(6)
+		f.expectCall(0, "ok", 0)
+		f.set(func() { f.hung = true })
+		f.expectCall(0, fault.Timeout, 20*time.Second)
+		f.advance(6)
+		f.expectCall(0, fault.BreakerOpen, 0)
 
-		// The hung child is replaced, and the new one's first keepalive closes the breaker before its cooldown is over.
-		w.set(func() { w.hung = false })
-		w.advance(12)
-		w.expect(relay.Connected, 2)
-		w.expectCall(0, "ok", 0)
+		// The hung child is replaced, and the new child's first keepalive closes the breaker early.
+		f.set(func() { f.hung = false })
+		f.advance(12)
+		f.expect(relay.Connected, 2)
+		f.expectCall(0, "ok", 0)
 	})
 }
 
 func TestALongCallCannotHoldTheHalfOpenBreaker(t *testing.T) {
-	simulate(t, "supports_parallel_tool_calls: true", func(w *fakeServer) {
-		w.start()
+	simulate(t, "supports_parallel_tool_calls: true", func(f *fakeServer) {
+		f.start()
 		for range 3 {
-			w.expectCall(-1, fault.OutcomeUnknown, 0)
+			f.expectCall(-1, fault.OutcomeUnknown, 0)
 		}
-		w.advance(59)
-		w.expectCall(0, fault.BreakerOpen, 0)
-		w.advance(2)
-		w.expectCall(-1, fault.OutcomeUnknown, 0)
-		w.expectCall(0, fault.BreakerOpen, 0)
-		w.advance(61)
-		go w.call(200)
-		w.advance(1)
-		w.expectCall(0, fault.BreakerOpen, 0)
-		w.advance(2)
-		w.expectCall(0, "ok", 0)
-		w.advance(200)
+		f.advance(59)
+		f.expectCall(0, fault.BreakerOpen, 0)
+		f.advance(2)
+		f.expectCall(-1, fault.OutcomeUnknown, 0)
+		f.expectCall(0, fault.BreakerOpen, 0)
+		f.advance(61)
+		go f.call(200)
+		f.advance(1)
+		f.expectCall(0, fault.BreakerOpen, 0)
+		f.advance(2)
+		f.expectCall(0, "ok", 0)
+		f.advance(200)
 	})
 }
 
 func TestStaleListsAreRefreshedAtMostEveryThirtySeconds(t *testing.T) {
-	simulate(t, "keepalive_interval: 1h", func(w *fakeServer) {
-		w.start()
-		w.advance(500)
+	simulate(t, "keepalive_interval: 1h", func(f *fakeServer) {
+		f.start()
+		f.advance(500)
 		for range 100 {
-			w.u.Refresh()
-			w.advance(1)
+			f.u.Refresh()
+			f.advance(1)
 		}
-		if lists := w.count("tools/list"); lists != 1+4 {
+		if lists := f.count("tools/list"); lists != 1+4 {
 			t.Errorf("%d lists", lists)
 		}
 	})
 }
 
 func TestSessionsThatExpireWhileIdleCostNoRetries(t *testing.T) {
-	simulate(t, "reconnect: {retries: 1}", func(w *fakeServer) {
-		w.sessionExpired = true
-		w.start()
-		w.advance(10*180 + 1)
-		w.expect(relay.Connected, 11)
+	simulate(t, "reconnect: {retries: 1}", func(f *fakeServer) {
+		f.sessionExpired = true
+		f.start()
+		f.advance(10*180 + 1)
+		f.expect(relay.Connected, 11)
 	})
 }
 
 func TestAChildThatIsOnlyBusyIsNotEnded(t *testing.T) {
-	simulate(t, "", func(w *fakeServer) {
-		w.start()
-		w.advance(31)
+	simulate(t, "", func(f *fakeServer) {
+		f.start()
+		f.advance(31)
 		// From now on it answers nothing else, as a child that runs one thing at a time would.
 		time.AfterFunc(time.Second, func() {
-			w.set(func() { w.hung = true })
-			w.u.Refresh()
+			f.set(func() { f.hung = true })
+			f.u.Refresh()
 		})
-		w.expectCall(120, "ok", 120*time.Second)
+		f.expectCall(120, "ok", 120*time.Second)
 	})
 }

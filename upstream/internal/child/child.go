@@ -54,8 +54,15 @@ func Start(server config.Server, logLine func(line string)) (*Process, error) {
 		return nil, err
 	}
 	p := &Process{
-		cmd:    &exec.Cmd{Path: path, Args: append([]string{server.Command}, server.Args...), Dir: server.Cwd, Env: env, SysProcAttr: newProcessGroup()},
-		exited: make(chan struct{}), stderrDone: make(chan struct{}),
+		cmd: &exec.Cmd{
+			Path:        path,
+			Args:        append([]string{server.Command}, server.Args...),
+			Dir:         server.Cwd,
+			Env:         env,
+			SysProcAttr: newProcessGroup(),
+		},
+		exited:     make(chan struct{}),
+		stderrDone: make(chan struct{}),
 	}
 	if err := p.start(); err != nil {
 		return nil, err
@@ -66,7 +73,7 @@ func Start(server config.Server, logLine func(line string)) (*Process, error) {
 	return p, nil
 }
 
-// start gives the child pipes of our own making. With exec's, Wait would wait
+// start gives the child pipes from os.Pipe. With exec.Cmd's own pipes, Wait would wait
 // for every grandchild too, and a death would go unnoticed.
 func (p *Process) start() (err error) {
 	var childEnds [3]*os.File
@@ -75,7 +82,8 @@ func (p *Process) start() (err error) {
 	p.stdout, childEnds[1], errs[1] = os.Pipe()
 	p.stderr, childEnds[2], errs[2] = os.Pipe()
 	defer closeAll(childEnds[:]...)
-	if err = errors.Join(errs[:]...); err == nil {
+	err = errors.Join(errs[:]...)
+	if err == nil {
 		p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = childEnds[0], childEnds[1], childEnds[2]
 		err = p.cmd.Start()
 	}
@@ -96,7 +104,7 @@ func closeAll(files ...*os.File) {
 }
 
 func (p *Process) wait() {
-	_ = p.cmd.Wait() // ProcessState has it
+	_ = p.cmd.Wait() // ExitError reads the outcome from ProcessState
 	// Nothing more may reach a grandchild that shares the pipe.
 	_ = p.stdin.Close()
 	deadline := time.Now().Add(outputGrace)
@@ -113,7 +121,7 @@ func (p *Process) logStderr(logLine func(string)) {
 		line, err := lines.Next()
 		switch {
 		case errors.Is(err, wire.ErrTooLarge):
-			// Not even its ends are shown: a secret cut in two could not be redacted.
+			// No part of the line is shown: a secret cut in two could not be redacted.
 			logLine("(a line too long to show)")
 		case err != nil:
 			return

@@ -15,14 +15,14 @@ import (
 )
 
 var (
-	safeEverywhere = regexp.MustCompile(`^(PATH|HOME|USER|LANG|LC_\w+|TERM|SHELL|TMPDIR|XDG_\w+|(?i:(HTTPS?|NO|ALL)_PROXY)|` +
-		`SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(REQUESTS|CURL)_CA_BUNDLE)$`)
-	safeOnWindows = regexp.MustCompile(`(?i)^(PATH|PATHEXT|COMSPEC|SYSTEM(ROOT|DRIVE)|WINDIR|TE?MP|USER(NAME|PROFILE)|HOME(DRIVE|PATH)|` +
-		`(LOCAL)?APPDATA|PROGRAM(DATA|FILES.*)|PROCESSOR_ARCHITECTURE|OS)$`)
+	safeEverywhere = regexp.MustCompile(`^(PATH|HOME|USER|LANG|LC_\w+|TERM|SHELL|TMPDIR|XDG_\w+|` +
+		`(?i:(HTTPS?|NO|ALL)_PROXY)|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(REQUESTS|CURL)_CA_BUNDLE)$`)
+	safeOnWindows = regexp.MustCompile(`(?i)^(PATH|PATHEXT|COMSPEC|SYSTEM(ROOT|DRIVE)|WINDIR|TE?MP|` +
+		`USER(NAME|PROFILE)|HOME(DRIVE|PATH)|(LOCAL)?APPDATA|PROGRAM(DATA|FILES.*)|PROCESSOR_ARCHITECTURE|OS)$`)
 )
 
-// environment returns the child's variables: the safe ones of the gateway's,
-// those named in inherit_env, then env. The gateway's own settings never pass.
+// environment returns the child's variables: the gateway's safe variables, those
+// named in inherit_env, then env. The gateway's own settings never pass.
 func environment(server config.Server, gateway []string) []string {
 	inherit, _ := glob.Compile(server.InheritEnv) // a pattern that does not compile matches nothing
 	env := []string{}                             // a nil Env would mean all of the gateway's
@@ -55,13 +55,15 @@ func lookPath(command, dir string, env []string) (string, error) {
 	if filepath.Base(command) != command {
 		path, err := exec.LookPath(within(command))
 		if err != nil {
-			return "", fmt.Errorf("%w %q: %s is not found, or is not executable%s", ErrCannotRun, command, within(command), hint)
+			return "", fmt.Errorf("%w %q: %s is not found, or is not executable%s",
+				ErrCannotRun, command, within(command), hint)
 		}
 		return path, nil
 	}
 	var search string
 	for _, entry := range env {
-		if name, value, _ := strings.Cut(entry, "="); name == "PATH" || (runtime.GOOS == "windows" && strings.EqualFold(name, "PATH")) {
+		name, value, _ := strings.Cut(entry, "=")
+		if name == "PATH" || (runtime.GOOS == "windows" && strings.EqualFold(name, "PATH")) {
 			search = value
 		}
 	}
@@ -70,5 +72,6 @@ func lookPath(command, dir string, env []string) (string, error) {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("%w %q: it is not found on the child's PATH (%s); install it, or give its full path%s", ErrCannotRun, command, search, hint)
+	return "", fmt.Errorf("%w %q: it is not found on the child's PATH (%s); install it, or give its full path%s",
+		ErrCannotRun, command, search, hint)
 }

@@ -13,18 +13,20 @@ import (
 func newProcessGroup() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
 
 // killGroup ends every process in the leader's group. The group's id cannot be
-// given to another while any of them is left.
+// reused while any of its processes is left.
 func killGroup(leader *os.Process, _ <-chan struct{}) {
 	group := -leader.Pid
 	// The leader may have moved to another group.
 	defer func() { _ = leader.Kill() }()
-	if syscall.Kill(group, syscall.SIGTERM) != nil {
+	if err := syscall.Kill(group, syscall.SIGTERM); err != nil {
 		return
 	}
-	for deadline := time.Now().Add(termGrace); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		if syscall.Kill(group, 0) != nil {
-			return
+	deadline := time.Now().Add(termGrace)
+	for time.Now().Before(deadline) {
+		if err := syscall.Kill(group, 0); err != nil {
+			return // the group is empty
 		}
+		time.Sleep(10 * time.Millisecond)
 	}
 	_ = syscall.Kill(group, syscall.SIGKILL)
 }
@@ -34,12 +36,18 @@ func killGroup(leader *os.Process, _ <-chan struct{}) {
 const watchdogScript = `trap '' HUP INT TERM; read -r _; kill -TERM "-$1" || exit; sleep 2; kill -KILL "-$1"`
 
 // startWatchdog starts a shell that ends the group if the gateway dies, and
-// returns a function that dismisses it. There is no watchdog without /bin/sh,
+// returns a function that stops the shell. There is no watchdog without /bin/sh,
 // which is missing only from minimal containers, and those end with the gateway.
 func startWatchdog(group int) (stop func()) {
-	cmd := exec.Command("/bin/sh", "-c", watchdogScript, "mcp-gateway-watchdog", strconv.Itoa(group)) //nolint:noctx // it must outlive every context
-	cmd.Env, cmd.Dir, cmd.SysProcAttr = []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH")}, "/", newProcessGroup()
-	if _, err := cmd.StdinPipe(); err != nil || cmd.Start() != nil {
+	//nolint:noctx // the watchdog must outlive every context
+	cmd := exec.Command("/bin/sh", "-c", watchdogScript, "mcp-gateway-watchdog", strconv.Itoa(group))
+	cmd.Env = []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH")}
+	cmd.Dir = "/"
+	cmd.SysProcAttr = newProcessGroup()
+	if _, err := cmd.StdinPipe(); err != nil {
+		return func() {}
+	}
+	if err := cmd.Start(); err != nil {
 		return func() {}
 	}
 	return func() {

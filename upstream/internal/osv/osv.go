@@ -33,7 +33,7 @@ type Checker struct {
 	url      string
 	packages []query
 
-	mu      sync.Mutex // held during a check, so that children starting together share one
+	mu      sync.Mutex // held during a check, so that children starting together share the check
 	verdict error
 	expiry  time.Time
 }
@@ -58,7 +58,8 @@ type reply struct {
 // New returns a Checker for a command. url is the API's base or its query endpoint.
 func New(url, command string, args []string) *Checker {
 	const path = "/v1/query"
-	return &Checker{url: strings.TrimSuffix(strings.TrimRight(url, "/"), path) + path, packages: packagesOf(command, args)}
+	base := strings.TrimSuffix(strings.TrimRight(url, "/"), path)
+	return &Checker{url: base + path, packages: packagesOf(command, args)}
 }
 
 // Check returns an error that wraps ErrMalware, another error if there is no verdict, or nil.
@@ -75,9 +76,12 @@ func (c *Checker) Check(ctx context.Context) error {
 		errs = append(errs, c.lookUp(ctx, q))
 	}
 	err := errors.Join(errs...)
-	if c.verdict, c.expiry = err, time.Now().Add(verdictTTL); err != nil && !errors.Is(err, ErrMalware) {
-		c.expiry = time.Now().Add(failureTTL)
+	ttl := verdictTTL
+	if err != nil && !errors.Is(err, ErrMalware) {
+		ttl = failureTTL
 	}
+	c.verdict = err
+	c.expiry = time.Now().Add(ttl)
 	return err
 }
 
@@ -89,7 +93,8 @@ func (c *Checker) lookUp(ctx context.Context, q query) error {
 		}
 		for _, advisory := range page.Vulns {
 			if strings.HasPrefix(advisory.ID, "MAL-") && advisory.Withdrawn == "" {
-				return fmt.Errorf("the %s package %s %w (OSV advisory %s); remove it, or pin a version that the advisory does not cover",
+				return fmt.Errorf("the %s package %s %w (OSV advisory %s); "+
+					"remove it, or pin a version that the advisory does not cover",
 					q.Package.Ecosystem, q.Package.Name, ErrMalware, advisory.ID)
 			}
 		}
@@ -107,7 +112,8 @@ func (c *Checker) post(ctx context.Context, q query) (page reply, err error) {
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Close = true
-	response, err := http.DefaultTransport.RoundTrip(request) // a redirect would lead to a host that the config does not name
+	// No redirect is followed: it would lead to a host that the config does not name.
+	response, err := http.DefaultTransport.RoundTrip(request)
 	if err != nil {
 		return page, err
 	}
@@ -115,5 +121,6 @@ func (c *Checker) post(ctx context.Context, q query) (page reply, err error) {
 	if response.StatusCode != http.StatusOK {
 		return page, fmt.Errorf("HTTP %s", response.Status)
 	}
-	return page, json.NewDecoder(io.LimitReader(response.Body, maxReply)).Decode(&page)
+	err = json.NewDecoder(io.LimitReader(response.Body, maxReply)).Decode(&page)
+	return page, err
 }

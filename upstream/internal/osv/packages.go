@@ -11,9 +11,12 @@ import (
 type launcher struct {
 	ecosystem string
 	spec      *regexp.Regexp // captures a name and, if it is exact, a version
-	// instead are flags that name the package in place of the first plain
-	// argument; also name one more; valued take a value that is no package.
-	instead, also, valued []string
+	// packageFlags name the package in place of the first plain argument.
+	packageFlags []string
+	// extraPackageFlags name one more package.
+	extraPackageFlags []string
+	// valueFlags take a value that is not a package.
+	valueFlags []string
 }
 
 var (
@@ -21,19 +24,42 @@ var (
 	pythonSpec = regexp.MustCompile(`^(\w[\w.-]*)(?:\[[^\]]*\])?(?:(?:==|@)(\d[\w.!+]*)|[@<>=~!].*)?$`)
 )
 
+// launcherOf returns the command's launcher and the arguments that may name packages.
+// For any other command it returns no arguments.
 func launcherOf(command string, args []string) (launcher, []string) {
 	program := strings.ToLower(filepath.Base(command))
-	switch program = strings.TrimSuffix(program, filepath.Ext(program)); {
+	program = strings.TrimSuffix(program, filepath.Ext(program))
+	switch {
 	case program == "npx":
-		return launcher{"npm", npmSpec, []string{"-p", "--package"}, nil,
-			[]string{"--registry", "--cache", "--userconfig", "--prefix", "--loglevel", "--node-options", "-c", "--call", "-w", "--workspace"}}, args
+		return launcher{
+			ecosystem:    "npm",
+			spec:         npmSpec,
+			packageFlags: []string{"-p", "--package"},
+			valueFlags: []string{
+				"--registry", "--cache", "--userconfig", "--prefix", "--loglevel", "--node-options",
+				"-c", "--call", "-w", "--workspace",
+			},
+		}, args
 	case program == "uvx":
-		return launcher{"PyPI", pythonSpec, []string{"--from"}, []string{"--with", "-w"},
-			[]string{"-p", "--python", "-i", "--index", "--index-url", "--default-index", "--extra-index-url", "-f", "--find-links", "--directory",
-				"--env-file", "-c", "--constraints", "--with-requirements", "--with-editable", "--cache-dir", "--prerelease", "--refresh-package"}}, args
+		return launcher{
+			ecosystem:         "PyPI",
+			spec:              pythonSpec,
+			packageFlags:      []string{"--from"},
+			extraPackageFlags: []string{"--with", "-w"},
+			valueFlags: []string{
+				"-p", "--python", "-i", "--index", "--index-url", "--default-index", "--extra-index-url",
+				"-f", "--find-links", "--directory", "--env-file", "-c", "--constraints", "--with-requirements",
+				"--with-editable", "--cache-dir", "--prerelease", "--refresh-package",
+			},
+		}, args
 	case program == "pipx" && slices.Contains(args, "run"):
-		return launcher{"PyPI", pythonSpec, []string{"--spec"}, []string{"--with"},
-			[]string{"--python", "-i", "--index-url", "--pip-args"}}, args[slices.Index(args, "run")+1:]
+		return launcher{
+			ecosystem:         "PyPI",
+			spec:              pythonSpec,
+			packageFlags:      []string{"--spec"},
+			extraPackageFlags: []string{"--with"},
+			valueFlags:        []string{"--python", "-i", "--index-url", "--pip-args"},
+		}, args[slices.Index(args, "run")+1:]
 	}
 	return launcher{}, nil
 }
@@ -44,7 +70,9 @@ func packagesOf(command string, args []string) (packages []query) {
 	add := func(spec string) {
 		if match := l.spec.FindStringSubmatch(spec); match != nil {
 			var q query
-			q.Package.Name, q.Package.Ecosystem, q.Version = match[1], l.ecosystem, match[2]
+			q.Package.Name = match[1]
+			q.Package.Ecosystem = l.ecosystem
+			q.Version = match[2]
 			packages = append(packages, q)
 		}
 	}
@@ -57,12 +85,14 @@ func packagesOf(command string, args []string) (packages []query) {
 			}
 			break
 		}
-		if !joined && i+1 < len(args) && slices.Contains(slices.Concat(l.instead, l.also, l.valued), flag) {
+		isMain := slices.Contains(l.packageFlags, flag)
+		isExtra := slices.Contains(l.extraPackageFlags, flag)
+		if !joined && i+1 < len(args) && (isMain || isExtra || slices.Contains(l.valueFlags, flag)) {
 			i++
 			value = args[i]
 		}
-		if slices.Contains(l.instead, flag) || slices.Contains(l.also, flag) {
-			named = named || slices.Contains(l.instead, flag)
+		if isMain || isExtra {
+			named = named || isMain
 			add(value)
 		}
 	}

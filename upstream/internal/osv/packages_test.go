@@ -18,7 +18,8 @@ func TestThePackagesOfACommandAreFound(t *testing.T) {
 		"pipx install tool":                               "",
 		"node server.js":                                  "",
 	} {
-		words, got := strings.Fields(line), ""
+		words := strings.Fields(line)
+		got := ""
 		for _, q := range packagesOf(words[0], words[1:]) {
 			got += q.Package.Ecosystem + " " + q.Package.Name + " " + q.Version + ";"
 		}

@@ -43,7 +43,7 @@ type Endpoint struct {
 	// direct is nil unless the upstream is reached in plain HTTP, with no proxy.
 	direct      *http1.Client
 	credentials relay.Credentials // may be nil
-	// usesHTTP2 is set once it has spoken HTTP/2, as a handshake shows before any call.
+	// usesHTTP2 is set once the upstream has answered in HTTP/2. The handshake shows this before any call.
 	usesHTTP2 atomic.Bool
 }
 
@@ -57,7 +57,13 @@ func NewEndpoint(server config.Server, limits wire.Limits, credentials relay.Cre
 	if err != nil {
 		return nil, Permanent(err)
 	}
-	e := &Endpoint{url: u, header: http.Header{}, limits: limits, credentials: credentials, userAgent: []string{version.Name + "/" + version.String()}}
+	e := &Endpoint{
+		url:         u,
+		header:      http.Header{},
+		userAgent:   []string{version.Name + "/" + version.String()},
+		limits:      limits,
+		credentials: credentials,
+	}
 	if password, ok := u.User.Password(); ok || u.User.Username() != "" {
 		(&http.Request{Header: e.header}).SetBasicAuth(u.User.Username(), password)
 		u.User = nil
@@ -71,8 +77,8 @@ func NewEndpoint(server config.Server, limits wire.Limits, credentials relay.Cre
 	}
 
 	// A write sent just as the server drops an idle connection has an unknown
-	// outcome, so the gateway drops it first: Node and uvicorn wait 5 s, and
-	// the load balancers that usually hold the TLS 60 s.
+	// outcome, so the gateway drops idle connections first. Node and uvicorn wait
+	// 5 s, and the load balancers that usually terminate TLS wait 60 s.
 	idle := 4 * time.Second
 	if u.Scheme == "https" {
 		idle = 50 * time.Second
@@ -93,14 +99,20 @@ func NewEndpoint(server config.Server, limits wire.Limits, credentials relay.Cre
 	}
 	ascii := !strings.ContainsFunc(u.Host, func(r rune) bool { return r > unicode.MaxASCII || r == '%' })
 	if through, err := proxy(u); through == nil && err == nil && u.Scheme == "http" && ascii && http1.HasClient {
-		e.direct = &http1.Client{Address: net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "80")), Dial: e.transport.DialContext, MaxIdle: server.Pool.MaxInFlight, IdleTimeout: idle}
+		e.direct = &http1.Client{
+			Address:     net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "80")),
+			Dial:        e.transport.DialContext,
+			MaxIdle:     server.Pool.MaxInFlight,
+			IdleTimeout: idle,
+		}
 	}
 	return e, nil
 }
 
 // Close drops the idle TCP connections.
 func (e *Endpoint) Close() {
-	if e.transport.CloseIdleConnections(); e.direct != nil {
+	e.transport.CloseIdleConnections()
+	if e.direct != nil {
 		e.direct.CloseIdle()
 	}
 }
@@ -110,23 +122,23 @@ type httpRequest struct {
 	method string
 	from   relay.Client
 	url    *url.URL
-	// header holds the protocol's headers, and is taken over.
+	// header holds the protocol's headers. Sending the request may change the map.
 	header     http.Header
 	body       []byte
 	idempotent bool
 }
 
-// do sends the request and follows redirects. The response's Request.URL is where it ended.
-func (e *Endpoint) do(ctx context.Context, o httpRequest) (*http.Response, error) {
+// do sends the request and follows redirects. The response's Request.URL is the final URL.
+func (e *Endpoint) do(ctx context.Context, r httpRequest) (*http.Response, error) {
 	for hops := 0; ; hops++ {
-		response, err := e.sendAuthorized(ctx, o)
+		response, err := e.sendAuthorized(ctx, r)
 		if err != nil {
 			return nil, err
 		}
-		// After 301 or 302 a POST may have run, so only a harmless one goes on.
+		// After 301 or 302 a POST may have run, so only an idempotent request is redirected.
 		switch status := response.StatusCode; {
 		case status == http.StatusTemporaryRedirect, status == http.StatusPermanentRedirect:
-		case o.idempotent && (status == http.StatusMovedPermanently || status == http.StatusFound):
+		case r.idempotent && (status == http.StatusMovedPermanently || status == http.StatusFound):
 		default:
 			return response, nil
 		}
@@ -135,62 +147,73 @@ func (e *Endpoint) do(ctx context.Context, o httpRequest) (*http.Response, error
 		switch {
 		case err != nil || hops == maxRedirects:
 			return nil, Permanent(errors.New("it redirects in a loop or to nowhere; check the url"))
-		case !strings.EqualFold(next.Hostname(), e.url.Hostname()) || (next.Scheme != "https" && next.Scheme != o.url.Scheme):
-			return nil, Permanent(fmt.Errorf("it redirects to %s, which the config does not name; if that is the server, make it the url", origin(next)))
-		case origin(next) != origin(o.url):
-			o.header = o.header.Clone()
-			o.header.Del("Mcp-Session-Id")
+		case !strings.EqualFold(next.Hostname(), e.url.Hostname()),
+			next.Scheme != "https" && next.Scheme != r.url.Scheme:
+			return nil, Permanent(fmt.Errorf(
+				"it redirects to %s, which the config does not name; if that is the server, make it the url",
+				origin(next)))
+		case origin(next) != origin(r.url):
+			r.header = r.header.Clone()
+			r.header.Del("Mcp-Session-Id")
 		}
-		o.url = next
+		r.url = next
 	}
 }
 
-// sendAuthorized sends again, once, if a refusal has led to better credentials. A refused request did not run.
-func (e *Endpoint) sendAuthorized(ctx context.Context, o httpRequest) (*http.Response, error) {
+// sendAuthorized sends the request, and sends it once more if a 401 or 403 has led
+// to better credentials. That is safe, because a refused request did not run.
+func (e *Endpoint) sendAuthorized(ctx context.Context, r httpRequest) (*http.Response, error) {
 	for last := false; ; last = true {
-		response, err := e.send(ctx, o)
-		if err != nil || e.credentials == nil || !e.isConfiguredOrigin(o.url) || (response.StatusCode != http.StatusUnauthorized && response.StatusCode != http.StatusForbidden) {
-			return response, err
+		response, err := e.send(ctx, r)
+		if err != nil {
+			return nil, err
 		}
-		again, err := e.credentials.Refused(ctx, o.from, response, last)
+		refused := response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden
+		if !refused || e.credentials == nil || !e.isConfiguredOrigin(r.url) {
+			return response, nil
+		}
+		again, err := e.credentials.Refused(ctx, r.from, response, last)
 		if err == nil && (!again || last) {
 			return response, nil
 		}
-		if discard(response); err != nil {
+		discard(response)
+		if err != nil {
 			return nil, unauthorized(err)
 		}
 	}
 }
 
-// unauthorized describes a request that had no credentials to go with.
+// unauthorized describes a request for which no credentials could be obtained.
 func unauthorized(err error) *Error {
 	return &Error{Reason: fault.Denied, NotRun: true, Err: err}
 }
 
-// isConfiguredOrigin reports whether an address is of the configured origin, the only one that gets credentials.
+// isConfiguredOrigin reports whether a URL has the configured origin. No other origin gets credentials.
 func (e *Endpoint) isConfiguredOrigin(u *url.URL) bool {
 	return u == e.url || origin(u) == origin(e.url)
 }
 
-func (e *Endpoint) send(ctx context.Context, o httpRequest) (*http.Response, error) {
-	request, own := &http.Request{Method: o.method, URL: o.url, Header: o.header}, e.isConfiguredOrigin(o.url)
-	if own && (e.credentials != nil || len(e.header) > 0) {
-		// o.header stays free of credentials, for a redirect's sake.
-		if request.Header = make(http.Header, len(e.header)+len(o.header)+1); e.credentials != nil {
-			if err := e.credentials.Authorize(ctx, o.from, request.Header); err != nil {
+func (e *Endpoint) send(ctx context.Context, r httpRequest) (*http.Response, error) {
+	request := &http.Request{Method: r.method, URL: r.url, Header: r.header}
+	sameOrigin := e.isConfiguredOrigin(r.url)
+	if sameOrigin && (e.credentials != nil || len(e.header) > 0) {
+		// r.header stays free of credentials, because a redirect to another origin reuses that map.
+		request.Header = make(http.Header, len(e.header)+len(r.header)+1)
+		if e.credentials != nil {
+			if err := e.credentials.Authorize(ctx, r.from, request.Header); err != nil {
 				return nil, unauthorized(err)
 			}
 		}
 		maps.Copy(request.Header, e.header)
-		maps.Copy(request.Header, o.header)
+		maps.Copy(request.Header, r.header)
 	}
 	if request.Header["User-Agent"] == nil {
 		request.Header["User-Agent"] = e.userAgent
 	}
-	if own {
+	if sameOrigin {
 		request.Host = e.host
 	}
-	response, sent, err := e.roundTrip(ctx, request, o.body, own)
+	response, sent, err := e.roundTrip(ctx, request, r.body, sameOrigin)
 	if err != nil {
 		failure := networkFailure(ctx, err)
 		failure.NotRun = !sent
@@ -200,8 +223,10 @@ func (e *Endpoint) send(ctx context.Context, o httpRequest) (*http.Response, err
 }
 
 // roundTrip also reports whether a request that failed may have been sent.
-func (e *Endpoint) roundTrip(ctx context.Context, request *http.Request, body []byte, own bool) (_ *http.Response, sent bool, _ error) {
-	if own && e.direct != nil && len(body) <= http1.MaxBody {
+func (e *Endpoint) roundTrip(
+	ctx context.Context, request *http.Request, body []byte, sameOrigin bool,
+) (_ *http.Response, sent bool, _ error) {
+	if sameOrigin && e.direct != nil && len(body) <= http1.MaxBody {
 		response, err := e.direct.Do(ctx, request, body)
 		_, unsent := errors.AsType[http1.NotSent](err)
 		return response, !unsent, err
@@ -210,31 +235,36 @@ func (e *Endpoint) roundTrip(ctx context.Context, request *http.Request, body []
 	for attempt := 1; ; attempt++ {
 		// Until there is a connection, nothing can have been sent.
 		var connected atomic.Bool
-		one := request.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}))
+		trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
+		traced := request.WithContext(httptrace.WithClientTrace(ctx, trace))
 		if body != nil {
-			one.Body, one.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
-			// On HTTP/2, net/http would use this to resend after a PROTOCOL_ERROR too, when the request may have run.
+			traced.Body = io.NopCloser(bytes.NewReader(body))
+			traced.ContentLength = int64(len(body))
+			// On HTTP/2, net/http would use GetBody to resend after a PROTOCOL_ERROR, when the request may have run.
 			if !e.usesHTTP2.Load() {
-				one.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+				traced.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
 			}
 		}
-		response, err := http1.SendOnce(e.transport, one)
+		response, err := http1.SendOnce(e.transport, traced)
 		if err == nil && response.ProtoMajor == 2 {
 			e.usesHTTP2.Store(true)
 		}
-		if refused := isUnprocessed(err); !refused || attempt == attempts {
-			return response, connected.Load() && !refused, err
+		unprocessed := isUnprocessed(err)
+		if !unprocessed || attempt == attempts {
+			return response, connected.Load() && !unprocessed, err
 		}
 	}
 }
 
-// isUnprocessed reports whether HTTP/2 promises that the request did not run (RFC 9113, 8.7). net/http says so only in words.
+// isUnprocessed reports whether HTTP/2 promises that the request did not run (RFC 9113, 8.7).
+// net/http reports this only in the error's text.
 func isUnprocessed(err error) bool {
 	if err == nil {
 		return false
 	}
 	text := err.Error()
-	return strings.HasPrefix(text, "http2: Transport: cannot retry err") && (strings.Contains(text, "REFUSED_STREAM") || strings.Contains(text, "graceful shutdown GOAWAY"))
+	return strings.HasPrefix(text, "http2: Transport: cannot retry err") &&
+		(strings.Contains(text, "REFUSED_STREAM") || strings.Contains(text, "graceful shutdown GOAWAY"))
 }
 
 func origin(u *url.URL) string {

@@ -20,7 +20,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// networkFailure puts an error of the network into words that say what to check.
+// networkFailure rewords a network error so that it says what to check.
 func networkFailure(ctx context.Context, err error) *Error {
 	if ctx.Err() != nil {
 		return connectionError(context.Cause(ctx))
@@ -43,7 +43,8 @@ func networkFailure(ctx context.Context, err error) *Error {
 		err = fmt.Errorf("nothing is listening (%w); start the server or check the url", err)
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET):
 		err = errors.New("it closed the connection before it had answered")
-	case strings.Contains(err.Error(), "tls: certificate required"), strings.Contains(err.Error(), "tls: bad certificate"):
+	case strings.Contains(err.Error(), "tls: certificate required"),
+		strings.Contains(err.Error(), "tls: bad certificate"):
 		err = fmt.Errorf("it wants a client certificate that it trusts (%w); check client_cert", err)
 	}
 	return connectionError(err)
@@ -61,15 +62,17 @@ func isHTML(media string) bool { return media == "text/html" || media == "applic
 var ErrNotMCP = errors.New("this is not an MCP endpoint")
 
 func notMCP(what string) *Error {
-	return &Error{Reason: fault.BadResponse, Permanent: true, Err: fmt.Errorf("%w: %s; check the url's path, which is often /mcp", ErrNotMCP, what)}
+	err := fmt.Errorf("%w: %s; check the url's path, which is often /mcp", ErrNotMCP, what)
+	return &Error{Reason: fault.BadResponse, Permanent: true, Err: err}
 }
 
-// readErrorResponse reads and closes a response that is not a success. If its body is a
-// JSON-RPC error, that is returned too.
+// readErrorResponse reads and closes a response that is not a success. If the
+// body is a JSON-RPC error that may be relayed, the message is returned too.
 func readErrorResponse(response *http.Response, limits wire.Limits) (*Error, *wire.Message) {
 	defer response.Body.Close()
 	status := response.StatusCode
-	failure := &Error{Reason: fault.Unavailable, Status: status, NotRun: status >= 400 && status < 500 && status != http.StatusRequestTimeout}
+	notRun := status >= 400 && status < 500 && status != http.StatusRequestTimeout
+	failure := &Error{Reason: fault.Unavailable, Status: status, NotRun: notRun}
 	what := strings.TrimSpace(fmt.Sprintf("it answered HTTP %d %s", status, http.StatusText(status)))
 
 	body, _ := io.ReadAll(io.LimitReader(response.Body, min(int64(limits.Bytes), 1<<20)))
@@ -82,7 +85,8 @@ func readErrorResponse(response *http.Response, limits wire.Limits) (*Error, *wi
 		events.Release()
 	}
 	var message *wire.Message
-	if v, err := wire.Parse(body, wire.Structural, limits.Depth); err == nil && v.Get("error").Get("code").IsNumber() {
+	v, err := wire.Parse(body, wire.Structural, limits.Depth)
+	if err == nil && v.Get("error").Get("code").IsNumber() {
 		failure.RPC = wire.ErrorOf(v.Get("error"))
 		what += ": " + failure.RPC.Error()
 		if m := wire.NewMessage(body); m.Check() == nil && m.Error.Exists() {
@@ -94,28 +98,39 @@ func readErrorResponse(response *http.Response, limits wire.Limits) (*Error, *wi
 
 	switch status {
 	case http.StatusUnauthorized:
-		failure.Permanent, message = true, nil
+		failure.Permanent = true
+		message = nil
 		what += "; check the credentials that the config gives it"
 	case http.StatusForbidden:
-		failure.Reason, failure.Permanent, message = fault.Denied, true, nil
+		failure.Reason = fault.Denied
+		failure.Permanent = true
+		message = nil
 		what += "; check what its credentials are allowed to do"
 	case http.StatusRequestEntityTooLarge:
-		failure.Reason, message = fault.TooLarge, nil
+		failure.Reason = fault.TooLarge
+		message = nil
 	case http.StatusTooManyRequests:
-		failure.Reason, message = fault.RateLimited, nil
+		failure.Reason = fault.RateLimited
+		message = nil
 		if seconds, err := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 20); err == nil {
 			failure.RetryAfter = time.Duration(seconds) * time.Second
 		}
 	}
 	// Servers often quote the credential that they refuse.
 	credential := response.Request.Header.Get("Authorization")
-	failure.Err = errors.New(redact.New([]string{credential[strings.IndexByte(credential, ' ')+1:]}).Text(what))
+	token := credential[strings.IndexByte(credential, ' ')+1:]
+	failure.Err = errors.New(redact.New([]string{token}).Text(what))
 	return failure, message
 }
 
 // Diagnose asks for the URL as a browser would, and returns an error if it is a web page.
 func (e *Endpoint) Diagnose(ctx context.Context) error {
-	response, err := e.do(ctx, httpRequest{method: http.MethodGet, url: e.url, header: http.Header{"Accept": {"*/*"}}, idempotent: true})
+	response, err := e.do(ctx, httpRequest{
+		method:     http.MethodGet,
+		url:        e.url,
+		header:     http.Header{"Accept": {"*/*"}},
+		idempotent: true,
+	})
 	if err != nil {
 		return nil //nolint:nilerr // no answer is no diagnosis
 	}

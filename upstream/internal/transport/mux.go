@@ -14,7 +14,7 @@ import (
 type mux struct {
 	goroutines *task.Group
 	limits     wire.Limits
-	// onSkipped hears of text that is not a message.
+	// onSkipped is called with text that is not a message.
 	onSkipped   func(text []byte)
 	unsolicited Handler
 
@@ -28,8 +28,8 @@ type result struct {
 	err      error
 }
 
-func newMux(limits wire.Limits, skipped func([]byte)) *mux {
-	return &mux{goroutines: task.NewGroup(), limits: limits, onSkipped: skipped, pending: map[int64]chan result{}}
+func newMux(limits wire.Limits, onSkipped func([]byte)) *mux {
+	return &mux{goroutines: task.NewGroup(), limits: limits, onSkipped: onSkipped, pending: map[int64]chan result{}}
 }
 
 // Traits implements Conn.
@@ -51,13 +51,13 @@ func (m *mux) sendAndWait(ctx context.Context, id int64, send func() error) (*wi
 	err := send()
 	if err == nil {
 		select {
-		case o := <-done:
-			return o.response, o.err
+		case r := <-done:
+			return r.response, r.err
 		case <-m.sharedTick():
 		}
 		select {
-		case o := <-done:
-			return o.response, o.err
+		case r := <-done:
+			return r.response, r.err
 		case <-ctx.Done():
 			err = connectionError(context.Cause(ctx))
 		case <-m.Context().Done():
@@ -66,11 +66,12 @@ func (m *mux) sendAndWait(ctx context.Context, id int64, send func() error) (*wi
 	}
 	// A response that came in the same moment still counts.
 	m.complete(id, result{err: err})
-	o := <-done
-	return o.response, o.err
+	r := <-done
+	return r.response, r.err
 }
 
-// sharedTick is closed within task.Quick. All who wait share it, so a quick request has no timer and watches no context.
+// sharedTick returns a channel that is closed within task.Quick. All waiting requests
+// share the channel, so a quick request needs no timer and watches no context.
 func (m *mux) sharedTick() <-chan struct{} {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -87,41 +88,53 @@ func (m *mux) sharedTick() <-chan struct{} {
 }
 
 // complete ends a request, and reports whether it was still waiting.
-func (m *mux) complete(id int64, o result) bool {
+func (m *mux) complete(id int64, r result) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	done, waiting := m.pending[id]
 	if waiting {
 		delete(m.pending, id)
-		done <- o
+		done <- r
 	}
 	return waiting
 }
 
-// receive takes over one line or event. refused is the limit that it passed, if any.
-func (m *mux) receive(text *wire.Buffer, refused error) {
-	err := refused
+// receive takes over one line or event. limitErr is the size limit that the text exceeded, if any.
+func (m *mux) receive(text *wire.Buffer, limitErr error) {
+	err := limitErr
 	if err == nil {
-		if err = decode(text, m.limits, m.dispatch); err == nil {
-			return
-		}
+		err = decode(text, m.limits, m.dispatch)
+	}
+	if err == nil {
+		return
 	}
 	defer text.Release()
-	if id, ok := wire.SalvageID(text.B); ok && m.complete(id, result{err: badReply(err)}) {
-		return
+	if id, ok := wire.SalvageID(text.B); ok {
+		wasWaiting := m.complete(id, result{err: badReply(err)})
+		if wasWaiting {
+			return
+		}
 	}
 	m.onSkipped(text.B)
 }
 
+// dispatch takes over a message, and gives it to the request that it answers or to the unsolicited handler.
 func (m *mux) dispatch(message *wire.Message) {
 	if !message.IsResponse() {
 		m.unsolicited(message)
-	} else if id, ok := NumericID(message.ID); !ok {
-		m.onSkipped(message.Root.Raw())
-	} else if m.complete(id, result{response: message}) {
+		message.Release()
 		return
 	}
-	message.Release()
+	id, ok := NumericID(message.ID)
+	if !ok {
+		m.onSkipped(message.Root.Raw())
+		message.Release()
+		return
+	}
+	wasWaiting := m.complete(id, result{response: message})
+	if !wasWaiting {
+		message.Release()
+	}
 }
 
 // isSizeLimit reports whether err is a line or event that never ended within the limits.

@@ -18,12 +18,12 @@ type SSE struct {
 	*mux
 	endpoint *Endpoint
 	owner    func() relay.Client
-	postURL  *url.URL
+	postURL  *url.URL // from the stream's endpoint event
 }
 
 // NewSSE returns a session that is not open yet.
-func NewSSE(endpoint *Endpoint, owner func() relay.Client, skipped func([]byte)) *SSE {
-	return &SSE{mux: newMux(endpoint.limits, skipped), endpoint: endpoint, owner: owner}
+func NewSSE(endpoint *Endpoint, owner func() relay.Client, onSkipped func([]byte)) *SSE {
+	return &SSE{mux: newMux(endpoint.limits, onSkipped), endpoint: endpoint, owner: owner}
 }
 
 // Open implements Conn.
@@ -31,7 +31,10 @@ func (s *SSE) Open(ctx context.Context, unsolicited Handler) error {
 	s.unsolicited = unsolicited
 	defer context.AfterFunc(ctx, func() { s.goroutines.Cancel(context.Cause(ctx)) })()
 	opened := make(chan struct{})
-	s.goroutines.Go(func(ctx context.Context) { s.goroutines.Cancel(s.readLoop(ctx, opened)) })
+	s.goroutines.Go(func(ctx context.Context) {
+		err := s.readLoop(ctx, opened)
+		s.goroutines.Cancel(err)
+	})
 	select {
 	case <-opened:
 		return nil
@@ -41,8 +44,13 @@ func (s *SSE) Open(ctx context.Context, unsolicited Handler) error {
 }
 
 func (s *SSE) readLoop(ctx context.Context, opened chan<- struct{}) error {
-	o := httpRequest{method: http.MethodGet, from: s.owner(), url: s.endpoint.url, header: http.Header{"Accept": {"text/event-stream"}}, idempotent: true}
-	response, err := s.endpoint.do(ctx, o)
+	response, err := s.endpoint.do(ctx, httpRequest{
+		method:     http.MethodGet,
+		from:       s.owner(),
+		url:        s.endpoint.url,
+		header:     http.Header{"Accept": {"text/event-stream"}},
+		idempotent: true,
+	})
 	if err != nil {
 		return err
 	}
@@ -82,7 +90,8 @@ func resolvePostURL(stream *url.URL, announced string) (*url.URL, error) {
 		return nil, errors.New("its endpoint event holds no URL")
 	}
 	if origin(u) != origin(stream) {
-		return nil, fmt.Errorf("it wants messages sent to %s, which the config does not name; use that origin in the url", origin(u))
+		return nil, fmt.Errorf(
+			"it wants messages sent to %s, which the config does not name; use that origin in the url", origin(u))
 	}
 	return u, nil
 }
@@ -100,7 +109,13 @@ func (s *SSE) Send(ctx context.Context, from relay.Client, body []byte) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(s.Context(), func() { cancel(context.Cause(s.Context())) })()
-	response, err := s.endpoint.do(ctx, httpRequest{method: http.MethodPost, from: from, url: s.postURL, header: http.Header{"Content-Type": {"application/json"}}, body: body})
+	response, err := s.endpoint.do(ctx, httpRequest{
+		method: http.MethodPost,
+		from:   from,
+		url:    s.postURL,
+		header: http.Header{"Content-Type": {"application/json"}},
+		body:   body,
+	})
 	if err != nil {
 		return err
 	}

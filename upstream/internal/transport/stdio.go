@@ -15,11 +15,11 @@ import (
 
 // Process is the far end of a Stdio connection.
 type Process interface {
-	// Read gives its stdout, and ends soon after the process does. Write feeds its stdin.
+	// Read reads the process's stdout, and fails soon after the process ends. Write writes to its stdin.
 	io.ReadWriter
-	// ExitError says how it ended, once Read has failed.
+	// ExitError says how the process ended, once Read or Write has failed.
 	ExitError() error
-	// Stop ends it, and makes Read and Write return.
+	// Stop ends the process, and makes Read and Write return.
 	Stop()
 }
 
@@ -34,19 +34,27 @@ type Stdio struct {
 // queuedLine is one line for the child.
 type queuedLine struct {
 	text []byte
-	// claimed is set by the writer, or by a caller who withdraws the line first. One who does knows that it was not sent.
+	// claimed is set either by writeLoop, or by a caller that withdraws the line.
+	// A caller that sets claimed first knows that the line was not sent.
 	claimed atomic.Bool
 	// truncated is set if the child died before it could read the line in full.
 	truncated atomic.Bool
-	// dequeued, unless nil, is closed by the writer.
+	// dequeued, unless nil, is closed when writeLoop claims the line.
 	dequeued chan struct{}
 }
 
-const maxQueuedLines, batchBytes = 64, 32 << 10
+// claim reports whether the caller is the first to claim the line.
+func (l *queuedLine) claim() bool { return l.claimed.CompareAndSwap(false, true) }
 
-// NewStdio returns a connection to the process that start will give it.
-func NewStdio(start func(context.Context) (Process, error), limits wire.Limits, skipped func([]byte)) *Stdio {
-	return &Stdio{mux: newMux(limits, skipped), start: start, queue: make(chan *queuedLine, maxQueuedLines)}
+const (
+	maxQueuedLines = 64
+	// batchBytes is the size up to which lines are joined into one write.
+	batchBytes = 32 << 10
+)
+
+// NewStdio returns a connection to the process that start returns when the connection is opened.
+func NewStdio(start func(context.Context) (Process, error), limits wire.Limits, onSkipped func([]byte)) *Stdio {
+	return &Stdio{mux: newMux(limits, onSkipped), start: start, queue: make(chan *queuedLine, maxQueuedLines)}
 }
 
 // Open implements Conn.
@@ -55,7 +63,8 @@ func (s *Stdio) Open(ctx context.Context, unsolicited Handler) error {
 	if err != nil {
 		return err
 	}
-	s.process, s.unsolicited = process, unsolicited
+	s.process = process
+	s.unsolicited = unsolicited
 	s.goroutines.Go(s.writeLoop)
 	s.goroutines.Go(s.readLoop)
 	return nil
@@ -81,73 +90,97 @@ func (s *Stdio) readLoop(context.Context) {
 	}
 }
 
-// writeLoop finishes every line that it starts, even if its caller has left: half
+// writeLoop finishes every line that it starts, even if the line's caller has left: half
 // a line would garble the next caller's.
 func (s *Stdio) writeLoop(ctx context.Context) {
-	var batch []*queuedLine
-	var joined []byte
+	var b batch
 	for {
-		var w *queuedLine
 		select {
 		case <-ctx.Done():
 			return
-		case w = <-s.queue:
+		case line := <-s.queue:
+			runtime.Gosched() // calls that are about to send then share one system call
+			b.add(line)
 		}
-		runtime.Gosched() // calls that are about to send then share one system call
-		for batch, joined = batch[:0], joined[:0]; w != nil; {
-			if w.claimed.CompareAndSwap(false, true) {
-				if batch = append(batch, w); w.dequeued != nil {
-					close(w.dequeued)
-				}
-				if len(w.text) > batchBytes {
-					break
-				}
-				joined = append(joined, w.text...)
-			}
-			if w = nil; len(joined) < batchBytes && len(s.queue) > 0 {
-				w = <-s.queue
-			}
+		for !b.full() && len(s.queue) > 0 {
+			b.add(<-s.queue)
 		}
-		if !s.flush(batch, joined, w) {
+		if err := b.writeTo(s.process); err != nil {
+			s.goroutines.Cancel(s.process.ExitError())
 			return
 		}
-		clear(batch)
+		b.reset()
 	}
 }
 
-// flush writes a batch: its short lines, joined, and then its long one, if it has one.
-func (s *Stdio) flush(batch []*queuedLine, joined []byte, long *queuedLine) bool {
-	n, err := s.process.Write(joined)
-	if err == nil && long != nil {
-		n, err = s.process.Write(long.text)
-		n += len(joined)
+// batch is the lines that are written together: short lines, joined, and then at most one long line.
+type batch struct {
+	lines  []*queuedLine
+	joined []byte
+	long   []byte // not copied into joined
+}
+
+// add claims a line for the batch, unless its caller has withdrawn the line.
+func (b *batch) add(line *queuedLine) {
+	claimed := line.claim()
+	if !claimed {
+		return
+	}
+	b.lines = append(b.lines, line)
+	if line.dequeued != nil {
+		close(line.dequeued)
+	}
+	if len(line.text) > batchBytes {
+		b.long = line.text
+	} else {
+		b.joined = append(b.joined, line.text...)
+	}
+}
+
+func (b *batch) full() bool { return b.long != nil || len(b.joined) >= batchBytes }
+
+func (b *batch) reset() {
+	clear(b.lines)
+	b.lines = b.lines[:0]
+	b.joined = b.joined[:0]
+	b.long = nil
+}
+
+// writeTo writes the batch. After a failure, the lines that were not written in full are marked as truncated.
+func (b *batch) writeTo(w io.Writer) error {
+	n, err := w.Write(b.joined)
+	if err == nil && b.long != nil {
+		n, err = w.Write(b.long)
+		n += len(b.joined)
 	}
 	if err == nil {
-		return true
+		return nil
 	}
-	for _, w := range batch {
-		w.truncated.Store(n < len(w.text)-len("\n"))
-		n -= len(w.text)
+	for _, line := range b.lines {
+		line.truncated.Store(n < len(line.text)-len("\n"))
+		n -= len(line.text)
 	}
-	s.goroutines.Cancel(s.process.ExitError())
-	return false
+	return err
 }
 
-func (s *Stdio) enqueue(ctx context.Context, w *queuedLine, body []byte) error {
+func (s *Stdio) enqueue(ctx context.Context, line *queuedLine, body []byte) error {
 	wire.Flatten(body)
 	body = append(body, '\n')
-	if w.text = body; ctx.Err() == nil && s.Context().Err() == nil {
-		select {
-		case s.queue <- w:
-			return nil
-		default:
-		}
-		select {
-		case s.queue <- w:
-			return nil
-		case <-ctx.Done():
-		case <-s.Context().Done():
-		}
+	line.text = body
+	if ctx.Err() != nil || s.Context().Err() != nil {
+		return s.notSent(ctx)
+	}
+	// While the queue has room, ctx.Done is not called, which would start the call's timer.
+	select {
+	case s.queue <- line:
+		return nil
+	default:
+	}
+	select {
+	case s.queue <- line:
+		return nil
+	case <-ctx.Done():
+	case <-s.Context().Done():
 	}
 	return s.notSent(ctx)
 }
@@ -158,26 +191,31 @@ func (s *Stdio) notSent(ctx context.Context) error {
 
 // RoundTrip implements Conn.
 func (s *Stdio) RoundTrip(ctx context.Context, request *Request) (*wire.Message, error) {
-	w := new(queuedLine)
-	response, err := s.sendAndWait(ctx, request.ID, func() error { return s.enqueue(ctx, w, request.Body) })
-	if err != nil && (w.claimed.CompareAndSwap(false, true) || w.truncated.Load()) {
-		err = NotSent(Details(err).Err)
+	line := new(queuedLine)
+	response, err := s.sendAndWait(ctx, request.ID, func() error { return s.enqueue(ctx, line, request.Body) })
+	if err == nil {
+		return response, nil
 	}
-	return response, err
+	withdrawn := line.claim()
+	if withdrawn || line.truncated.Load() {
+		return nil, NotSent(Details(err).Err)
+	}
+	return nil, err
 }
 
 // Send implements Conn.
 func (s *Stdio) Send(ctx context.Context, _ relay.Client, body []byte) error {
-	w := &queuedLine{dequeued: make(chan struct{})}
-	if err := s.enqueue(ctx, w, body); err != nil {
+	line := &queuedLine{dequeued: make(chan struct{})}
+	if err := s.enqueue(ctx, line, body); err != nil {
 		return err
 	}
 	select {
-	case <-w.dequeued:
+	case <-line.dequeued:
 	case <-ctx.Done():
 	case <-s.Context().Done():
 	}
-	if w.claimed.CompareAndSwap(false, true) {
+	withdrawn := line.claim()
+	if withdrawn {
 		return s.notSent(ctx)
 	}
 	return nil

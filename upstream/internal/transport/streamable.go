@@ -26,14 +26,14 @@ type Streamable struct {
 	endpoint    *Endpoint
 	goroutines  *task.Group
 	unsolicited Handler
-	// owner says whose the session is, for its standing stream and its end.
+	// owner returns the client whose credentials open the event stream and delete the session.
 	owner func() relay.Client
 
 	mu        sync.RWMutex
 	url       *url.URL // where the handshake's redirects led
 	sessionID string
 	version   string // "" until the handshake is over
-	// The same two, as headers.
+	// sessionID and version as header values, which all requests share.
 	sessionHeader, versionHeader []string
 }
 
@@ -62,21 +62,27 @@ func (s *Streamable) Traits() Traits {
 func (s *Streamable) EndHandshake(version string) (stateful bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.version, s.versionHeader = version, []string{version}; mcp.IsModernProtocol(version) {
+	s.version = version
+	s.versionHeader = []string{version}
+	if mcp.IsModernProtocol(version) {
 		s.sessionID = ""
 	}
 	return s.sessionID != ""
 }
 
-// These are never changed.
-var acceptJSONOrEvents, contentTypeJSON = []string{"application/json, text/event-stream"}, []string{"application/json"}
+// Header values that all requests share. They are never changed.
+var (
+	acceptJSONOrEvents = []string{"application/json, text/event-stream"}
+	contentTypeJSON    = []string{"application/json"}
+)
 
 // newRequest starts a request with the session's headers.
 func (s *Streamable) newRequest(method string, from relay.Client, header http.Header, body []byte) httpRequest {
 	if header == nil {
 		header = make(http.Header, 4)
 	}
-	if header["Accept"] = acceptJSONOrEvents; body != nil {
+	header["Accept"] = acceptJSONOrEvents
+	if body != nil {
 		header["Content-Type"] = contentTypeJSON
 	}
 	s.mu.RLock()
@@ -95,38 +101,41 @@ func (s *Streamable) RoundTrip(ctx context.Context, request *Request) (*wire.Mes
 	if ctx.Err() != nil {
 		return nil, NotSent(context.Cause(ctx))
 	}
-	life := new(task.Scope)
-	life.Init(s.Context(), ctx, nil)
-	o := s.newRequest(http.MethodPost, request.From, request.Header, request.Body)
-	o.idempotent = request.Idempotent
-	response, err := s.endpoint.do(life, o)
+	scope := new(task.Scope)
+	scope.Init(s.Context(), ctx, nil)
+	r := s.newRequest(http.MethodPost, request.From, request.Header, request.Body)
+	r.idempotent = request.Idempotent
+	response, err := s.endpoint.do(scope, r)
 	if err != nil {
-		life.Cancel(nil)
+		scope.Cancel(nil)
 		return nil, err
 	}
 	if response.StatusCode/100 != 2 {
-		defer life.Cancel(nil)
+		defer scope.Cancel(nil)
 		return s.classifyErrorResponse(response, request.ID)
 	}
-	if encoding := response.Header["Content-Encoding"]; encoding != nil && encoding[0] != "" && !strings.EqualFold(encoding[0], "identity") {
-		defer life.Cancel(nil)
+	encoding := response.Header["Content-Encoding"]
+	if encoding != nil && encoding[0] != "" && !strings.EqualFold(encoding[0], "identity") {
+		defer scope.Cancel(nil)
 		discard(response)
-		return nil, &Error{Reason: fault.BadResponse, Err: fmt.Errorf("the reply is compressed (%.20q), which the gateway does not ask for; turn that off at the server or its proxy", encoding[0])}
+		return nil, &Error{Reason: fault.BadResponse, Err: fmt.Errorf(
+			"the reply is compressed (%.20q), which the gateway does not ask for; "+
+				"turn that off at the server or its proxy", encoding[0])}
 	}
 	s.recordHandshake(response)
 	if mediaType(response) == "text/event-stream" {
-		return s.readEvents(life, response, request)
+		return s.readEvents(scope, response, request)
 	}
-	defer life.Cancel(nil)
-	return s.readJSON(life, response, request)
+	defer scope.Cancel(nil)
+	return s.readJSON(scope, response, request)
 }
 
-// recordHandshake keeps what a successful response says during the handshake.
+// recordHandshake keeps the final URL and the session id of a successful response, until the handshake is over.
 func (s *Streamable) recordHandshake(response *http.Response) {
 	s.mu.RLock()
-	settled := s.version != ""
+	handshakeOver := s.version != ""
 	s.mu.RUnlock()
-	if settled {
+	if handshakeOver {
 		return
 	}
 	s.mu.Lock()
@@ -157,8 +166,8 @@ func (s *Streamable) readJSON(ctx context.Context, response *http.Response, requ
 	return nil, badReply(err)
 }
 
-// dispatch takes over a body or an event, hands its interim messages on, and
-// returns the request's response if that was among them.
+// dispatch takes over a body or an event, passes its requests and notifications to
+// request.OnMessage, and returns the request's response if the text held the response.
 func (s *Streamable) dispatch(text *wire.Buffer, request *Request) (answer *wire.Message, err error) {
 	err = decode(text, s.endpoint.limits, func(m *wire.Message) {
 		id, _ := NumericID(m.ID)
@@ -185,19 +194,23 @@ func (s *Streamable) classifyErrorResponse(response *http.Response, id int64) (*
 	var addressed bool
 	if message != nil {
 		got, _ := NumericID(message.ID)
-		code, addressed = failure.RPC.Code, got == id && id != 0
+		code = failure.RPC.Code
+		addressed = got == id && id != 0
 	}
 	s.mu.RLock()
-	session, version := s.sessionID, s.version
+	session := s.sessionID
+	version := s.version
 	s.mu.RUnlock()
 
 	status := response.StatusCode
-	badRequest, notFound := status == http.StatusBadRequest, status == http.StatusNotFound
+	badRequest := status == http.StatusBadRequest
+	notFound := status == http.StatusNotFound
 	// An error about the request's own content shows that the session was good.
-	aboutRequest := addressed && (code == mcp.METHOD_NOT_FOUND || code == mcp.INVALID_PARAMS || code == mcp.RESOURCE_NOT_FOUND || code == mcp.INTERNAL_ERROR)
+	aboutRequest := addressed && (code == mcp.METHOD_NOT_FOUND || code == mcp.INVALID_PARAMS ||
+		code == mcp.RESOURCE_NOT_FOUND || code == mcp.INTERNAL_ERROR)
 	// The specification says 404 for a lost session; many servers say 400.
 	lostSession := badRequest && !aboutRequest && strings.Contains(strings.ToLower(failure.Error()), "session")
-	// To a legacy server that code means nothing, and may be its own error for a call that ran.
+	// A legacy server may use the code UNSUPPORTED_PROTOCOL_VERSION as its own error for a call that ran.
 	wrongVersion := code == mcp.UNSUPPORTED_PROTOCOL_VERSION &&
 		(mcp.IsModernProtocol(version) || wire.Trusted(failure.RPC.Data).Get("supported").IsArray())
 	switch {
@@ -231,13 +244,13 @@ func (s *Streamable) Send(ctx context.Context, from relay.Client, body []byte) e
 // Close implements Conn.
 func (s *Streamable) Close() {
 	s.goroutines.Stop(ErrClosed)
-	o := s.newRequest(http.MethodDelete, s.owner(), nil, nil)
-	if o.header.Get(mcp.HeaderSessionID) == "" {
+	r := s.newRequest(http.MethodDelete, s.owner(), nil, nil)
+	if r.header.Get(mcp.HeaderSessionID) == "" {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), deleteTimeout)
 	defer cancel()
-	if response, err := s.endpoint.do(ctx, o); err == nil {
+	if response, err := s.endpoint.do(ctx, r); err == nil {
 		discard(response)
 	}
 }

@@ -23,7 +23,7 @@ const (
 	drainTimeout = 500 * time.Millisecond
 	// resumeDelay is the wait before resuming a stream whose server named none.
 	resumeDelay = 250 * time.Millisecond
-	// maxResumeAttempts in a row give a stream up.
+	// maxResumeAttempts is how many attempts in a row may fail before a stream is given up.
 	maxResumeAttempts = 3
 )
 
@@ -34,20 +34,21 @@ type StreamPosition struct {
 	Retry time.Duration
 }
 
-// readEvents reads a request's stream up to its response. An old upstream's
+// readEvents reads a request's stream up to its response. A legacy upstream's
 // stream that drops is resumed, which sends nothing again.
 func (s *Streamable) readEvents(ctx *task.Scope, response *http.Response, request *Request) (*wire.Message, error) {
 	modern := mcp.IsModernProtocol(response.Request.Header.Get(mcp.HeaderProtocolVersion))
-	at := StreamPosition{Retry: resumeDelay}
+	position := StreamPosition{Retry: resumeDelay}
 	for {
-		answer, err := s.readUntilResponse(ctx, response.Body, request, &at)
+		answer, err := s.readUntilResponse(ctx, response.Body, request, &position)
 		if answer != nil {
 			s.drainInBackground(response, ctx)
 			return answer, nil
 		}
 		_ = response.Body.Close()
-		if failure := Details(err); !modern && at.lastID != "" && failure.Reason == fault.Unavailable {
-			if response, err = s.resume(ctx, request.From, &at); err == nil {
+		if failure := Details(err); !modern && position.lastID != "" && failure.Reason == fault.Unavailable {
+			response, err = s.resume(ctx, request.From, &position)
+			if err == nil {
 				continue
 			}
 		}
@@ -57,11 +58,13 @@ func (s *Streamable) readEvents(ctx *task.Scope, response *http.Response, reques
 }
 
 // readUntilResponse reads events until the request's response or the stream's end.
-func (s *Streamable) readUntilResponse(ctx context.Context, body io.Reader, request *Request, at *StreamPosition) (*wire.Message, error) {
+func (s *Streamable) readUntilResponse(
+	ctx context.Context, body io.Reader, request *Request, position *StreamPosition,
+) (*wire.Message, error) {
 	events := wire.NewEventReader(body, s.endpoint.limits)
-	events.LastID, events.Retry = at.lastID, at.Retry
+	events.LastID, events.Retry = position.lastID, position.Retry
 	defer func() {
-		at.lastID, at.Retry = events.LastID, events.Retry
+		position.lastID, position.Retry = events.LastID, events.Retry
 		events.Release()
 	}()
 	var garbled error
@@ -88,51 +91,59 @@ func (s *Streamable) readUntilResponse(ctx context.Context, body io.Reader, requ
 	}
 }
 
-// drainInBackground reads the rest of a stream in the background: closing it early would close its connection.
-func (s *Streamable) drainInBackground(response *http.Response, life *task.Scope) {
+// drainInBackground reads the rest of a stream in the background,
+// because closing the stream early would close its TCP connection.
+func (s *Streamable) drainInBackground(response *http.Response, scope *task.Scope) {
 	if http1.Ended(response.Body) {
-		life.Cancel(nil)
+		scope.Cancel(nil)
 		return
 	}
-	life.Detach() // from the caller, who has the response and is leaving
+	scope.Detach() // from the caller, who has the response and is leaving
 	finish := func(context.Context) {
-		timer := time.AfterFunc(drainTimeout, func() { life.Cancel(nil) })
+		timer := time.AfterFunc(drainTimeout, func() { scope.Cancel(nil) })
 		_, _ = io.CopyN(io.Discard, response.Body, 64<<10)
 		timer.Stop()
 		_ = response.Body.Close()
-		life.Cancel(nil)
+		scope.Cancel(nil)
 	}
-	if !s.goroutines.Go(finish) {
+	started := s.goroutines.Go(finish)
+	if !started {
 		finish(s.Context())
 	}
 }
 
-func (s *Streamable) resume(ctx context.Context, from relay.Client, at *StreamPosition) (response *http.Response, err error) {
+// resume reopens a dropped stream at the given position.
+func (s *Streamable) resume(ctx context.Context, from relay.Client, position *StreamPosition) (*http.Response, error) {
+	var err error
 	for range maxResumeAttempts {
-		if !task.Sleep(ctx, max(at.Retry, 10*time.Millisecond)) {
+		if !task.Sleep(ctx, max(position.Retry, 10*time.Millisecond)) {
 			return nil, connectionError(context.Cause(ctx))
 		}
-		if response, err = s.openEventStream(ctx, from, at); err == nil {
+		var response *http.Response
+		response, err = s.openEventStream(ctx, from, position)
+		if err == nil {
 			return response, nil
 		}
 		if Details(err).Status/100 == 4 {
 			break
 		}
 	}
-	// Whatever the refusal says, it is about the GET: the request itself was sent.
+	// err is not wrapped, because its NotRun is about the GET. The request itself was sent.
 	return nil, connectionError(fmt.Errorf("its reply was cut off and could not be resumed: %s", err.Error()))
 }
 
 // ErrNoStream means that the upstream offers no stream outside its responses.
 var ErrNoStream = errors.New("it offers no event stream")
 
-func (s *Streamable) openEventStream(ctx context.Context, from relay.Client, at *StreamPosition) (*http.Response, error) {
-	o := s.newRequest(http.MethodGet, from, nil, nil)
-	o.header.Set("Accept", "text/event-stream")
-	if at.lastID != "" && httpguts.ValidHeaderFieldValue(at.lastID) {
-		o.header.Set(mcp.HeaderLastEventID, at.lastID)
+func (s *Streamable) openEventStream(
+	ctx context.Context, from relay.Client, position *StreamPosition,
+) (*http.Response, error) {
+	r := s.newRequest(http.MethodGet, from, nil, nil)
+	r.header.Set("Accept", "text/event-stream")
+	if position.lastID != "" && httpguts.ValidHeaderFieldValue(position.lastID) {
+		r.header.Set(mcp.HeaderLastEventID, position.lastID)
 	}
-	response, err := s.endpoint.do(ctx, o)
+	response, err := s.endpoint.do(ctx, r)
 	switch {
 	case err != nil:
 		return nil, err
@@ -147,16 +158,16 @@ func (s *Streamable) openEventStream(ctx context.Context, from relay.Client, at 
 }
 
 // Listen implements Listener.
-func (s *Streamable) Listen(ctx context.Context, at *StreamPosition, opened func()) error {
-	response, err := s.openEventStream(ctx, s.owner(), at)
+func (s *Streamable) Listen(ctx context.Context, position *StreamPosition, opened func()) error {
+	response, err := s.openEventStream(ctx, s.owner(), position)
 	if err != nil {
 		if Details(err).Status != 0 {
-			at.lastID = "" // it may be the position that was refused
+			position.lastID = "" // the server may have refused the position
 		}
 		return err
 	}
 	defer response.Body.Close()
 	opened()
-	_, err = s.readUntilResponse(ctx, response.Body, &Request{OnMessage: s.unsolicited}, at)
+	_, err = s.readUntilResponse(ctx, response.Body, &Request{OnMessage: s.unsolicited}, position)
 	return err
 }

@@ -29,11 +29,11 @@ type Conn interface {
 	// keeps state for this connection; if not, all callers share one connection.
 	EndHandshake(version string) (stateful bool)
 	// RoundTrip sends a request once, and returns its response. If ctx ends
-	// first, the error wraps its cause.
+	// first, the error wraps the cause of ctx.
 	RoundTrip(ctx context.Context, request *Request) (*wire.Message, error)
 	// Send sends a notification or a response.
 	Send(ctx context.Context, from relay.Client, body []byte) error
-	// Context ends, with the reason as its cause, when the connection does.
+	// Context returns a context that ends when the connection does, with the reason as its cause.
 	Context() context.Context
 	// Close ends the session, fails its requests and frees what it holds.
 	Close()
@@ -70,11 +70,11 @@ type Request struct {
 	ID   int64
 	Body []byte
 	From relay.Client
-	// Header is added to an HTTP request.
+	// Header is added to the HTTP request, if the connection has the trait SendsHeaders.
 	Header http.Header
 	// Idempotent is set if running the request twice would do no harm.
 	Idempotent bool
-	// OnMessage takes the messages that come on the request's own stream, where it has one.
+	// OnMessage takes the messages that come on the request's own stream, given the trait StreamPerRequest.
 	OnMessage Handler
 }
 
@@ -100,7 +100,7 @@ type Error struct {
 func (e *Error) Error() string { return e.Err.Error() }
 func (e *Error) Unwrap() error { return e.Err }
 
-// Details returns the Error in err, or one that claims nothing about it.
+// Details returns the Error in err, or else wraps err in an Error with no flags set.
 func Details(err error) *Error {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e
@@ -128,20 +128,24 @@ func badReply(err error) *Error {
 	switch {
 	case errors.Is(err, wire.ErrTooLarge):
 		return &Error{Reason: fault.TooLarge, Err: errors.New("the reply is larger than limits.response_bytes")}
-	case errors.Is(err, wire.ErrTooDeep), errors.Is(err, wire.ErrTooComplex), isSizeLimit(err), errors.Is(err, http1.ErrLongHead), errors.Is(err, errLongBatch):
+	case errors.Is(err, wire.ErrTooDeep), errors.Is(err, wire.ErrTooComplex), isSizeLimit(err),
+		errors.Is(err, http1.ErrLongHead), errors.Is(err, errLongBatch):
 		return &Error{Reason: fault.TooLarge, Err: err}
 	}
 	return &Error{Reason: fault.BadResponse, Err: fmt.Errorf("the reply is not valid JSON-RPC: %w", err)}
 }
 
-// decode passes each message in buffer to take, which then owns it. If the
-// buffer holds none, it stays the caller's.
+// decode passes each message in buffer to take, which then owns the message.
+// If decode fails, the caller still owns the buffer.
 func decode(buffer *wire.Buffer, limits wire.Limits, take func(*wire.Message)) error {
 	m, err := wire.ParseMessage(buffer, wire.Structural, limits.Depth)
 	if errors.Is(err, wire.ErrTooDeep) {
-		// A list is still read, so that only its deep item is lost. Nothing else that is marked is relayed.
-		if m, err = wire.ParseMessage(buffer, wire.Structural, wire.MaxDepth); err == nil {
-			if m.TooDeep = true; !m.Result.Exists() {
+		// A result is still parsed and marked, so that a list loses only its deep item.
+		// No other marked result is relayed.
+		m, err = wire.ParseMessage(buffer, wire.Structural, wire.MaxDepth)
+		if err == nil {
+			m.TooDeep = true
+			if !m.Result.Exists() {
 				m.Disown()
 				return wire.ErrTooDeep
 			}
@@ -166,24 +170,25 @@ func decode(buffer *wire.Buffer, limits wire.Limits, take func(*wire.Message)) e
 			err = errLongBatch
 			break
 		}
-		one := wire.NewMessage(item.Copy())
-		if err = one.Check(); err != nil {
+		message := wire.NewMessage(item.Copy())
+		err = message.Check()
+		if err != nil {
 			break
 		}
-		batch = append(batch, one)
+		batch = append(batch, message)
 	}
 	if err != nil {
 		m.Disown()
 		return err
 	}
 	m.Release()
-	for _, one := range batch {
-		take(one)
+	for _, message := range batch {
+		take(message)
 	}
 	return nil
 }
 
-// NumericID reads an id that the gateway made, also from a server that quotes it.
+// NumericID reads an id that the gateway made, even if the server returns the id as a string.
 func NumericID(v wire.Value) (int64, bool) {
 	if v.IsString() {
 		id, err := strconv.ParseInt(v.Text(), 10, 64)
