@@ -26,6 +26,10 @@ type fakeServer struct {
 	t     *testing.T
 	u     *Upstream
 	began time.Time
+	// A test may change these before start.
+	client    relay.Client
+	traits    transport.Traits
+	stateless bool
 
 	mu sync.Mutex
 	// refuse fails each dial; dropAfter ends each connection that soon; hung answers nothing.
@@ -71,8 +75,8 @@ type fakeConn struct {
 	end  context.CancelCauseFunc
 }
 
-func (c *fakeConn) Traits() transport.Traits                         { return transport.Traits{} }
-func (c *fakeConn) EndHandshake(string) bool                         { return true }
+func (c *fakeConn) Traits() transport.Traits                         { return c.f.traits }
+func (c *fakeConn) EndHandshake(string) bool                         { return !c.f.stateless }
 func (c *fakeConn) Open(context.Context, transport.Handler) error    { return nil }
 func (c *fakeConn) Send(context.Context, relay.Client, []byte) error { return nil }
 func (c *fakeConn) Context() context.Context                         { return c.life }
@@ -125,7 +129,7 @@ func simulate(t *testing.T, keys string, test func(f *fakeServer)) {
 		t.Fatal(err)
 	}
 	synctest.Test(t, func(t *testing.T) {
-		f := &fakeServer{t: t, began: time.Now(), sent: map[string]int{}}
+		f := &fakeServer{t: t, began: time.Now(), client: relay.Client{Sole: true}, sent: map[string]int{}}
 		f.u = newUpstream(relay.Setup{
 			Name:    "up",
 			Server:  cfg.Servers["up"],
@@ -153,7 +157,7 @@ func (f *fakeServer) advance(seconds float64) {
 func (f *fakeServer) call(seconds int) fault.Reason {
 	params := fmt.Appendf(nil, `{"name":"t","arguments":{"seconds":%d}}`, seconds)
 	message := wire.NewMessage(wire.Request([]byte("1"), "tools/call", params))
-	request := &relay.Request{Client: relay.Client{Sole: true}, Message: message, Peer: unreachablePeer{}}
+	request := &relay.Request{Client: f.client, Message: message, Peer: unreachablePeer{}}
 	_, err := f.u.Do(f.t.Context(), request)
 	if failure, ok := errors.AsType[*fault.Error](err); ok {
 		return failure.Reason
