@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"net"
-	"net/netip"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -14,6 +13,7 @@ import (
 	"unicode"
 
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
+	"github.com/mcpgateway/mcp-gateway/internal/loopback"
 )
 
 const minSecretKey = 32
@@ -147,10 +147,11 @@ func (r *reader) checkAuth(cfg *Config) {
 		return
 	}
 	const remedy = "add auth.api_keys or auth.oidc, or set auth.anonymous: true to let anyone who can reach it call every tool"
+	listenHost, _, _ := net.SplitHostPort(cfg.Listen)
 	switch {
 	case cfg.PublicURL != "":
 		r.fail(keyPath{"public_url"}, "a public gateway needs authentication; %s", remedy)
-	case !isLoopback(cfg.Listen):
+	case !loopback.IsHost(listenHost):
 		r.fail(keyPath{"listen"}, "a gateway beyond loopback needs authentication; %s", remedy)
 	case r.written(at.with("api_keys")), r.written(at.with("oidc")):
 		r.warn(at, "has no key and no issuer, so only the admin token can call; set auth.anonymous: true to admit everyone")
@@ -188,12 +189,6 @@ func (r *reader) checkAPIKeys(keys []APIKey, list keyPath) {
 		}
 		key.KeySHA256, owners[digest] = digest, i
 	}
-}
-
-func isLoopback(address string) bool {
-	host, _, _ := net.SplitHostPort(address)
-	ip, _ := netip.ParseAddr(host)
-	return ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
 // defaultDataDir gives each config file a directory of its own, so that two gateways can run side by side.

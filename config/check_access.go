@@ -13,6 +13,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/internal/condition"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
+	"github.com/mcpgateway/mcp-gateway/internal/loopback"
 )
 
 var (
@@ -26,7 +27,7 @@ func (r *reader) checkIssuers(cfg *Config) {
 	several := len(auth.OIDC) > 1 || len(auth.APIKeys) > 0
 	for i := range auth.OIDC {
 		issuer, at := &auth.OIDC[i], keyPath{"auth", "oidc", strconv.Itoa(i)}
-		if u := r.checkURL(issuer.Issuer, at.with("issuer")); u.Scheme == "http" && !isLoopback(u.Hostname()+":0") && u.Hostname() != "::1" {
+		if u := r.checkURL(issuer.Issuer, at.with("issuer")); u.Scheme == "http" && !loopback.IsHost(u.Hostname()) {
 			r.warn(at.with("issuer"), "is not https, so whoever can alter that traffic can sign in as anyone")
 		}
 		switch {

@@ -47,10 +47,12 @@ func isOwnURL(cfg *Config, address string) bool {
 	if port != cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme]) {
 		return false
 	}
-	return strings.EqualFold(u.Hostname(), host) || (isThisHost(u.Hostname()) && isThisHost(host))
+	return strings.EqualFold(u.Hostname(), host) || (isDefaultLocalHost(u.Hostname()) && isDefaultLocalHost(host))
 }
 
-func isThisHost(host string) bool {
+// isDefaultLocalHost reports whether host is one of the names that lead to the same local socket. Unlike
+// loopback.IsHost it takes the wildcard addresses, and not 127.0.0.2, where another server can have the same port.
+func isDefaultLocalHost(host string) bool {
 	ip, _ := netip.ParseAddr(host)
 	return host == "" || strings.EqualFold(host, "localhost") || ip.IsUnspecified() || ip == netip.IPv6Loopback() || host == "127.0.0.1"
 }

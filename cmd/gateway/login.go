@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpgateway/mcp-gateway/internal/api"
+	"github.com/mcpgateway/mcp-gateway/internal/loopback"
 	"github.com/mcpgateway/mcp-gateway/internal/visible"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -84,7 +85,7 @@ func readPasted(redirects chan<- string) {
 // catchRedirect listens at a redirect URI that is on loopback and is not the gateway's. Pasting works if it cannot.
 func catchRedirect(ctx context.Context, redirect, gateway string, redirects chan<- string) (stop func()) {
 	u, err := url.Parse(redirect)
-	if err != nil || u.Scheme != "http" || strings.HasPrefix(redirect, gateway+"/") || (u.Hostname() != "localhost" && !net.ParseIP(u.Hostname()).IsLoopback()) {
+	if err != nil || u.Scheme != "http" || strings.HasPrefix(redirect, gateway+"/") || !loopback.IsHost(u.Hostname()) {
 		return func() {}
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", u.Host)

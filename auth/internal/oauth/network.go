@@ -29,7 +29,7 @@ type reach int
 const (
 	public reach = iota
 	private
-	loopback
+	thisMachine
 	// linkLocal is where cloud machines get their own credentials.
 	linkLocal
 )
@@ -46,7 +46,7 @@ func reachOf(ip netip.Addr) reach {
 	}
 	switch {
 	case ip.IsLoopback():
-		return loopback
+		return thisMachine
 	case !ip.IsGlobalUnicast(), thisNetwork.Contains(ip):
 		return linkLocal
 	case ip.IsPrivate(), sharedSpace.Contains(ip):
@@ -63,7 +63,7 @@ type boundary struct {
 
 func (b boundary) admits(scheme string, to reach) error {
 	switch {
-	case scheme != "https" && (scheme != "http" || to != loopback || b.upstream != loopback):
+	case scheme != "https" && (scheme != "http" || to != thisMachine || b.upstream != thisMachine):
 		return errors.New("it is not https")
 	case to == public || b.allowPrivate || (to != linkLocal && b.upstream != public):
 		return nil

@@ -14,7 +14,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"slices"
 	"time"
@@ -22,6 +21,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
 
+	"github.com/mcpgateway/mcp-gateway/internal/loopback"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -48,10 +48,8 @@ type Metadata struct {
 // Metadata returns what the gateway says of itself.
 func (c *Client) Metadata(redirect string) Metadata {
 	kind := "web"
-	if u, err := url.Parse(redirect); err == nil {
-		if ip, _ := netip.ParseAddr(u.Hostname()); ip.IsLoopback() || u.Hostname() == "localhost" {
-			kind = "native"
-		}
+	if u, err := url.Parse(redirect); err == nil && loopback.IsHost(u.Hostname()) {
+		kind = "native"
 	}
 	return Metadata{
 		Name: c.settings.ClientName, RedirectURIs: []string{redirect}, GrantTypes: []string{"authorization_code", "refresh_token"},
