@@ -23,7 +23,7 @@ import (
 
 var update = flag.Bool("update", false, "write the JSON Schema again")
 
-var schemaFiles = []string{"../docs/config.schema.json", "../cmd/gateway/schema.json"}
+const schemaFile = "../docs/config.schema.json"
 
 // schemaWriter makes the schema out of the structs. It lives in a test because it reads their comments from the source.
 type schemaWriter struct {
@@ -183,15 +183,13 @@ func TestTheSchemaIsThatOfTheStructs(t *testing.T) {
 		t.Fatal(err)
 	}
 	want = append(want, '\n')
-	for _, path := range schemaFiles {
-		if *update {
-			if err := os.WriteFile(path, want, 0o644); err != nil {
-				t.Fatal(err)
-			}
+	if *update {
+		if err := os.WriteFile(schemaFile, want, 0o644); err != nil {
+			t.Fatal(err)
 		}
-		if got, _ := os.ReadFile(path); !bytes.Equal(got, want) {
-			t.Errorf("%s is out of date; run: go test ./config -run Schema -update", path)
-		}
+	}
+	if got, _ := os.ReadFile(schemaFile); !bytes.Equal(got, want) {
+		t.Errorf("%s is out of date; run: go test ./config -run Schema -update", schemaFile)
 	}
 }
 

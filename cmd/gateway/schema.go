@@ -1,16 +1,12 @@
 package main
 
 import (
-	_ "embed"
 	"os"
 
 	"github.com/spf13/cobra"
-)
 
-// schema is a copy of docs/config.schema.json, which embed cannot reach. A test in config writes both.
-//
-//go:embed schema.json
-var schema []byte
+	"github.com/mcpgateway/mcp-gateway/docs"
+)
 
 func schemaCommand() *cobra.Command {
 	return &cobra.Command{
@@ -19,7 +15,7 @@ func schemaCommand() *cobra.Command {
 		Example: "  gateway schema > config.schema.json",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			_, err := os.Stdout.Write(schema)
+			_, err := os.Stdout.WriteString(docs.ConfigSchema)
 			return err
 		},
 	}
