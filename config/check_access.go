@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/mcpgateway/mcp-gateway/config/internal/syntax"
 	"github.com/mcpgateway/mcp-gateway/internal/condition"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
 	"github.com/mcpgateway/mcp-gateway/internal/loopback"
@@ -151,7 +152,7 @@ func (r *reader) checkPolicy(cfg *Config) {
 func (r *reader) checkIdentity(s *Server, at keyPath) {
 	reserved := func(name string) bool {
 		name = strings.ToLower(name)
-		return !httpguts.ValidHeaderFieldName(name) || slices.Contains(ownHeaders, name) || strings.HasPrefix(name, "mcp-") ||
+		return !httpguts.ValidHeaderFieldName(name) || slices.Contains(syntax.OwnHeaders, name) || strings.HasPrefix(name, "mcp-") ||
 			slices.Contains([]string{"host", "accept", "content-type", "content-encoding", "accept-encoding", "upgrade", "te", "expect"}, name)
 	}
 	var names []string

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/mcpgateway/mcp-gateway/config/internal/syntax"
 	"github.com/mcpgateway/mcp-gateway/internal/glob"
 )
 
@@ -114,7 +115,7 @@ func (r *reader) finishChild(s *Server, at keyPath) {
 	if s.Transport != "auto" && s.Transport != "stdio" {
 		r.fail(at.with("transport"), "needs a url; remove it for a command")
 	}
-	if s.Command = expandHome(strings.TrimSpace(s.Command)); s.Command == "" {
+	if s.Command = syntax.ExpandHome(strings.TrimSpace(s.Command)); s.Command == "" {
 		r.fail(at.with("command"), "is empty; name the program to run")
 	}
 	s.Transport, s.Cwd = "stdio", cmp.Or(s.Cwd, r.dir)
@@ -163,7 +164,7 @@ func (r *reader) keepURLSecrets(u *url.URL, at keyPath) {
 func secretsInSetting(name, value string) (secrets []string) {
 	if u, err := url.Parse(value); err == nil && u.Host != "" {
 		secrets = secretsInURL(u)
-	} else if sensitiveName.MatchString(name) && !strings.HasPrefix(value, "-") {
+	} else if syntax.SensitiveName.MatchString(name) && !strings.HasPrefix(value, "-") {
 		secrets = append(secrets, value)
 	}
 	if _, token, ok := strings.Cut(value, "Bearer "); ok {
@@ -180,29 +181,18 @@ func secretsInURL(u *url.URL) (secrets []string) {
 	}
 	for pair := range strings.SplitSeq(u.RawQuery, "&") {
 		name, value, _ := strings.Cut(pair, "=")
-		if sensitiveName.MatchString(name) || looksRandom(value) {
+		if syntax.SensitiveName.MatchString(name) || syntax.LooksRandom(value) {
 			plain, _ := url.QueryUnescape(value)
 			secrets = append(secrets, value, plain)
 		}
 	}
 	for segment := range strings.SplitSeq(u.Path, "/") {
-		if len(segment) >= 20 && looksRandom(segment) {
+		if len(segment) >= 20 && syntax.LooksRandom(segment) {
 			secrets = append(secrets, segment)
 		}
 	}
 	return secrets
 }
-
-// looksRandom tells a possible token from a setting such as "production" or "task-list".
-func looksRandom(value string) bool {
-	return len(value) >= 16 || (len(value) >= 8 && strings.ContainsAny(value, "0123456789"))
-}
-
-// ownHeaders are set by the gateway for each request.
-var ownHeaders = []string{"content-length", "transfer-encoding", "connection", "mcp-session-id", "mcp-method", "mcp-name", "last-event-id"}
-
-// publicHeaders never hold a secret.
-var publicHeaders = []string{"accept", "content-type", "user-agent", "host", "origin", "mcp-protocol-version"}
 
 func (r *reader) finishURL(s *Server, at keyPath) {
 	if s.Transport == "stdio" {
@@ -224,13 +214,13 @@ func (r *reader) finishURL(s *Server, at keyPath) {
 			r.fail(path, "is not a legal header name")
 		case !httpguts.ValidHeaderFieldValue(value):
 			r.failServer(path, "the value has a line break or another control character; remove it")
-		case slices.Contains(ownHeaders, lower):
+		case slices.Contains(syntax.OwnHeaders, lower):
 			r.fail(path, "is set by the gateway itself; remove it")
 		case seen[lower]:
 			r.fail(path, "is also set in another letter case; keep one")
 		}
 		seen[lower] = true
-		if !slices.Contains(publicHeaders, lower) && (sensitiveName.MatchString(name) || looksRandom(value)) {
+		if !slices.Contains(syntax.PublicHeaders, lower) && (syntax.SensitiveName.MatchString(name) || syntax.LooksRandom(value)) {
 			r.keepSecret(value, path)
 			r.keepSecret(value[strings.LastIndexByte(value, ' ')+1:], path) // the token without its scheme
 		}
@@ -239,7 +229,7 @@ func (r *reader) finishURL(s *Server, at keyPath) {
 }
 
 func (r *reader) finishTLS(s *Server, at keyPath) {
-	if verify, err := parseFlag(s.SSLVerify); err == nil {
+	if verify, err := syntax.ParseFlag(s.SSLVerify); err == nil {
 		s.SSLVerify = strconv.FormatBool(verify)
 	} else if s.SSLVerify = r.resolve(s.SSLVerify); s.SSLVerify == "" {
 		r.fail(at.with("ssl_verify"), "must be true, false or the path of a CA bundle")

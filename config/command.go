@@ -4,30 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"unicode"
 
 	"github.com/joho/godotenv"
+
+	"github.com/mcpgateway/mcp-gateway/config/internal/syntax"
 )
-
-const commandLine = "is a whole command line; keep the program here, and put each of the other words in args"
-
-// isCommandLine tells a program with its arguments from a path that has spaces.
-func isCommandLine(command, dir string) bool {
-	isFile := func(path string) bool {
-		if path = expandHome(path); !filepath.IsAbs(path) {
-			path = filepath.Join(dir, path)
-		}
-		info, err := os.Stat(path)
-		return err == nil && !info.IsDir()
-	}
-	words := strings.Fields(command)
-	if len(words) < 2 || isFile(command) {
-		return false
-	}
-	return !strings.ContainsAny(words[0], `/\$`) || isFile(words[0]) || (strings.HasPrefix(words[1], "-") && words[1] != "-")
-}
 
 func (r *reader) checkCommand(s *Server, at keyPath) {
 	for key, path := range map[string]string{"command": s.Command, "cwd": s.Cwd} {
@@ -35,8 +18,8 @@ func (r *reader) checkCommand(s *Server, at keyPath) {
 			r.failServer(at.with(key), `has a control character; inside double quotes, write each \ of a path as \\`)
 		}
 	}
-	if !r.broken[at.with("command").id()] && isCommandLine(s.Command, s.Cwd) {
-		r.failServer(at.with("command"), commandLine)
+	if !r.broken[at.with("command").id()] && syntax.IsCommandLine(s.Command, s.Cwd) {
+		r.failServer(at.with("command"), syntax.CommandLine)
 	}
 }
 

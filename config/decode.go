@@ -1,7 +1,6 @@
 package config
 
 import (
-	"iter"
 	"reflect"
 	"slices"
 	"strconv"
@@ -9,6 +8,9 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/mcpgateway/mcp-gateway/config/internal/syntax"
+	"github.com/mcpgateway/mcp-gateway/config/internal/yamlnode"
 )
 
 // This file walks the YAML beside the structs. It hands koanf values that
@@ -17,28 +19,6 @@ import (
 
 // maxValues bounds what aliases can multiply a file into.
 const maxValues = 1 << 20
-
-const notSingle = "must be a single value, not a list or a section; put it in quotes if it is text"
-
-// fieldsOf yields a section's keys with their fields.
-func fieldsOf(section reflect.Type) iter.Seq2[string, reflect.StructField] {
-	return func(yield func(string, reflect.StructField) bool) {
-		for field := range section.Fields() {
-			if name := field.Tag.Get("koanf"); name != "-" && !yield(name, field) {
-				return
-			}
-		}
-	}
-}
-
-func isNull(n *yaml.Node) bool { return n == nil || (n.Kind == yaml.ScalarNode && n.Tag == "!!null") }
-
-func dealias(n *yaml.Node) *yaml.Node {
-	if n != nil && n.Kind == yaml.AliasNode {
-		return n.Alias
-	}
-	return n
-}
 
 // entries returns a mapping's values by key, with << merges applied, and records their lines.
 func (r *reader) entries(n *yaml.Node, at keyPath) map[string]*yaml.Node {
@@ -49,7 +29,7 @@ func (r *reader) entries(n *yaml.Node, at keyPath) map[string]*yaml.Node {
 
 func (r *reader) gather(n *yaml.Node, at keyPath, found map[string]*yaml.Node, merges int) {
 	const maxMerges = 32
-	if n = dealias(n); isNull(n) {
+	if n = yamlnode.Dealias(n); yamlnode.IsNull(n) {
 		return
 	}
 	if r.visited += len(n.Content); r.visited > maxValues || merges > maxMerges {
@@ -63,7 +43,7 @@ func (r *reader) gather(n *yaml.Node, at keyPath, found map[string]*yaml.Node, m
 	var merged []*yaml.Node
 	lines := map[string]int{}
 	for pair := range slices.Chunk(n.Content, 2) {
-		key, value := dealias(pair[0]), dealias(pair[1])
+		key, value := yamlnode.Dealias(pair[0]), yamlnode.Dealias(pair[1])
 		path := at.with(key.Value)
 		switch {
 		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
@@ -94,12 +74,12 @@ func (r *reader) gather(n *yaml.Node, at keyPath, found map[string]*yaml.Node, m
 func (r *reader) section(n *yaml.Node, section reflect.Type, at keyPath) tree {
 	out, given := tree{}, r.entries(n, at)
 	var known []string
-	for name, field := range fieldsOf(section) {
+	for name, field := range syntax.FieldsOf(section) {
 		known = append(known, name)
 		path := at.with(name)
 		n, present := given[name]
 		delete(given, name)
-		if isNull(n) && field.Type.Kind() != reflect.Slice {
+		if yamlnode.IsNull(n) && field.Type.Kind() != reflect.Slice {
 			if present {
 				r.warnBlank(section, path)
 			}
@@ -124,11 +104,11 @@ func (r *reader) section(n *yaml.Node, section reflect.Type, at keyPath) tree {
 		case len(at) == 0 && strings.HasPrefix(name, "x-"): // a home for anchors
 		case len(at) == 0 && name == "$schema": // for editors
 		case slices.Contains(known, strings.ToLower(name)):
-			r.fail(at.with(name), wrongCase, strings.ToLower(name))
+			r.fail(at.with(name), syntax.WrongCase, strings.ToLower(name))
 		case name == "type" && section == reflect.TypeFor[Server]():
 			r.fail(at.with(name), "unknown key; did you mean \"transport\"?")
 		default:
-			r.fail(at.with(name), "unknown key; did you mean %q?", nearest(name, slices.Values(known)))
+			r.fail(at.with(name), "unknown key; did you mean %q?", syntax.Nearest(name, slices.Values(known)))
 		}
 	}
 	return out
@@ -136,7 +116,7 @@ func (r *reader) section(n *yaml.Node, section reflect.Type, at keyPath) tree {
 
 // value reads one value of the given type. It returns false if there is none or it is wrong.
 func (r *reader) value(n *yaml.Node, t reflect.Type, tag reflect.StructTag, at keyPath) (any, bool) {
-	switch n = dealias(n); {
+	switch n = yamlnode.Dealias(n); {
 	case t.Kind() == reflect.Struct:
 		return map[string]any(r.section(n, t, at)), true
 	case t.Kind() == reflect.Map:
@@ -149,10 +129,10 @@ func (r *reader) value(n *yaml.Node, t reflect.Type, tag reflect.StructTag, at k
 		return out, true
 	case t.Kind() == reflect.Slice:
 		return r.list(n, t.Elem(), tag, at), true
-	case isNull(n):
+	case yamlnode.IsNull(n):
 		return nil, false
 	case n.Kind != yaml.ScalarNode:
-		r.fail(at, notSingle)
+		r.fail(at, syntax.NotSingle)
 		return nil, false
 	}
 	if invisible.MatchString(n.Value) {
@@ -174,7 +154,7 @@ func (r *reader) value(n *yaml.Node, t reflect.Type, tag reflect.StructTag, at k
 
 // item reads an element of a list or map, where a string such as ~ or null keeps its spelling.
 func (r *reader) item(n *yaml.Node, t reflect.Type, tag reflect.StructTag, at keyPath) (any, bool) {
-	if n = dealias(n); isNull(n) && t.Kind() == reflect.String {
+	if n = yamlnode.Dealias(n); yamlnode.IsNull(n) && t.Kind() == reflect.String {
 		return r.convert(n.Value, t, tag, at)
 	}
 	return r.value(n, t, tag, at)
@@ -183,7 +163,7 @@ func (r *reader) item(n *yaml.Node, t reflect.Type, tag reflect.StructTag, at ke
 // list reads a sequence, or a single item in place of one. An empty key is an empty list.
 func (r *reader) list(n *yaml.Node, element reflect.Type, tag reflect.StructTag, at keyPath) []any {
 	out := []any{}
-	if isNull(n) {
+	if yamlnode.IsNull(n) {
 		return out
 	}
 	items := []*yaml.Node{n}

@@ -5,14 +5,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
-)
 
-var (
-	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
-	// sensitiveName matches the names of variables, flags and parameters that hold credentials.
-	sensitiveName = regexp.MustCompile(`(?i)token|key|secret|passw|passphrase|credential|auth($|[^o]|oriz)|cookie|dsn|(^|[_-])(pat|pass|pwd?|sig)($|[_-])`)
+	"github.com/mcpgateway/mcp-gateway/config/internal/syntax"
 )
 
 // expand replaces ${...} and $$ in a value. What a variable or file holds is
@@ -26,7 +21,7 @@ func (r *reader) expand(text string, at keyPath) (string, bool) {
 		case !found:
 			return out.String(), ok
 		case strings.HasPrefix(rest, "{"):
-			end := closingBrace(rest)
+			end := syntax.ClosingBrace(rest)
 			if end < 0 {
 				r.fail(at, "a ${ is never closed; write $$ for a literal $")
 				return "", false
@@ -39,25 +34,6 @@ func (r *reader) expand(text string, at keyPath) (string, bool) {
 			text = strings.TrimPrefix(rest, "$")
 		}
 	}
-}
-
-// closingBrace finds the brace that closes text's first, or -1.
-func closingBrace(text string) int {
-	const maxNesting = 16
-	depth := 0
-	for i, c := range text {
-		switch c {
-		case '{':
-			if depth++; depth > maxNesting {
-				return -1
-			}
-		case '}':
-			if depth--; depth == 0 {
-				return i
-			}
-		}
-	}
-	return -1
 }
 
 // reference resolves what stands between ${ and }.
@@ -79,7 +55,7 @@ func (r *reader) reference(body string, at keyPath) (string, bool) {
 		return string(filepath.Separator), true
 	case body == "userHome":
 		return r.expand("${HOME:-${USERPROFILE}}", at)
-	case !variableName.MatchString(name):
+	case !syntax.VariableName.MatchString(name):
 		r.fail(at, "${%s} is not a variable; write ${VAR}, ${VAR:-default} or ${file:PATH}, or $$ for a literal $", name)
 		return "", false
 	case value == "" && hasFallback:
@@ -88,7 +64,7 @@ func (r *reader) reference(body string, at keyPath) (string, bool) {
 		r.failServer(at, "the environment variable %s is not set; set it, or write ${%s:-default}", name, name)
 		return "", false
 	}
-	if sensitiveName.MatchString(name) || (len(at) > 2 && at[2] == "headers") {
+	if syntax.SensitiveName.MatchString(name) || (len(at) > 2 && at[2] == "headers") {
 		r.keepSecret(value, at)
 	}
 	return value, true

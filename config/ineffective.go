@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"strconv"
 
+	"github.com/mcpgateway/mcp-gateway/config/internal/clientfile"
 	"github.com/mcpgateway/mcp-gateway/internal/glob"
 )
 
@@ -28,7 +29,7 @@ func (r *reader) warnEach(at keyPath, table []ineffective) {
 }
 
 // warnIneffective checks a finished config that has no mistakes.
-func (r *reader) warnIneffective(cfg *Config, d dialect) {
+func (r *reader) warnIneffective(cfg *Config, d clientfile.Dialect) {
 	r.warnIneffectivePolicy(cfg)
 	gates := false
 	for name, server := range cfg.Servers {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/mcpgateway/mcp-gateway/config/internal/syntax"
 	"github.com/mcpgateway/mcp-gateway/internal/glob"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
 )
@@ -110,7 +111,7 @@ func whyTargetMisses(cfg *Config, target string) string {
 func misspeltKind(word string) bool {
 	lower := strings.ToLower(word)
 	near := func(kind string) bool {
-		return word != kind && strings.HasPrefix(lower, kind[:1]) && distance(lower, kind) <= 1
+		return word != kind && strings.HasPrefix(lower, kind[:1]) && syntax.Distance(lower, kind) <= 1
 	}
 	return !strings.Contains(word, "*") && slices.ContainsFunc([]string{"tools", "prompts", "resources"}, near)
 }

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/mcpgateway/mcp-gateway/config/internal/clientfile"
+	"github.com/mcpgateway/mcp-gateway/config/internal/syntax"
 	"github.com/mcpgateway/mcp-gateway/internal/glob"
 )
 
@@ -37,7 +39,7 @@ func (r *reader) warnReplacedTimes(s *Server, at keyPath) {
 	})
 }
 
-func (r *reader) warnIneffectiveServer(cfg *Config, name string, d dialect) {
+func (r *reader) warnIneffectiveServer(cfg *Config, name string, d clientfile.Dialect) {
 	s, at := cfg.Servers[name], keyPath{"mcp_servers", name}
 	const (
 		switchedOff = "is ignored, because enabled is false; turn that on, or remove it"
@@ -57,7 +59,7 @@ func (r *reader) warnIneffectiveServer(cfg *Config, name string, d dialect) {
 		switchedOff,
 	}, {
 		// In a client's file, the empty list has the client's meaning.
-		d == native && s.Sampling.Enabled && len(s.Sampling.AllowedModels) == 0, keyNames("allowed_models"),
+		d == clientfile.Native && s.Sampling.Enabled && len(s.Sampling.AllowedModels) == 0, keyNames("allowed_models"),
 		"is empty, which allows any model; list some, or set enabled: false to allow none",
 	}})
 	r.warnEach(at.with("elicitation"), []ineffective{{!s.Elicitation.Enabled, keyNames("timeout"), switchedOff}})
@@ -85,7 +87,7 @@ func (r *reader) warnIneffectiveForChild(s Server, at keyPath) {
 	r.warnInvalidPatterns(s.InheritEnv, at.with("inherit_env"))
 	for i, name := range s.InheritEnv {
 		switch entry := at.with("inherit_env", strconv.Itoa(i)); {
-		case strings.HasPrefix(name, envPrefix):
+		case strings.HasPrefix(name, syntax.EnvPrefix):
 			r.warn(entry, "is ignored: the gateway's own variables are never inherited; set it under env")
 		case strings.ContainsAny(name, "=, "):
 			r.warn(entry, "names no variable; list one name in each entry, and put values under env")

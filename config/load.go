@@ -12,13 +12,14 @@ import (
 
 	"github.com/go-viper/mapstructure/v2"
 	"github.com/knadh/koanf/v2"
+
+	"github.com/mcpgateway/mcp-gateway/config/internal/clientfile"
+	"github.com/mcpgateway/mcp-gateway/config/internal/syntax"
+	"github.com/mcpgateway/mcp-gateway/config/internal/yamlnode"
 )
 
-const (
-	envPrefix = "MCP_GATEWAY_"
-	// delimiter joins key paths. No name contains it, so "api.example" stays one key.
-	delimiter = "\x00"
-)
+// delimiter joins key paths. No name contains it, so "api.example" stays one key.
+const delimiter = "\x00"
 
 // oneLineKey matches the keys that lead to a running gateway, in a file that no longer parses.
 var oneLineKey = regexp.MustCompile(`(?m)^(?:listen|data_dir|admin_token):.*$`)
@@ -57,27 +58,28 @@ func Load(path string, options ...Option) (*Config, error) {
 		return nil, err
 	}
 
-	d := dialectOf(abs, text, root)
-	if d != native {
-		f := newClientFile(path, abs, d, root)
-		if lookup(root, "mcpServers") != nil {
+	dialect := clientfile.DialectOf(abs, text, root)
+	if dialect != clientfile.Native {
+		if yamlnode.Lookup(root, "mcpServers") != nil {
 			r.serversKey = "mcpServers"
-		} else if lookup(root, "servers") != nil {
+		} else if yamlnode.Lookup(root, "servers") != nil {
 			r.serversKey = "servers"
 		}
-		root = f.translate()
+		// The translation has a reader of its own, whose remarks name the client's keys.
+		translation := newReader(path, abs)
+		root = translation.clientFile(dialect, root).Translate()
 		// What is left of a mistaken entry would only add mistakes that are not there.
-		if len(f.mistakes) > 0 && !r.bestEffort {
-			return nil, errors.New(strings.Join(inOrder(f.mistakes), "\n"))
+		if len(translation.mistakes) > 0 && !r.bestEffort {
+			return nil, errors.New(strings.Join(inOrder(translation.mistakes), "\n"))
 		}
-		r.warnings = append(r.warnings, f.warnings...)
+		r.warnings = append(r.warnings, translation.warnings...)
 	}
 	cfg, err := r.decode(r.section(root, reflect.TypeFor[Config](), nil), r.overrides(reflect.TypeFor[Config](), nil))
 	if err != nil {
 		return nil, err
 	}
 	for name, server := range cfg.Servers {
-		if why := loop(cfg, server); why != "" && d != native {
+		if why := loop(cfg, server); why != "" && dialect != clientfile.Native {
 			r.warn(keyPath{"mcp_servers", name}, why)
 			delete(cfg.Servers, name)
 		}
@@ -93,7 +95,7 @@ func Load(path string, options ...Option) (*Config, error) {
 		}
 		return nil, errors.New(strings.Join(inOrder(r.mistakes), "\n"))
 	}
-	r.warnIneffective(cfg, d)
+	r.warnIneffective(cfg, dialect)
 	cfg.Files, cfg.Warnings = r.files, inOrder(r.warnings)
 	return cfg, nil
 }
@@ -126,15 +128,15 @@ func (tree) ReadBytes() ([]byte, error) { return nil, errors.ErrUnsupported }
 // variables with the prefix are not mistakes; Kubernetes makes some for a Service.
 func (r *reader) overrides(section reflect.Type, at keyPath) tree {
 	out := tree{}
-	for name, field := range fieldsOf(section) {
+	for name, field := range syntax.FieldsOf(section) {
 		path := at.with(name)
 		if field.Type.Kind() == reflect.Struct {
 			out[name] = map[string]any(r.overrides(field.Type, path))
 			continue
 		}
-		source := envPrefix + strings.ToUpper(strings.Join(path, "_"))
+		source := syntax.EnvPrefix + strings.ToUpper(strings.Join(path, "_"))
 		text := os.Getenv(source)
-		if source == envPrefix+"LISTEN" && r.listen != "" {
+		if source == syntax.EnvPrefix+"LISTEN" && r.listen != "" {
 			source, text = "--listen", r.listen
 		}
 		isList := field.Type == reflect.TypeFor[[]string]()

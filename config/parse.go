@@ -14,6 +14,9 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/mcpgateway/mcp-gateway/config/internal/clientfile"
+	"github.com/mcpgateway/mcp-gateway/config/internal/yamlnode"
 )
 
 const maxFileBytes = 8 << 20
@@ -50,8 +53,8 @@ var yamlLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 // parse returns the file's root node, or nil if the file says nothing.
 func parse(path string, text []byte) (*yaml.Node, error) {
 	format := parseYAML
-	if isTOML(path, text) {
-		format = parseTOML
+	if clientfile.IsTOML(path, text) {
+		format = clientfile.ParseTOML
 	}
 	root, err := format(path, text)
 	if err != nil {
@@ -77,7 +80,7 @@ func parseYAML(path string, text []byte) (*yaml.Node, error) {
 			return root, nil
 		case err != nil:
 			return nil, syntaxError(path, text, err)
-		case isNull(document.Content[0]):
+		case yamlnode.IsNull(document.Content[0]):
 		case root != nil:
 			return nil, fmt.Errorf("%s:%d: a second YAML document starts here; remove the --- line", path, document.Line)
 		default:

@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"fmt"
-	"iter"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -117,39 +116,4 @@ func inOrder(remarks []remark) (texts []string) {
 		texts = append(texts, remark.text)
 	}
 	return slices.Compact(texts)
-}
-
-// nearest returns the known word that takes the fewest edits to reach from word.
-func nearest(word string, known iter.Seq[string]) (best string) {
-	word = strings.ToLower(word[:min(len(word), 64)])
-	fewest := 0
-	for candidate := range known {
-		edits := distance(word, candidate)
-		if len(word) > 2 && (strings.Contains(candidate, word) || strings.Contains(word, candidate)) {
-			edits = min(edits, 2)
-		}
-		if best == "" || edits < fewest {
-			best, fewest = candidate, edits
-		}
-	}
-	return best
-}
-
-// distance is Levenshtein's.
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

@@ -4,14 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 	"reflect"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/mcpgateway/mcp-gateway/config/internal/syntax"
 )
 
 // convert turns a scalar's text into the field's type. Its messages never quote
@@ -26,7 +25,7 @@ func (r *reader) convert(text string, t reflect.Type, tag reflect.StructTag, at 
 	case reflect.String:
 		value, err = r.text(text, tag, at)
 	case reflect.Bool:
-		value, err = parseFlag(text)
+		value, err = syntax.ParseFlag(text)
 	default:
 		var n int64
 		n, err = parseNumber(strings.TrimSpace(text), t, tag)
@@ -40,7 +39,7 @@ func (r *reader) convert(text string, t reflect.Type, tag reflect.StructTag, at 
 
 func (r *reader) text(text string, tag reflect.StructTag, at keyPath) (string, error) {
 	if choices, ok := tag.Lookup("enum"); ok {
-		return choose(text, strings.Split(choices, ","))
+		return syntax.Choose(text, strings.Split(choices, ","))
 	}
 	if tag.Get("secret") != "" {
 		text = r.trim(text, at)
@@ -63,42 +62,10 @@ func (r *reader) trim(text string, at keyPath) string {
 
 // resolve makes a path absolute: ~ is the home directory, and the rest start at the config.
 func (r *reader) resolve(path string) string {
-	if path = expandHome(path); path == "" || filepath.IsAbs(path) {
+	if path = syntax.ExpandHome(path); path == "" || filepath.IsAbs(path) {
 		return path
 	}
 	return filepath.Join(r.dir, path)
-}
-
-func expandHome(path string) string {
-	if path == "~" || strings.HasPrefix(path, "~/") || strings.HasPrefix(path, "~"+string(filepath.Separator)) {
-		if home, err := os.UserHomeDir(); err == nil {
-			return home + path[1:]
-		}
-	}
-	return path
-}
-
-func choose(text string, choices []string) (string, error) {
-	for _, choice := range choices {
-		if spelling, meaning, isAlias := strings.Cut(choice, "="); strings.EqualFold(strings.TrimSpace(text), spelling) {
-			if isAlias {
-				return meaning, nil
-			}
-			return spelling, nil
-		}
-	}
-	choices = slices.DeleteFunc(choices, func(choice string) bool { return strings.Contains(choice, "=") })
-	return "", fmt.Errorf("must be one of %s", strings.Join(choices, ", "))
-}
-
-func parseFlag(text string) (bool, error) {
-	switch strings.ToLower(strings.TrimSpace(text)) {
-	case "true", "yes", "on", "1":
-		return true, nil
-	case "false", "no", "off", "0":
-		return false, nil
-	}
-	return false, errors.New("must be true or false (or yes/no, on/off, 1/0)")
 }
 
 func parseNumber(text string, t reflect.Type, tag reflect.StructTag) (n int64, err error) {
@@ -109,7 +76,7 @@ func parseNumber(text string, t reflect.Type, tag reflect.StructTag) (n int64, e
 		n, err = parseSize(text)
 	default:
 		var whole bool
-		if n, whole = scale(text, 1); !whole || strings.Trim(filepath.Ext(text), ".0") != "" {
+		if n, whole = syntax.Scale(text, 1); !whole || strings.Trim(filepath.Ext(text), ".0") != "" {
 			err = errors.New("must be a whole number, such as 10")
 		}
 	}
@@ -130,17 +97,8 @@ func parseNumber(text string, t reflect.Type, tag reflect.StructTag) (n int64, e
 	return n, nil
 }
 
-var decimal = regexp.MustCompile(`^[-+]?(\d[\d_]*\.?\d*|\.\d+)$`)
-
-// scale multiplies a decimal number by a unit.
-func scale(number string, unit float64) (int64, bool) {
-	value, err := strconv.ParseFloat(strings.ReplaceAll(number, "_", ""), 64)
-	value = math.Round(value * unit)
-	return int64(value), err == nil && decimal.MatchString(number) && math.Abs(value) < math.MaxInt64/4
-}
-
 func parseDuration(text string) (int64, error) {
-	if n, ok := scale(text, float64(time.Second)); ok {
+	if n, ok := syntax.Scale(text, float64(time.Second)); ok {
 		return n, nil
 	}
 	d, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
@@ -154,7 +112,7 @@ func parseSize(text string) (int64, error) {
 	units := map[string]float64{"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30}
 	number := strings.TrimRight(text, "bBkKmMgGiI")
 	unit, known := units[strings.ToLower(text[len(number):])]
-	if n, ok := scale(strings.TrimSpace(number), unit); ok && known {
+	if n, ok := syntax.Scale(strings.TrimSpace(number), unit); ok && known {
 		return n, nil
 	}
 	return 0, errors.New("must be a number of bytes, or a size such as 512KiB or 16MiB")

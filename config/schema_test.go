@@ -19,6 +19,8 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/mcpgateway/mcp-gateway/config/internal/syntax"
 )
 
 var update = flag.Bool("update", false, "write the JSON Schema again")
@@ -97,10 +99,10 @@ func (w *schemaWriter) section(t reflect.Type) *jsonschema.Schema {
 		AdditionalProperties: &jsonschema.Schema{Not: &jsonschema.Schema{}},
 	}
 	keys := map[string]string{"Load": "The gateway"}
-	for key, field := range fieldsOf(t) {
+	for key, field := range syntax.FieldsOf(t) {
 		keys[field.Name] = key
 	}
-	for key, field := range fieldsOf(t) {
+	for key, field := range syntax.FieldsOf(t) {
 		property := w.value(field.Type, field.Tag)
 		if property.Ref != "" {
 			property = &jsonschema.Schema{AllOf: []*jsonschema.Schema{property}} // draft 7 ignores whatever stands beside $ref

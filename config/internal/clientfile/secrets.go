@@ -1,4 +1,4 @@
-package config
+package clientfile
 
 import (
 	"cmp"
@@ -9,6 +9,9 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/mcpgateway/mcp-gateway/config/internal/syntax"
+	"github.com/mcpgateway/mcp-gateway/config/internal/yamlnode"
 )
 
 // This file finds literal secrets in imported values. It errs towards hiding:
@@ -69,15 +72,15 @@ func hideSecrets(servers *yaml.Node, kept map[string]keptEntry) []string {
 
 func (h *hider) entry(entry *yaml.Node) {
 	for _, section := range []string{"env", "headers"} {
-		for pair := range slices.Chunk(cmp.Or(lookup(entry, section), sectionNode(0)).Content, 2) {
+		for pair := range slices.Chunk(cmp.Or(yamlnode.Lookup(entry, section), yamlnode.NewSection(0)).Content, 2) {
 			name, value := pair[0].Value, pair[1]
 			// A header of the server's own invention is more often a credential than not.
-			opaque := section == "headers" && looksRandom(value.Value) && !strings.ContainsAny(value.Value, " ,") && !slices.Contains(publicHeaders, strings.ToLower(name))
+			opaque := section == "headers" && syntax.LooksRandom(value.Value) && !strings.ContainsAny(value.Value, " ,") && !slices.Contains(syntax.PublicHeaders, strings.ToLower(name))
 			h.hide(value, section+"."+name, name, opaque || holdsSecret(name, value.Value))
 		}
 	}
 	flag := ""
-	for i, arg := range itemsOf(lookup(entry, "args")) {
+	for i, arg := range yamlnode.Items(yamlnode.Lookup(entry, "args")) {
 		text := arg.Value
 		if h.hide(arg, "args."+strconv.Itoa(i), flag, holdsSecret(flag, text) && !strings.HasPrefix(text, "--")); strings.HasPrefix(text, "-") && !strings.ContainsAny(text, "= ") {
 			flag = text
@@ -85,21 +88,21 @@ func (h *hider) entry(entry *yaml.Node) {
 			flag = ""
 		}
 	}
-	h.hide(lookup(entry, "url"), "url", "", false)
-	h.hide(lookup(entry, "oauth", "token_url"), "oauth.token_url", "", false)
-	h.hide(lookup(entry, "oauth", "client_secret"), "oauth.client_secret", "client_secret", true)
-	if key := lookup(entry, "oauth", "private_key"); strings.Contains(textOf(key), "-----BEGIN") {
+	h.hide(yamlnode.Lookup(entry, "url"), "url", "", false)
+	h.hide(yamlnode.Lookup(entry, "oauth", "token_url"), "oauth.token_url", "", false)
+	h.hide(yamlnode.Lookup(entry, "oauth", "client_secret"), "oauth.client_secret", "client_secret", true)
+	if key := yamlnode.Lookup(entry, "oauth", "private_key"); strings.Contains(yamlnode.Text(key), "-----BEGIN") {
 		h.hide(key, "oauth.private_key", "private_key", true)
 	}
-	for _, header := range itemsOf(lookup(entry, "identity_header")) {
-		name, value := textOf(lookup(header, "name")), lookup(header, "value")
-		h.hide(value, "identity_header.value", name, holdsSecret(name, textOf(value)))
+	for _, header := range yamlnode.Items(yamlnode.Lookup(entry, "identity_header")) {
+		name, value := yamlnode.Text(yamlnode.Lookup(header, "name")), yamlnode.Lookup(header, "value")
+		h.hide(value, "identity_header.value", name, holdsSecret(name, yamlnode.Text(value)))
 	}
 }
 
 func holdsSecret(name, value string) bool {
 	isFlag := strings.EqualFold(value, "true") || strings.EqualFold(value, "false")
-	return sensitiveName.MatchString(name) && !harmlessName.MatchString(name) && !isFlag
+	return syntax.SensitiveName.MatchString(name) && !harmlessName.MatchString(name) && !isFlag
 }
 
 // hide replaces a value, or else the secrets inside it.
@@ -180,7 +183,7 @@ func secretsIn(text, name string) (spans []span) {
 	for _, m := range userInfo.FindAllStringSubmatchIndex(text, -1) {
 		if m[2] >= 0 {
 			add(m[2], m[3], "password")
-		} else if looksRandom(text[m[4]:m[5]]) {
+		} else if syntax.LooksRandom(text[m[4]:m[5]]) {
 			add(m[4], m[5], "token")
 		}
 	}
@@ -245,7 +248,7 @@ func (h *hider) variable(name string) string {
 	if !strings.HasPrefix(base, variableFor(h.server)+"_") {
 		base = variableFor(h.server, name)
 	}
-	base = secretName(strings.Replace(base, envPrefix, "UPSTREAM_", 1))
+	base = secretName(strings.Replace(base, syntax.EnvPrefix, "UPSTREAM_", 1))
 	variable := base
 	for n := 2; h.taken[variable]; n++ {
 		variable = fmt.Sprintf("%s_%d", base, n)

@@ -1,4 +1,4 @@
-package config
+package clientfile
 
 import (
 	"errors"
@@ -13,6 +13,8 @@ import (
 
 	"github.com/BurntSushi/toml"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/mcpgateway/mcp-gateway/config/internal/yamlnode"
 )
 
 var (
@@ -21,12 +23,13 @@ var (
 	tomlFound = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 )
 
-func isTOML(path string, text []byte) bool {
+// IsTOML reports whether a file is in Codex's format.
+func IsTOML(path string, text []byte) bool {
 	return strings.EqualFold(filepath.Ext(path), ".toml") || tomlTable.Match(text)
 }
 
-// parseTOML turns Codex's format into YAML's nodes.
-func parseTOML(path string, text []byte) (*yaml.Node, error) {
+// ParseTOML turns Codex's format into YAML's nodes.
+func ParseTOML(path string, text []byte) (*yaml.Node, error) {
 	var document any
 	meta, err := toml.Decode(string(text), &document)
 	if bad, ok := errors.AsType[toml.ParseError](err); ok {
@@ -56,7 +59,7 @@ func tomlNode(value reflect.Value, at keyPath, line int, lines map[string]int) *
 		n := &yaml.Node{Kind: yaml.MappingNode, Line: line}
 		for _, key := range slices.Sorted(maps.Keys(v)) {
 			path := at.with(key)
-			put(n, key, tomlNode(reflect.ValueOf(v[key]), path, max(line, lines[path.id()]), lines))
+			yamlnode.Put(n, key, tomlNode(reflect.ValueOf(v[key]), path, max(line, lines[path.id()]), lines))
 		}
 		return n
 	case []any, []map[string]any:
@@ -66,8 +69,8 @@ func tomlNode(value reflect.Value, at keyPath, line int, lines map[string]int) *
 		}
 		return n
 	case float64:
-		return textNode(strconv.FormatFloat(v, 'f', -1, 64), line)
+		return yamlnode.NewText(strconv.FormatFloat(v, 'f', -1, 64), line)
 	default:
-		return textNode(fmt.Sprint(v), line)
+		return yamlnode.NewText(fmt.Sprint(v), line)
 	}
 }

@@ -1,4 +1,4 @@
-package config
+package clientfile
 
 import (
 	"cmp"
@@ -10,6 +10,9 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/mcpgateway/mcp-gateway/config/internal/syntax"
+	"github.com/mcpgateway/mcp-gateway/config/internal/yamlnode"
 )
 
 var (
@@ -24,15 +27,15 @@ func escape(text string) string { return strings.ReplaceAll(text, "$", "$$") }
 // variableFor makes the name of a variable out of words.
 func variableFor(words ...string) string {
 	name := strings.Trim(notInName.ReplaceAllString(strings.ToUpper(strings.Join(words, "_")), "_"), "_")
-	if !variableName.MatchString(name) {
+	if !syntax.VariableName.MatchString(name) {
 		return "MCP_" + name
 	}
 	return name
 }
 
 // variables rewrites text so that the gateway expands what the client would, and nothing else.
-func (f *clientFile) variables(text string, at keyPath) string {
-	if f.dialect == codex {
+func (f *File) variables(text string, at keyPath) string {
+	if f.dialect == Codex {
 		return escape(text)
 	}
 	var out strings.Builder
@@ -42,11 +45,11 @@ func (f *clientFile) variables(text string, at keyPath) string {
 			return out.String()
 		}
 		rewritten, length := "$$", 0
-		if end := closingBrace(rest); strings.HasPrefix(rest, "{") && end > 0 {
+		if end := syntax.ClosingBrace(rest); strings.HasPrefix(rest, "{") && end > 0 {
 			if reference, ok := f.braced(rest[1:end], at); ok {
 				rewritten, length = reference, end+1
 			}
-		} else if name := bareVariable.FindString(rest); name != "" && f.dialect == gemini {
+		} else if name := bareVariable.FindString(rest); name != "" && f.dialect == Gemini {
 			// Gemini CLI leaves an unset one as it is. That suits pa$word, but $TOKEN must never be sent.
 			if _, set := os.LookupEnv(name); set || (name == strings.ToUpper(name) && !endsInWord.MatchString(out.String())) {
 				rewritten, length = "${"+name+"}", len(name)
@@ -58,7 +61,7 @@ func (f *clientFile) variables(text string, at keyPath) string {
 }
 
 // braced rewrites what stands between ${ and }. It returns false if that is plain text to the client.
-func (f *clientFile) braced(body string, at keyPath) (string, bool) {
+func (f *File) braced(body string, at keyPath) (string, bool) {
 	switch body {
 	case "workspaceFolder", "workspaceRoot", "CLAUDE_PROJECT_DIR", "CLAUDE_PROJECT_DIR:-.":
 		if f.personal {
@@ -73,9 +76,9 @@ func (f *clientFile) braced(body string, at keyPath) (string, bool) {
 	}
 	name, fallback, hasFallback := strings.Cut(strings.TrimPrefix(body, "env:"), ":-")
 	switch kind, id, _ := strings.Cut(body, ":"); {
-	case variableName.MatchString(name) && hasFallback:
+	case syntax.VariableName.MatchString(name) && hasFallback:
 		return "${" + name + ":-" + f.variables(fallback, at) + "}", true
-	case variableName.MatchString(name):
+	case syntax.VariableName.MatchString(name):
 		return "${" + name + "}", true
 	case kind == "input":
 		return f.input(id, at), true
@@ -86,31 +89,31 @@ func (f *clientFile) braced(body string, at keyPath) (string, bool) {
 }
 
 // input replaces one of VS Code's prompts.
-func (f *clientFile) input(id string, at keyPath) string {
+func (f *File) input(id string, at keyPath) string {
 	var declared *yaml.Node
-	for _, input := range itemsOf(cmp.Or(lookup(f.root, "inputs"), lookup(f.root, "mcp", "inputs"))) {
-		if textOf(lookup(input, "id")) == id {
+	for _, input := range yamlnode.Items(cmp.Or(yamlnode.Lookup(f.root, "inputs"), yamlnode.Lookup(f.root, "mcp", "inputs"))) {
+		if yamlnode.Text(yamlnode.Lookup(input, "id")) == id {
 			declared = input
 		}
 	}
 	name := variableFor("input", id)
-	if isPassword, _ := parseFlag(textOf(lookup(declared, "password"))); isPassword {
+	if isPassword, _ := syntax.ParseFlag(yamlnode.Text(yamlnode.Lookup(declared, "password"))); isPassword {
 		name = secretName(name)
 	}
-	return f.standIn("input:"+id, name, textOf(lookup(declared, "default")), at)
+	return f.standIn("input:"+id, name, yamlnode.Text(yamlnode.Lookup(declared, "default")), at)
 }
 
 // secretName makes a variable's name one whose value Load keeps out of logs.
 func secretName(name string) string {
-	if sensitiveName.MatchString(name) {
+	if syntax.SensitiveName.MatchString(name) {
 		return name
 	}
 	return name + "_SECRET"
 }
 
 // standIn returns a variable in place of something that only the client knows.
-func (f *clientFile) standIn(body, name, fallback string, at keyPath) string {
-	f.warn(at, fmt.Sprintf("only the client knows ${%s}, so the variable %s takes its place", body, name))
+func (f *File) standIn(body, name, fallback string, at keyPath) string {
+	f.Warn(at, fmt.Sprintf("only the client knows ${%s}, so the variable %s takes its place", body, name))
 	if fallback != "" && !strings.ContainsAny(fallback, "{}") {
 		name += ":-" + escape(fallback)
 	}

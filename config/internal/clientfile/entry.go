@@ -1,4 +1,4 @@
-package config
+package clientfile
 
 import (
 	"cmp"
@@ -13,12 +13,14 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/mcpgateway/mcp-gateway/config/internal/syntax"
+	"github.com/mcpgateway/mcp-gateway/config/internal/yamlnode"
 	"github.com/mcpgateway/mcp-gateway/internal/glob"
 )
 
 // entryDraft is one server of a client's file, on its way to the gateway's keys.
 type entryDraft struct {
-	*clientFile
+	*File
 	source, out *yaml.Node
 	at          keyPath
 	// allowed and denied are the client's lists of tools; unlike here, denied wins.
@@ -31,7 +33,7 @@ type entryDraft struct {
 // clientKeys returns how to read each key that is not the gateway's own, or that a client means otherwise.
 func (d *entryDraft) clientKeys() map[string]func(member) {
 	as := func(path ...string) func(member) { return func(m member) { d.carry(m, path...) } }
-	note := func(text string) func(member) { return func(m member) { d.warn(m.at, text) } }
+	note := func(text string) func(member) { return func(m member) { d.Warn(m.at, text) } }
 	allow, deny := func(m member) { d.list(&d.allowed, m) }, func(m member) { d.list(&d.denied, m) }
 	const autoApproval = "is the client's own approval setting, and is ignored: it lifts no gate here, and the other tools get none; set trust for that"
 	return map[string]func(member){
@@ -45,7 +47,7 @@ func (d *entryDraft) clientKeys() map[string]func(member) {
 
 		"timeout": d.timeout, "tool_timeout_sec": as("timeout"), "startup_timeout_sec": as("connect_timeout"),
 		"startup_timeout_ms": func(m member) {
-			if lookup(d.source, "startup_timeout_sec") == nil {
+			if yamlnode.Lookup(d.source, "startup_timeout_sec") == nil {
 				d.milliseconds(m, "connect_timeout")
 			}
 		},
@@ -55,7 +57,7 @@ func (d *entryDraft) clientKeys() map[string]func(member) {
 		"sandboxEnabled": func(m member) {
 			if d.flag(m) {
 				d.off = true
-				d.warn(m.at, "is NOT carried over: the gateway has no sandbox, so the server is disabled; enable it only if it may run without one")
+				d.Warn(m.at, "is NOT carried over: the gateway has no sandbox, so the server is disabled; enable it only if it may run without one")
 			}
 		},
 		"includeTools": allow, "enabled_tools": allow, "enabledTools": allow,
@@ -66,18 +68,18 @@ func (d *entryDraft) clientKeys() map[string]func(member) {
 }
 
 // entry translates one server. It returns nil for one that the gateway cannot serve.
-func (f *clientFile) entry(server member) *yaml.Node {
-	d := &entryDraft{clientFile: f, source: server.value, at: server.at, out: sectionNode(server.line)}
+func (f *File) entry(server member) *yaml.Node {
+	d := &entryDraft{File: f, source: server.value, at: server.at, out: yamlnode.NewSection(server.line)}
 	keys := d.clientKeys()
 	for _, m := range f.members(server.value, server.at) {
 		switch read := keys[m.key]; {
 		case m.value.Kind == yaml.ScalarNode && m.value.Value == "" && m.key != "prefix":
 		case read != nil:
 			read(m)
-		case hasKey[Server](m.key):
+		case hasKey(f.schema.Server, m.key):
 			d.carry(m, m.key)
 		default:
-			f.unknown(m, slices.AppendSeq(slices.Collect(maps.Keys(keys)), maps.Keys(maps.Collect(fieldsOf(reflect.TypeFor[Server]())))))
+			f.unknown(m, slices.AppendSeq(slices.Collect(maps.Keys(keys)), maps.Keys(maps.Collect(syntax.FieldsOf(f.schema.Server)))))
 		}
 	}
 	if d.skipped {
@@ -88,31 +90,31 @@ func (f *clientFile) entry(server member) *yaml.Node {
 	}
 	d.chooseTools()
 	d.placeChild()
-	if lookup(d.out, "oauth") != nil && d.hasAuthorization() {
-		remove(d.out, "oauth")
-		d.warn(server.at, "its OAuth settings are ignored, because it has an Authorization header too")
+	if yamlnode.Lookup(d.out, "oauth") != nil && d.hasAuthorization() {
+		yamlnode.Remove(d.out, "oauth")
+		d.Warn(server.at, "its OAuth settings are ignored, because it has an Authorization header too")
 	}
 	return d.out
 }
 
-func (f *clientFile) unknown(m member, known []string) {
+func (f *File) unknown(m member, known []string) {
 	if i := slices.IndexFunc(known, func(key string) bool { return strings.EqualFold(key, m.key) }); i >= 0 {
-		f.fail(m.at, wrongCase, known[i])
+		f.Fail(m.at, syntax.WrongCase, known[i])
 		return
 	}
 	slices.Sort(known)
-	if near := nearest(m.key, slices.Values(known)); distance(m.key, near) <= 2 && len(m.key) > 4 {
-		f.warn(m.at, fmt.Sprintf("%s; did you mean %q?", meaningless, near))
+	if near := syntax.Nearest(m.key, slices.Values(known)); syntax.Distance(m.key, near) <= 2 && len(m.key) > 4 {
+		f.Warn(m.at, fmt.Sprintf("%s; did you mean %q?", meaningless, near))
 	} else {
-		f.warn(m.at, meaningless)
+		f.Warn(m.at, meaningless)
 	}
 }
 
 // carry copies a value to one of the gateway's keys.
 func (d *entryDraft) carry(m member, path ...string) {
-	field := reflect.StructField{Type: reflect.TypeFor[Server]()}
+	field := reflect.StructField{Type: d.schema.Server}
 	for _, key := range path {
-		field = maps.Collect(fieldsOf(field.Type))[key]
+		field = maps.Collect(syntax.FieldsOf(field.Type))[key]
 	}
 	d.set(m, d.copy(m, field.Type, field.Tag), path...)
 }
@@ -120,64 +122,64 @@ func (d *entryDraft) carry(m member, path ...string) {
 func (d *entryDraft) set(m member, value *yaml.Node, path ...string) {
 	section, last := d.out, len(path)-1
 	for _, key := range path[:last] {
-		if lookup(section, key) == nil {
-			put(section, key, sectionNode(m.line))
+		if yamlnode.Lookup(section, key) == nil {
+			yamlnode.Put(section, key, yamlnode.NewSection(m.line))
 		}
-		section = lookup(section, key)
+		section = yamlnode.Lookup(section, key)
 	}
-	switch earlier := lookup(section, path[last]); {
+	switch earlier := yamlnode.Lookup(section, path[last]); {
 	case earlier == nil:
-		put(section, path[last], value)
+		yamlnode.Put(section, path[last], value)
 	case earlier.Kind != yaml.ScalarNode || earlier.Value != value.Value:
-		d.fail(m.at, "sets %s, and so does line %d; keep one", keyPath(path), earlier.Line)
+		d.Fail(m.at, "sets %s, and so does line %d; keep one", keyPath(path), earlier.Line)
 	}
 }
 
 // copy rewrites a value's variables and paths, and leaves out the keys that its section does not have.
-func (f *clientFile) copy(m member, t reflect.Type, tag reflect.StructTag) *yaml.Node {
+func (f *File) copy(m member, t reflect.Type, tag reflect.StructTag) *yaml.Node {
 	switch t.Kind() {
 	case reflect.Struct:
-		out, fields := sectionNode(m.line), maps.Collect(fieldsOf(t))
+		out, fields := yamlnode.NewSection(m.line), maps.Collect(syntax.FieldsOf(t))
 		for _, inner := range f.members(m.value, m.at) {
 			if field, ok := fields[inner.key]; ok {
-				put(out, inner.key, f.copy(inner, field.Type, field.Tag))
+				yamlnode.Put(out, inner.key, f.copy(inner, field.Type, field.Tag))
 			} else {
 				f.unknown(inner, slices.Collect(maps.Keys(fields)))
 			}
 		}
 		return out
 	case reflect.Map:
-		out := sectionNode(m.line)
+		out := yamlnode.NewSection(m.line)
 		for _, inner := range f.members(m.value, m.at) {
-			put(out, inner.key, f.copy(inner, t.Elem(), tag))
+			yamlnode.Put(out, inner.key, f.copy(inner, t.Elem(), tag))
 		}
 		return out
 	case reflect.Slice:
-		out := listNode(nil, m.line)
-		for i, item := range itemsOf(m.value) {
+		out := yamlnode.NewList(nil, m.line)
+		for i, item := range yamlnode.Items(m.value) {
 			out.Content = append(out.Content, f.copy(member{value: item, at: m.at.with(strconv.Itoa(i)), line: item.Line}, t.Elem(), tag))
 		}
 		return out
 	}
 	if m.value.Kind != yaml.ScalarNode {
-		f.fail(m.at, notSingle)
+		f.Fail(m.at, syntax.NotSingle)
 	}
 	text := f.variables(m.value.Value, m.at)
 	if t.Kind() != reflect.String {
-		return plainNode(text, m.line)
+		return yamlnode.NewPlain(text, m.line)
 	}
-	_, notFlag := parseFlag(text)
+	_, notFlag := syntax.ParseFlag(text)
 	isPath := tag.Get("path") != "" || (m.key == "ssl_verify" && notFlag != nil) || (m.key == "private_key" && !strings.Contains(text, "-----BEGIN"))
 	if isPath && text != "" && !filepath.IsAbs(text) && !strings.ContainsAny(text[:1], "$~") {
 		text = filepath.Join(escape(f.project), text)
 	}
-	return textNode(text, m.line)
+	return yamlnode.NewText(text, m.line)
 }
 
-func (f *clientFile) flag(m member) bool {
-	value, err := parseFlag(m.value.Value)
+func (f *File) flag(m member) bool {
+	value, err := syntax.ParseFlag(m.value.Value)
 	if err != nil {
-		f.fail(m.at, "%v", err)
+		f.Fail(m.at, "%v", err)
 	}
 	return value
 }
@@ -186,26 +188,26 @@ func (d *entryDraft) transport(m member) {
 	switch strings.ToLower(strings.NewReplacer("-", "", "_", "", " ", "").Replace(m.value.Value)) {
 	case "stdio", "local", "auto", "remote":
 	case "sse":
-		if lookup(d.source, "httpUrl") == nil {
-			d.set(m, textNode("sse", m.line), "transport")
+		if yamlnode.Lookup(d.source, "httpUrl") == nil {
+			d.set(m, yamlnode.NewText("sse", m.line), "transport")
 		}
 	case "http", "streamablehttp":
 		// Left to auto, since VS Code falls back to SSE from this type, as the gateway then does.
 	case "ws", "websocket", "sdk", "sseide", "wside", "claudeaiproxy":
 		d.skipped = true
-		d.warn(m.at, "the server is skipped: the gateway speaks only stdio, http and sse")
+		d.Warn(m.at, "the server is skipped: the gateway speaks only stdio, http and sse")
 	default:
-		d.fail(m.at, "must be one of stdio, http, sse")
+		d.Fail(m.at, "must be one of stdio, http, sse")
 	}
 }
 
 func (d *entryDraft) url(m member) {
 	switch scheme, _, _ := strings.Cut(m.value.Value, "://"); {
-	case m.key != "httpUrl" && textOf(lookup(d.source, "httpUrl")) != "":
-		d.warn(m.at, "is ignored, because httpUrl is set too")
+	case m.key != "httpUrl" && yamlnode.Text(yamlnode.Lookup(d.source, "httpUrl")) != "":
+		d.Warn(m.at, "is ignored, because httpUrl is set too")
 	case slices.Contains([]string{"ws", "wss", "unix", "pipe"}, scheme):
 		d.skipped = true
-		d.warn(m.at, "the server is skipped: the gateway reaches only http and https URLs")
+		d.Warn(m.at, "the server is skipped: the gateway reaches only http and https URLs")
 	default:
 		d.carry(m, "url")
 	}
@@ -214,12 +216,12 @@ func (d *entryDraft) url(m member) {
 func (d *entryDraft) headers(m member) {
 	for _, header := range d.members(m.value, m.at) {
 		switch {
-		case slices.Contains(ownHeaders, strings.ToLower(header.key)):
-			d.warn(header.at, "is ignored: the gateway sets this header itself")
+		case slices.Contains(syntax.OwnHeaders, strings.ToLower(header.key)):
+			d.Warn(header.at, "is ignored: the gateway sets this header itself")
 		case m.key == "env_http_headers":
-			d.set(header, textNode("${"+header.value.Value+"}", header.line), "headers", header.key)
-		case m.key == "http_headers" && lookup(d.source, "env_http_headers", header.key) != nil:
-			d.warn(header.at, "is ignored, because env_http_headers sets it too")
+			d.set(header, yamlnode.NewText("${"+header.value.Value+"}", header.line), "headers", header.key)
+		case m.key == "http_headers" && yamlnode.Lookup(d.source, "env_http_headers", header.key) != nil:
+			d.Warn(header.at, "is ignored, because env_http_headers sets it too")
 		default:
 			d.set(header, d.copy(header, reflect.TypeFor[string](), ""), "headers", header.key)
 		}
@@ -227,52 +229,52 @@ func (d *entryDraft) headers(m member) {
 }
 
 func (d *entryDraft) bearer(m member, token string) {
-	if m.key == "bearer_token_env_var" && !variableName.MatchString(m.value.Value) {
-		d.fail(m.at, "must be the name of a variable, not the token")
+	if m.key == "bearer_token_env_var" && !syntax.VariableName.MatchString(m.value.Value) {
+		d.Fail(m.at, "must be the name of a variable, not the token")
 	}
-	d.set(m, textNode("Bearer "+token, m.line), "headers", "Authorization")
+	d.set(m, yamlnode.NewText("Bearer "+token, m.line), "headers", "Authorization")
 }
 
 func (d *entryDraft) hasAuthorization() bool {
-	return cmp.Or(lookup(d.out, "headers", "Authorization"), lookup(d.out, "headers", "authorization")) != nil
+	return cmp.Or(yamlnode.Lookup(d.out, "headers", "Authorization"), yamlnode.Lookup(d.out, "headers", "authorization")) != nil
 }
 
 // inherited reads Codex's env_vars, whose items are names or {name, source}.
 func (d *entryDraft) inherited(m member) {
 	var names []string
-	for _, item := range itemsOf(m.value) {
-		names = append(names, escape(textOf(cmp.Or(lookup(item, "name"), item))))
+	for _, item := range yamlnode.Items(m.value) {
+		names = append(names, escape(yamlnode.Text(cmp.Or(yamlnode.Lookup(item, "name"), item))))
 	}
-	d.set(m, listNode(names, m.line), "inherit_env")
+	d.set(m, yamlnode.NewList(names, m.line), "inherit_env")
 }
 
 func (d *entryDraft) timeout(m member) {
-	switch n, isNumber := scale(strings.TrimSpace(m.value.Value), 1); {
-	case d.dialect == hermes || !isNumber:
+	switch n, isNumber := syntax.Scale(strings.TrimSpace(m.value.Value), 1); {
+	case d.dialect == Hermes || !isNumber:
 		d.carry(m, "timeout")
-	case d.dialect == gemini || n >= 1000 || n <= 0:
+	case d.dialect == Gemini || n >= 1000 || n <= 0:
 		d.milliseconds(m, "timeout")
 	default:
-		d.warn(m.at, "is taken as seconds; from 1000 up it would be milliseconds, as in Claude Code")
+		d.Warn(m.at, "is taken as seconds; from 1000 up it would be milliseconds, as in Claude Code")
 		d.carry(m, "timeout")
 	}
 }
 
 func (d *entryDraft) milliseconds(m member, key string) {
-	if n, ok := scale(strings.TrimSpace(m.value.Value), 1); ok && n > 0 {
-		d.set(m, plainNode(strconv.FormatFloat(float64(n)/1000, 'f', -1, 64), m.line), key)
+	if n, ok := syntax.Scale(strings.TrimSpace(m.value.Value), 1); ok && n > 0 {
+		d.set(m, yamlnode.NewPlain(strconv.FormatFloat(float64(n)/1000, 'f', -1, 64), m.line), key)
 	} else {
-		d.warn(m.at, "is not a positive number of milliseconds, and is ignored")
+		d.Warn(m.at, "is not a positive number of milliseconds, and is ignored")
 	}
 }
 
 func (d *entryDraft) auth(m member) {
-	if isSection(m.value) {
+	if yamlnode.IsSection(m.value) {
 		d.oauth(m)
-	} else if _, err := choose(m.value.Value, []string{"oauth", "none"}); err == nil {
+	} else if _, err := syntax.Choose(m.value.Value, []string{"oauth", "none"}); err == nil {
 		d.carry(m, "auth")
 	} else {
-		d.warn(m.at, "is NOT carried over: the gateway signs in with oauth or with headers")
+		d.Warn(m.at, "is NOT carried over: the gateway signs in with oauth or with headers")
 	}
 }
 
@@ -282,40 +284,40 @@ func (d *entryDraft) oauth(section member) {
 		"scopes": "scope", "authorizationUrl": "authorize_url", "tokenUrl": "token_url", "redirectUri": "redirect_uri",
 		"callbackPort": "redirect_port", "callback_port": "redirect_port",
 	}
-	enabled := lookup(section.value, "enabled")
-	if !isSection(section.value) {
+	enabled := yamlnode.Lookup(section.value, "enabled")
+	if !yamlnode.IsSection(section.value) {
 		enabled = section.value
 	}
-	if on, err := parseFlag(textOf(enabled)); err == nil && !on {
+	if on, err := syntax.ParseFlag(yamlnode.Text(enabled)); err == nil && !on {
 		return
-	} else if lookup(d.out, "oauth") == nil {
-		put(d.out, "oauth", sectionNode(section.line))
+	} else if yamlnode.Lookup(d.out, "oauth") == nil {
+		yamlnode.Put(d.out, "oauth", yamlnode.NewSection(section.line))
 	}
 	if enabled == section.value {
 		return
 	}
 	for _, m := range d.members(section.value, section.at) {
-		if key := cmp.Or(names[m.key], m.key); hasKey[OAuth](key) {
+		if key := cmp.Or(names[m.key], m.key); hasKey(d.schema.OAuth, key) {
 			d.carry(m, "oauth", key)
 		} else if key != "enabled" {
-			d.warn(m.at, meaningless)
+			d.Warn(m.at, meaningless)
 		}
 		if m.key == "callbackPort" {
-			d.set(m, textNode("localhost", m.line), "oauth", "redirect_host") // the one that Claude Code registers
+			d.set(m, yamlnode.NewText("localhost", m.line), "oauth", "redirect_host") // the one that Claude Code registers
 		}
 	}
 }
 
 // trust tells Gemini CLI's flag, which says whether the client asks, from the gateway's tiers.
 func (d *entryDraft) trust(m member) {
-	switch trusted, err := parseFlag(m.value.Value); {
-	case err != nil || d.dialect == hermes:
+	switch trusted, err := syntax.ParseFlag(m.value.Value); {
+	case err != nil || d.dialect == Hermes:
 		d.carry(m, "trust")
 	case trusted:
-		d.warn(m.at, "true only stops the client from asking, and is ignored; the gateway's default, full, does not ask either")
+		d.Warn(m.at, "true only stops the client from asking, and is ignored; the gateway's default, full, does not ask either")
 	default:
-		d.warn(m.at, "false is taken as untrusted: tools that are not read-only need approval")
-		d.set(m, textNode("untrusted", m.line), "trust")
+		d.Warn(m.at, "false is taken as untrusted: tools that are not read-only need approval")
+		d.set(m, yamlnode.NewText("untrusted", m.line), "trust")
 	}
 }
 
@@ -323,21 +325,21 @@ func (d *entryDraft) trust(m member) {
 func (d *entryDraft) approvalMode(m member) {
 	switch mode := strings.ToLower(m.value.Value); {
 	case mode == "approve" || mode == "auto":
-		d.warn(m.at, "is the client's own approval setting, and is ignored: it lifts no gate here")
+		d.Warn(m.at, "is the client's own approval setting, and is ignored: it lifts no gate here")
 	case m.key == "approval_mode":
-		d.set(m, textNode("always", m.line), "tools", "overrides", m.at[len(m.at)-2], "approval")
+		d.set(m, yamlnode.NewText("always", m.line), "tools", "overrides", m.at[len(m.at)-2], "approval")
 	case mode == "writes":
-		d.set(m, textNode("untrusted", m.line), "trust")
+		d.set(m, yamlnode.NewText("untrusted", m.line), "trust")
 	default:
-		d.set(m, textNode("restricted", m.line), "trust")
+		d.set(m, yamlnode.NewText("restricted", m.line), "trust")
 	}
 }
 
 func (d *entryDraft) tools(m member) {
 	switch {
-	case !isSection(m.value):
+	case !yamlnode.IsSection(m.value):
 		d.carry(m, "tools", "include")
-	case d.dialect != codex:
+	case d.dialect != Codex:
 		d.carry(m, "tools")
 	default:
 		for _, tool := range d.members(m.value, m.at) {
@@ -346,7 +348,7 @@ func (d *entryDraft) tools(m member) {
 				case setting.key == "approval_mode":
 					d.approvalMode(setting)
 				case setting.key != "enabled":
-					d.warn(setting.at, "is NOT carried over; see tools.exclude and tools.overrides")
+					d.Warn(setting.at, "is NOT carried over; see tools.exclude and tools.overrides")
 				case !d.flag(setting):
 					d.switchedOff = append(d.switchedOff, escape(tool.key))
 				}
@@ -357,7 +359,7 @@ func (d *entryDraft) tools(m member) {
 
 func (d *entryDraft) list(slot **member, m member) {
 	if *slot != nil {
-		d.fail(m.at, "says the same as %s; keep one", (*slot).key)
+		d.Fail(m.at, "says the same as %s; keep one", (*slot).key)
 	}
 	*slot = &m
 }
@@ -375,19 +377,19 @@ func (d *entryDraft) chooseTools() {
 		denied = append(denied, names(d.denied)...)
 	}
 	// Beside a client's list, tools.exclude is one more denial.
-	if own := lookup(d.out, "tools", "exclude"); own != nil && (d.allowed != nil || denied != nil) {
+	if own := yamlnode.Lookup(d.out, "tools", "exclude"); own != nil && (d.allowed != nil || denied != nil) {
 		for _, item := range own.Content {
 			denied = append(denied, item.Value)
 		}
-		remove(lookup(d.out, "tools"), "exclude")
+		yamlnode.Remove(yamlnode.Lookup(d.out, "tools"), "exclude")
 	}
 	isDenied, _ := glob.Compile(denied)
-	switch included := lookup(d.out, "tools", "include"); {
+	switch included := yamlnode.Lookup(d.out, "tools", "include"); {
 	case d.allowed == nil && included != nil && len(denied) > 0:
 		// Here tools.include wins over tools.exclude, so the denials have to come out of it.
 		included.Content = slices.DeleteFunc(included.Content, func(item *yaml.Node) bool {
 			if strings.ContainsAny(item.Value, "*?[") {
-				d.fail(d.at.with("tools", "include"), "has a pattern, from which the client's denied tools cannot be taken; list the tools by name")
+				d.Fail(d.at.with("tools", "include"), "has a pattern, from which the client's denied tools cannot be taken; list the tools by name")
 			}
 			return isDenied.Match(item.Value)
 		})
@@ -397,16 +399,16 @@ func (d *entryDraft) chooseTools() {
 			// To the client these are whole names, and as patterns they would let more through.
 			allowed[i] = strings.NewReplacer("*", "[*]", "?", "[?]").Replace(name)
 		}
-		d.set(*d.allowed, listNode(allowed, d.allowed.line), "tools", "include")
+		d.set(*d.allowed, yamlnode.NewList(allowed, d.allowed.line), "tools", "include")
 	case len(denied) > 0:
-		d.set(member{line: d.out.Line}, listNode(denied, d.out.Line), "tools", "exclude")
+		d.set(member{line: d.out.Line}, yamlnode.NewList(denied, d.out.Line), "tools", "exclude")
 	}
 }
 
 // placeChild starts a child in the project, as the client does, if that could matter.
 func (d *entryDraft) placeChild() {
-	command := lookup(d.out, "command")
-	if command == nil || cmp.Or(lookup(d.out, "cwd"), lookup(d.out, "url")) != nil {
+	command := yamlnode.Lookup(d.out, "command")
+	if command == nil || cmp.Or(yamlnode.Lookup(d.out, "cwd"), yamlnode.Lookup(d.out, "url")) != nil {
 		return
 	}
 	inProject := func(n *yaml.Node) bool {
@@ -414,7 +416,27 @@ func (d *entryDraft) placeChild() {
 		return strings.HasPrefix(n.Value, ".") || (err == nil && filepath.IsLocal(n.Value))
 	}
 	isProjectFile := !d.personal && (d.project != d.dir || filepath.Base(d.name) == ".mcp.json")
-	if isProjectFile || slices.ContainsFunc(append(itemsOf(lookup(d.out, "args")), command), inProject) {
-		put(d.out, "cwd", textNode(escape(d.project), command.Line))
+	if isProjectFile || slices.ContainsFunc(append(yamlnode.Items(yamlnode.Lookup(d.out, "args")), command), inProject) {
+		yamlnode.Put(d.out, "cwd", yamlnode.NewText(escape(d.project), command.Line))
 	}
+}
+
+// SplitCommand moves the rest of a command line to args. It returns false if it would take a shell to read it.
+func (f *File) SplitCommand(entry Entry) bool {
+	command, at := yamlnode.Lookup(entry.Node, "command"), keyPath(entry.At).with("command")
+	if command == nil || !syntax.IsCommandLine(strings.TrimSpace(command.Value), f.project) {
+		return true
+	}
+	words := strings.Fields(command.Value)
+	if strings.ContainsAny(command.Value, "\"'`|&;<>\\") || strings.Contains(words[0], "=") {
+		f.Warn(at, syntax.CommandLine+"; the server is left out")
+		return false
+	}
+	f.Warn(at, "is a whole command line, and was split at its spaces into command and args")
+	args := yamlnode.NewList(words[1:], command.Line)
+	args.Content = append(args.Content, yamlnode.Items(yamlnode.Lookup(entry.Node, "args"))...)
+	command.Value = words[0]
+	yamlnode.Remove(entry.Node, "args")
+	yamlnode.Put(entry.Node, "args", args)
+	return true
 }
