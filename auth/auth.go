@@ -56,7 +56,9 @@ func New(settings config.Auth, adminToken string, previous *Authenticator) *Auth
 	for _, key := range settings.APIKeys {
 		if digest, err := hex.DecodeString(key.KeySHA256); err == nil && len(digest) == sha256.Size {
 			caller := identity.New(identity.APIKey, key.Subject)
-			caller.Groups, caller.Email, caller.Digest = key.Groups, key.Email, [sha256.Size]byte(digest)
+			caller.Groups = key.Groups
+			caller.Email = key.Email
+			caller.Digest = [sha256.Size]byte(digest)
 			caller.Person.Email = key.Email
 			a.byDigest[caller.Digest] = caller
 		}
@@ -89,7 +91,8 @@ func (a *Authenticator) Identify(ctx context.Context, header http.Header, view s
 		return nil, ErrNoCredential
 	}
 	scheme, token, _ := strings.Cut(values[0], " ")
-	if token = strings.TrimSpace(token); len(values) > 1 || token == "" || !strings.EqualFold(scheme, "Bearer") {
+	token = strings.TrimSpace(token)
+	if len(values) > 1 || token == "" || !strings.EqualFold(scheme, "Bearer") {
 		return nil, errBadCredential
 	}
 	digest := sha256.Sum256([]byte(token))

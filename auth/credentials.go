@@ -100,7 +100,8 @@ func (c *Credentials) valueOf(h config.IdentityHeader, caller *identity.Caller, 
 func joinList(items []string) string {
 	escaped := make([]string, len(items))
 	for i, item := range items {
-		if escaped[i] = item; strings.ContainsAny(item, ",%") || item != strings.TrimSpace(item) {
+		escaped[i] = item
+		if strings.ContainsAny(item, ",%") || item != strings.TrimSpace(item) {
 			escaped[i] = url.PathEscape(item)
 		}
 	}

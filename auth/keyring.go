@@ -80,7 +80,8 @@ func (k *Keyring) Rekey(secrets []string, sealer *seal.Sealer, issuer string) er
 		jwk := jose.JSONWebKey{Key: key, Algorithm: string(jose.ES256), Use: "sig"}
 		thumbprint, _ := jwk.Thumbprint(crypto.SHA256) // fails only for other kinds of key
 		jwk.KeyID = base64.RawURLEncoding.EncodeToString(thumbprint)
-		private, public = append(private, jwk), append(public, jwk.Public())
+		private = append(private, jwk)
+		public = append(public, jwk.Public())
 	}
 	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: private[0]}, new(jose.SignerOptions).WithType("JWT"))
 	if err != nil {
@@ -89,7 +90,10 @@ func (k *Keyring) Rekey(secrets []string, sealer *seal.Sealer, issuer string) er
 	k.vault.Use(sealer)
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.issuer, k.signer, k.public, k.assertions = issuer, signer, wire.Encode(jose.JSONWebKeySet{Keys: public}), map[assertionKey]assertion{}
+	k.issuer = issuer
+	k.signer = signer
+	k.public = wire.Encode(jose.JSONWebKeySet{Keys: public})
+	k.assertions = map[assertionKey]assertion{}
 	return nil
 }
 
@@ -110,7 +114,8 @@ type assertionClaims struct {
 func (k *Keyring) assert(caller *identity.Caller, audience string) (string, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	key, now := assertionKey{caller, audience}, time.Now()
+	key := assertionKey{caller, audience}
+	now := time.Now()
 	if kept := k.assertions[key]; now.Sub(kept.issued) < assertionReuse {
 		return kept.token, nil
 	}

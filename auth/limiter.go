@@ -48,7 +48,8 @@ func (l *Limiter) Configure(settings []config.RateLimit) {
 	l.limits = nil
 	for _, entry := range settings {
 		kept := old[fmt.Sprint(entry)]
-		if delete(old, fmt.Sprint(entry)); kept == nil {
+		delete(old, fmt.Sprint(entry))
+		if kept == nil {
 			kept = &limit{entry, idOf(entry, l.limits), glob.Stars(withPlainURIs(entry.Match)), map[string]*rate.Limiter{}}
 		}
 		l.limits = append(l.limits, kept)

@@ -25,7 +25,8 @@ func (a *Authenticator) signInClient(ctx context.Context, redirect string) (*iss
 	}
 	known := is.latest.Load()
 	if known.provider == nil {
-		if known = is.refresh(ctx, time.Now()); known.provider == nil {
+		known = is.refresh(ctx, time.Now())
+		if known.provider == nil {
 			return nil, nil, ErrIssuerDown
 		}
 	}

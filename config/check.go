@@ -76,7 +76,8 @@ func (r *reader) checkURL(text string, at keyPath) *url.URL {
 }
 
 func (r *reader) checkStore(cfg *Config) {
-	s, at := cfg.Store, keyPath{"store"}
+	s := cfg.Store
+	at := keyPath{"store"}
 	u, err := url.Parse(s.URL)
 	switch {
 	case s.URL == "":
@@ -122,7 +123,8 @@ func (r *reader) checkReach(cfg *Config) {
 			r.fail(keyPath{"allowed_origins", strconv.Itoa(i)}, "must be a scheme and a host with no wildcard, such as https://app.example.com")
 		}
 		// Browsers leave out a default port.
-		if cfg.AllowedOrigins[i] = strings.TrimSuffix(origin, ":80"); strings.HasPrefix(origin, "https:") {
+		cfg.AllowedOrigins[i] = strings.TrimSuffix(origin, ":80")
+		if strings.HasPrefix(origin, "https:") {
 			cfg.AllowedOrigins[i] = strings.TrimSuffix(origin, ":443")
 		}
 	}
@@ -158,14 +160,16 @@ func (r *reader) checkAuth(cfg *Config) {
 	case r.written(at.with("anonymous")):
 		r.warn(at.with("anonymous"), "is off and there is no other way to sign in, so only the admin token can call")
 	default:
-		cfg.Auth.Anonymous, cfg.Auth.Implied = true, true
+		cfg.Auth.Anonymous = true
+		cfg.Auth.Implied = true
 	}
 }
 
 func (r *reader) checkAPIKeys(keys []APIKey, list keyPath) {
 	owners := map[string]int{}
 	for i := range keys {
-		key, at := &keys[i], list.with(strconv.Itoa(i))
+		key := &keys[i]
+		at := list.with(strconv.Itoa(i))
 		switch {
 		case key.Subject == "" || strings.ContainsFunc(key.Subject, unicode.IsControl):
 			r.fail(at.with("subject"), "must name the key's user")
@@ -187,7 +191,8 @@ func (r *reader) checkAPIKeys(keys []APIKey, list keyPath) {
 		if first, taken := owners[digest]; taken {
 			r.fail(at, "has the same key as entry %d; give each its own", first)
 		}
-		key.KeySHA256, owners[digest] = digest, i
+		key.KeySHA256 = digest
+		owners[digest] = i
 	}
 }
 

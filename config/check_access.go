@@ -27,7 +27,8 @@ func (r *reader) checkIssuers(cfg *Config) {
 	auth := &cfg.Auth
 	several := len(auth.OIDC) > 1 || len(auth.APIKeys) > 0
 	for i := range auth.OIDC {
-		issuer, at := &auth.OIDC[i], keyPath{"auth", "oidc", strconv.Itoa(i)}
+		issuer := &auth.OIDC[i]
+		at := keyPath{"auth", "oidc", strconv.Itoa(i)}
 		if u := r.checkURL(issuer.Issuer, at.with("issuer")); u.Scheme == "http" && !loopback.IsHost(u.Hostname()) {
 			r.warn(at.with("issuer"), "is not https, so whoever can alter that traffic can sign in as anyone")
 		}
@@ -48,7 +49,8 @@ func (r *reader) checkIssuers(cfg *Config) {
 			r.fail(at.with("audience"), "is needed, or tokens meant for other services would open the gateway; it is usually the URL of /mcp")
 		}
 	}
-	if login, at := auth.ConsoleLogin, (keyPath{"auth", "console_login"}); login.Issuer+login.ClientID+login.ClientSecret != "" {
+	if login := auth.ConsoleLogin; login.Issuer+login.ClientID+login.ClientSecret != "" {
+		at := keyPath{"auth", "console_login"}
 		if !slices.ContainsFunc(auth.OIDC, func(issuer Issuer) bool { return issuer.Issuer == login.Issuer }) {
 			r.fail(at.with("issuer"), "must be the issuer of an entry in auth.oidc")
 		}
@@ -123,7 +125,8 @@ func (r *reader) checkPolicy(cfg *Config) {
 		r.warn(keyPath{"rules"}, "no rule allows anything, so nothing is allowed")
 	}
 	for i := range cfg.RateLimits {
-		limit, at := &cfg.RateLimits[i], keyPath{"rate_limits", strconv.Itoa(i)}
+		limit := &cfg.RateLimits[i]
+		at := keyPath{"rate_limits", strconv.Itoa(i)}
 		r.checkTargets(cfg, limit.Match, at.with("match"))
 		if len(limit.Match) == 0 {
 			r.fail(at.with("match"), "is empty, so the limit would never apply; fill it in or leave the key out")
@@ -133,7 +136,8 @@ func (r *reader) checkPolicy(cfg *Config) {
 			count, _ = strconv.ParseFloat(match[1], 64)
 			limit.PerSecond = count / map[byte]float64{'s': 1, 'm': 60, 'h': 3600, 'd': 86400}[match[2][0]]
 		}
-		if limit.Burst = cmp.Or(limit.Burst, int(math.Ceil(min(count, 1e9)))); count == 0 {
+		limit.Burst = cmp.Or(limit.Burst, int(math.Ceil(min(count, 1e9))))
+		if count == 0 {
 			r.fail(at.with("rate"), "must be a number above 0 and a unit, such as 60/m; the units are s, m, h and d")
 		}
 	}
@@ -169,7 +173,8 @@ func (r *reader) checkIdentity(s *Server, at keyPath) {
 		names = append(names, strings.ToLower(header.Name))
 	}
 	for i, name := range s.ForwardHeaders {
-		if name = strings.ToLower(name); reserved(name) || slices.Contains(names, name) || strings.HasSuffix(name, "authorization") || name == "cookie" {
+		name = strings.ToLower(name)
+		if reserved(name) || slices.Contains(names, name) || strings.HasSuffix(name, "authorization") || name == "cookie" {
 			r.fail(at.with("forward_headers", strconv.Itoa(i)), "cannot be forwarded: it is the client's credential, an identity header, or the gateway's to set")
 		}
 	}
@@ -187,13 +192,15 @@ func (r *reader) checkIdentity(s *Server, at keyPath) {
 }
 
 func (r *reader) finishOAuth(auth Auth, s *Server, at keyPath) {
-	o, section := &s.OAuth, at.with("oauth")
+	o := &s.OAuth
+	section := at.with("oauth")
 	if r.written(section) && !r.written(at.with("auth")) {
 		s.Auth = "oauth"
 	}
 	o.PerUser = s.Auth == "oauth" && (o.PerUser || o.Grant == "token_exchange")
 	if s.Catalog == "" {
-		if s.Catalog = "shared"; o.PerUser {
+		s.Catalog = "shared"
+		if o.PerUser {
 			s.Catalog = "user"
 		}
 	}

@@ -23,7 +23,9 @@ func (r *reader) finishServer(cfg *Config, name string, s *Server) {
 	if strings.ContainsAny(name, "/*") || strings.ContainsFunc(name, unicode.IsControl) {
 		r.fail(at, "a server's name cannot contain /, * or control characters; rename it")
 	}
-	switch hasURL, hasCommand := r.written(at.with("url")), r.written(at.with("command")); {
+	hasURL := r.written(at.with("url"))
+	hasCommand := r.written(at.with("command"))
+	switch {
 	case hasURL:
 		if hasCommand {
 			r.warn(at.with("command"), "is ignored, because url is set too")
@@ -51,7 +53,8 @@ func (r *reader) finishServer(cfg *Config, name string, s *Server) {
 	s.IdleTimeout = cmp.Or(s.IdleTimeout, s.Lifecycle.IdleTimeout)
 	s.MaxLifetime = cmp.Or(s.MaxLifetime, s.Lifecycle.MaxLifetime)
 	if s.Isolation == "shared" && s.Roots {
-		if s.Roots = false; r.written(at.with("roots")) {
+		s.Roots = false
+		if r.written(at.with("roots")) {
 			r.warn(at.with("roots"), "is ignored: roots are never offered on a shared connection")
 		}
 	}
@@ -115,10 +118,12 @@ func (r *reader) finishChild(s *Server, at keyPath) {
 	if s.Transport != "auto" && s.Transport != "stdio" {
 		r.fail(at.with("transport"), "needs a url; remove it for a command")
 	}
-	if s.Command = syntax.ExpandHome(strings.TrimSpace(s.Command)); s.Command == "" {
+	s.Command = syntax.ExpandHome(strings.TrimSpace(s.Command))
+	if s.Command == "" {
 		r.fail(at.with("command"), "is empty; name the program to run")
 	}
-	s.Transport, s.Cwd = "stdio", cmp.Or(s.Cwd, r.dir)
+	s.Transport = "stdio"
+	s.Cwd = cmp.Or(s.Cwd, r.dir)
 	s.Isolation = cmp.Or(s.Isolation, "user")
 	s.Pool.MaxSessions = cmp.Or(s.Pool.MaxSessions, 64)
 	r.checkCommand(s, at)
@@ -137,7 +142,8 @@ func (r *reader) finishChild(s *Server, at keyPath) {
 	for i, arg := range s.Args {
 		name, value, joined := strings.Cut(arg, "=")
 		if !joined || !strings.HasPrefix(name, "-") {
-			if name, value = "", arg; i > 0 && strings.HasPrefix(s.Args[i-1], "-") && !strings.Contains(s.Args[i-1], "=") {
+			name, value = "", arg
+			if i > 0 && strings.HasPrefix(s.Args[i-1], "-") && !strings.Contains(s.Args[i-1], "=") {
 				name = s.Args[i-1]
 			}
 		}
@@ -174,7 +180,8 @@ func secretsInSetting(name, value string) (secrets []string) {
 }
 
 func secretsInURL(u *url.URL) (secrets []string) {
-	if password, _ := u.User.Password(); u.User != nil {
+	if u.User != nil {
+		password, _ := u.User.Password()
 		secrets = append(secrets,
 			cmp.Or(password, u.User.Username()), // with no password, the name is the token
 			base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password)))
@@ -206,7 +213,8 @@ func (r *reader) finishURL(s *Server, at keyPath) {
 
 	seen := map[string]bool{}
 	for name, value := range s.Headers {
-		path, lower := at.with("headers", name), strings.ToLower(name)
+		path := at.with("headers", name)
+		lower := strings.ToLower(name)
 		value = r.trim(value, path)
 		s.Headers[name] = value
 		switch {
@@ -231,9 +239,10 @@ func (r *reader) finishURL(s *Server, at keyPath) {
 func (r *reader) finishTLS(s *Server, at keyPath) {
 	if verify, err := syntax.ParseFlag(s.SSLVerify); err == nil {
 		s.SSLVerify = strconv.FormatBool(verify)
-	} else if s.SSLVerify = r.resolve(s.SSLVerify); s.SSLVerify == "" {
+	} else if s.SSLVerify == "" {
 		r.fail(at.with("ssl_verify"), "must be true, false or the path of a CA bundle")
 	} else {
+		s.SSLVerify = r.resolve(s.SSLVerify)
 		r.files = append(r.files, s.SSLVerify)
 	}
 	switch {

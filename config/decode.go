@@ -29,10 +29,12 @@ func (r *reader) entries(n *yaml.Node, at keyPath) map[string]*yaml.Node {
 
 func (r *reader) gather(n *yaml.Node, at keyPath, found map[string]*yaml.Node, merges int) {
 	const maxMerges = 32
-	if n = yamlnode.Dealias(n); yamlnode.IsNull(n) {
+	n = yamlnode.Dealias(n)
+	if yamlnode.IsNull(n) {
 		return
 	}
-	if r.visited += len(n.Content); r.visited > maxValues || merges > maxMerges {
+	r.visited += len(n.Content)
+	if r.visited > maxValues || merges > maxMerges {
 		r.fail(nil, "its aliases refer to themselves or expand to too many values")
 		return
 	}
@@ -43,7 +45,8 @@ func (r *reader) gather(n *yaml.Node, at keyPath, found map[string]*yaml.Node, m
 	var merged []*yaml.Node
 	lines := map[string]int{}
 	for pair := range slices.Chunk(n.Content, 2) {
-		key, value := yamlnode.Dealias(pair[0]), yamlnode.Dealias(pair[1])
+		key := yamlnode.Dealias(pair[0])
+		value := yamlnode.Dealias(pair[1])
 		path := at.with(key.Value)
 		switch {
 		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
@@ -61,7 +64,8 @@ func (r *reader) gather(n *yaml.Node, at keyPath, found map[string]*yaml.Node, m
 		default:
 			lines[key.Value] = key.Line
 			if _, overridden := found[key.Value]; !overridden {
-				found[key.Value], r.places[path.id()] = value, place{r.name, key.Line}
+				found[key.Value] = value
+				r.places[path.id()] = place{r.name, key.Line}
 			}
 		}
 	}
@@ -72,7 +76,8 @@ func (r *reader) gather(n *yaml.Node, at keyPath, found map[string]*yaml.Node, m
 
 // section reads a struct's keys, and supplies its defaults.
 func (r *reader) section(n *yaml.Node, section reflect.Type, at keyPath) tree {
-	out, given := tree{}, r.entries(n, at)
+	out := tree{}
+	given := r.entries(n, at)
 	var known []string
 	for name, field := range syntax.FieldsOf(section) {
 		known = append(known, name)
@@ -91,7 +96,9 @@ func (r *reader) section(n *yaml.Node, section reflect.Type, at keyPath) tree {
 			value, ok = r.value(n, field.Type, field.Tag, path)
 		}
 		if text, has := field.Tag.Lookup("default"); has && !ok {
-			if value, ok = []string{text}, true; field.Type.Kind() != reflect.Slice {
+			value = []string{text}
+			ok = true
+			if field.Type.Kind() != reflect.Slice {
 				value, ok = r.convert(text, field.Type, field.Tag, path)
 			}
 		}
@@ -116,7 +123,8 @@ func (r *reader) section(n *yaml.Node, section reflect.Type, at keyPath) tree {
 
 // value reads one value of the given type. It returns false if there is none or it is wrong.
 func (r *reader) value(n *yaml.Node, t reflect.Type, tag reflect.StructTag, at keyPath) (any, bool) {
-	switch n = yamlnode.Dealias(n); {
+	n = yamlnode.Dealias(n)
+	switch {
 	case t.Kind() == reflect.Struct:
 		return map[string]any(r.section(n, t, at)), true
 	case t.Kind() == reflect.Map:
@@ -154,7 +162,8 @@ func (r *reader) value(n *yaml.Node, t reflect.Type, tag reflect.StructTag, at k
 
 // item reads an element of a list or map, where a string such as ~ or null keeps its spelling.
 func (r *reader) item(n *yaml.Node, t reflect.Type, tag reflect.StructTag, at keyPath) (any, bool) {
-	if n = yamlnode.Dealias(n); yamlnode.IsNull(n) && t.Kind() == reflect.String {
+	n = yamlnode.Dealias(n)
+	if yamlnode.IsNull(n) && t.Kind() == reflect.String {
 		return r.convert(n.Value, t, tag, at)
 	}
 	return r.value(n, t, tag, at)
@@ -170,7 +179,8 @@ func (r *reader) list(n *yaml.Node, element reflect.Type, tag reflect.StructTag,
 	if n.Kind == yaml.SequenceNode {
 		items = n.Content
 	}
-	if r.visited += len(items); r.visited > maxValues {
+	r.visited += len(items)
+	if r.visited > maxValues {
 		r.fail(nil, "its aliases refer to themselves or expand to too many values")
 		return out
 	}

@@ -14,7 +14,8 @@ import (
 // never expanded again.
 func (r *reader) expand(text string, at keyPath) (string, bool) {
 	var out strings.Builder
-	for ok := true; ; {
+	ok := true
+	for {
 		before, rest, found := strings.Cut(text, "$")
 		out.WriteString(before)
 		switch {
@@ -28,7 +29,8 @@ func (r *reader) expand(text string, at keyPath) (string, bool) {
 			}
 			value, resolved := r.reference(rest[1:end], at)
 			out.WriteString(value)
-			text, ok = rest[end+1:], ok && resolved
+			text = rest[end+1:]
+			ok = ok && resolved
 		default:
 			out.WriteByte('$')
 			text = strings.TrimPrefix(rest, "$")
@@ -39,7 +41,8 @@ func (r *reader) expand(text string, at keyPath) (string, bool) {
 // reference resolves what stands between ${ and }.
 func (r *reader) reference(body string, at keyPath) (string, bool) {
 	if path, ok := strings.CutPrefix(body, "file:"); ok {
-		if path, ok = r.expand(path, at); !ok {
+		path, ok = r.expand(path, at)
+		if !ok {
 			return "", false
 		}
 		return r.fileValue(r.resolve(path), at)

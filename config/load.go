@@ -96,7 +96,8 @@ func Load(path string, options ...Option) (*Config, error) {
 		return nil, errors.New(strings.Join(inOrder(r.mistakes), "\n"))
 	}
 	r.warnIneffective(cfg, dialect)
-	cfg.Files, cfg.Warnings = r.files, inOrder(r.warnings)
+	cfg.Files = r.files
+	cfg.Warnings = inOrder(r.warnings)
 	return cfg, nil
 }
 

@@ -73,7 +73,8 @@ func parseYAML(path string, text []byte) (*yaml.Node, error) {
 		return (&lineCounter{text: text, line: 1}).node(value), nil
 	}
 	var root *yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF):
@@ -139,7 +140,9 @@ func (c *lineCounter) node(value hujson.Value) *yaml.Node {
 			n.Content = append(n.Content, c.node(element))
 		}
 	case hujson.Literal:
-		if n.Kind, n.Value = yaml.ScalarNode, v.String(); v.Kind() == 'n' {
+		n.Kind = yaml.ScalarNode
+		n.Value = v.String()
+		if v.Kind() == 'n' {
 			n.Tag = "!!null"
 		}
 	}

@@ -62,7 +62,8 @@ func (r *reader) trim(text string, at keyPath) string {
 
 // resolve makes a path absolute: ~ is the home directory, and the rest start at the config.
 func (r *reader) resolve(path string) string {
-	if path = syntax.ExpandHome(path); path == "" || filepath.IsAbs(path) {
+	path = syntax.ExpandHome(path)
+	if path == "" || filepath.IsAbs(path) {
 		return path
 	}
 	return filepath.Join(r.dir, path)
@@ -76,7 +77,8 @@ func parseNumber(text string, t reflect.Type, tag reflect.StructTag) (n int64, e
 		n, err = parseSize(text)
 	default:
 		var whole bool
-		if n, whole = syntax.Scale(text, 1); !whole || strings.Trim(filepath.Ext(text), ".0") != "" {
+		n, whole = syntax.Scale(text, 1)
+		if !whole || strings.Trim(filepath.Ext(text), ".0") != "" {
 			err = errors.New("must be a whole number, such as 10")
 		}
 	}

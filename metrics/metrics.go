@@ -98,7 +98,8 @@ func (m *Metrics) Request(r Request, took, atUpstream time.Duration) {
 		m.mu.Unlock()
 	}
 	s.count.Inc()
-	if s.duration.Observe(took.Seconds()); atUpstream > 0 {
+	s.duration.Observe(took.Seconds())
+	if atUpstream > 0 {
 		own, upstream := s.shares()
 		own.Observe((took - atUpstream).Seconds())
 		upstream.Observe(atUpstream.Seconds())
@@ -114,7 +115,8 @@ func outcomeOf(err error) string {
 
 // Reload records one reload.
 func (m *Metrics) Reload(err error) {
-	if m.reloads.WithLabelValues(outcomeOf(err)).Inc(); err == nil {
+	m.reloads.WithLabelValues(outcomeOf(err)).Inc()
+	if err == nil {
 		m.reloadOK.Set(1)
 	} else {
 		m.reloadOK.Set(0)

@@ -60,7 +60,8 @@ func auditCommand() *cobra.Command {
 			}
 			rows = append(rows, row)
 		}
-		if printTable(rows); len(trail.Lines) == *limit {
+		printTable(rows)
+		if len(trail.Lines) == *limit {
 			fmt.Fprintf(os.Stderr, "These are the newest %d; --limit shows more.\n", *limit)
 		}
 		return nil

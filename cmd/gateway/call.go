@@ -62,7 +62,8 @@ func readArguments(args []string) (_ json.RawMessage, err error) {
 		text = []byte(args[0])
 	}
 	if string(text) == "-" {
-		if text, err = io.ReadAll(os.Stdin); err != nil {
+		text, err = io.ReadAll(os.Stdin)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -28,7 +28,8 @@ type tap struct {
 
 func (t *tap) SendRequest(ctx context.Context, request transport.JSONRPCRequest) (*transport.JSONRPCResponse, error) {
 	response, err := t.StreamableHTTP.SendRequest(ctx, request)
-	if t.last = nil; err == nil && response.Error == nil {
+	t.last = nil
+	if err == nil && response.Error == nil {
 		t.last = response.Result
 	}
 	return response, err
@@ -45,7 +46,8 @@ func (r *remote) connect(ctx context.Context) (*mcpClient, error) {
 	}
 	c := &mcpClient{tap: &tap{StreamableHTTP: streamable}}
 	c.Client = client.NewClient(c.tap)
-	if err = c.Start(ctx); err == nil {
+	err = c.Start(ctx)
+	if err == nil {
 		hello := mcp.InitializeParams{ClientInfo: mcp.Implementation{Name: version.Name + "-cli", Version: version.String()}}
 		_, err = c.Initialize(ctx, mcp.InitializeRequest{Params: hello})
 	}

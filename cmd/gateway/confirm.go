@@ -22,7 +22,8 @@ func (r *remote) confirm(question, what string) error {
 	if r.asJSON {
 		out = os.Stderr
 	}
-	if fmt.Fprint(out, what); r.tokenGiven || !isTerminal(os.Stdin) {
+	fmt.Fprint(out, what)
+	if r.tokenGiven || !isTerminal(os.Stdin) {
 		return nil
 	}
 	fmt.Fprint(os.Stderr, question, " [y/N] ")

@@ -27,7 +27,8 @@ func consoleCommand() *cobra.Command {
 		case r.asJSON:
 			return printJSON(body)
 		}
-		if fmt.Println(visible.Line(link.URL)); !*noOpen && isTerminal(os.Stdout) {
+		fmt.Println(visible.Line(link.URL))
+		if !*noOpen && isTerminal(os.Stdout) {
 			openBrowser(link.URL)
 		}
 		return nil

@@ -65,24 +65,30 @@ func (p patient) ask(route string, into any) error {
 func examine(ctx context.Context, cfg *config.Config) (err error) {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	if cfg.DataDir, err = os.MkdirTemp("", "gateway-check"); err != nil {
+	cfg.DataDir, err = os.MkdirTemp("", "gateway-check")
+	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(cfg.DataDir)
-	cfg.AdminToken, cfg.Store, cfg.Audit.Path, cfg.StartupWait = rand.Text(), config.Store{}, "", time.Hour
+	cfg.AdminToken = rand.Text()
+	cfg.Store = config.Store{}
+	cfg.Audit.Path = ""
+	cfg.StartupWait = time.Hour
 	for name, server := range cfg.Servers {
 		server.Reconnect.InitialRetries = 0
 		cfg.Servers[name] = server
 	}
 	p := patient{cfg: cfg, started: time.Now()}
-	if p.Gateway, err = gateway.New(cfg, gateway.WithLogger(slog.New(slog.DiscardHandler))); err != nil {
+	p.Gateway, err = gateway.New(cfg, gateway.WithLogger(slog.New(slog.DiscardHandler)))
+	if err != nil {
 		return err
 	}
 	defer p.Close()
 
 	status, err := p.awaitServers(ctx)
 	var catalog api.Catalog
-	if err = cmp.Or(err, p.ask("catalog", &catalog)); err != nil {
+	err = cmp.Or(err, p.ask("catalog", &catalog))
+	if err != nil {
 		return err
 	}
 	failed := p.printServers(status.Servers, catalog.Tools)
@@ -95,7 +101,8 @@ func examine(ctx context.Context, cfg *config.Config) (err error) {
 
 // awaitServers returns once each has connected or failed, or the user has had enough.
 func (p patient) awaitServers(ctx context.Context) (status api.Status, _ error) {
-	for said := p.started.Add(-progressInterval / 2); ; {
+	said := p.started.Add(-progressInterval / 2)
+	for {
 		status = api.Status{}
 		if err := p.ask("servers", &status); err != nil || status.Ready || !task.Sleep(ctx, 20*time.Millisecond) {
 			return status, err
@@ -114,19 +121,24 @@ func (p patient) awaitServers(ctx context.Context) (status api.Status, _ error) 
 }
 
 func (p patient) printServers(servers []api.Server, tools []api.Tool) (failed int) {
-	rows, notes := [][]string{{"SERVER", "STATE", "TOOK", "TRANSPORT", "ERA", "TOOLS", "PROMPTS", "RESOURCES"}}, ""
+	rows := [][]string{{"SERVER", "STATE", "TOOK", "TRANSPORT", "ERA", "TOOLS", "PROMPTS", "RESOURCES"}}
+	notes := ""
 	for _, s := range servers {
-		lines, took, era := p.notesOn(s, tools), "-", "-"
+		lines := p.notesOn(s, tools)
+		took := "-"
+		era := "-"
 		switch s.State {
 		case relay.Connected:
-			took, era = s.Since.Sub(p.started).Round(time.Millisecond).String(), s.Era+" ("+s.ProtocolVersion+")"
+			took = s.Since.Sub(p.started).Round(time.Millisecond).String()
+			era = s.Era + " (" + s.ProtocolVersion + ")"
 		case relay.LoginRequired:
 			lines = []string{"it answers, and needs a login; check has none, so 'gateway status' has to say the rest"}
 		case relay.Dormant:
 			lines = []string{"each user connects and lists for themselves, so it was not reached"}
 		case relay.Disabled:
 		default:
-			failed, s.State = failed+1, relay.Failed
+			failed++
+			s.State = relay.Failed
 			lines = append(lines, cmp.Or(s.LastError, "it had not answered yet"))
 			for _, line := range s.Stderr[max(0, len(s.Stderr)-shownLines):] {
 				lines = append(lines, "stderr: "+line)
@@ -147,7 +159,8 @@ func (p patient) printServers(servers []api.Server, tools []api.Tool) (failed in
 }
 
 func (p patient) notesOn(s api.Server, tools []api.Tool) []string {
-	prefix, groups := p.cfg.Servers[s.Name].Prefix, map[string][]string{}
+	prefix := p.cfg.Servers[s.Name].Prefix
+	groups := map[string][]string{}
 	if prefix != "" {
 		prefix += p.cfg.Naming.Separator
 	}
@@ -155,7 +168,8 @@ func (p patient) notesOn(s api.Server, tools []api.Tool) []string {
 		if tool.Server != s.Name {
 			continue
 		}
-		if groups[tool.Gate] = append(groups[tool.Gate], tool.Own); tool.Name != prefix+tool.Own {
+		groups[tool.Gate] = append(groups[tool.Gate], tool.Own)
+		if tool.Name != prefix+tool.Own {
 			groups["renamed"] = append(groups["renamed"], tool.Own+" as "+tool.Name)
 		}
 	}

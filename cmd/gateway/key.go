@@ -30,12 +30,14 @@ func keyCommand() *cobra.Command {
 		Short: "Make an API key, and print it with its entry for the config",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			made.Subject, made.Key = args[0], "mcpgw_"+strings.ToLower(rand.Text()+rand.Text())
+			made.Subject = args[0]
+			made.Key = "mcpgw_" + strings.ToLower(rand.Text()+rand.Text())
 			if s := made.Subject; s == "" || s == identity.Gateway || s == identity.Anonymous || strings.ContainsFunc(s, unicode.IsControl) {
 				return usageError{errors.New("that subject is empty, reserved or not one line; choose another")}
 			}
 			digest := sha256.Sum256([]byte(made.Key))
-			if made.Digest = hex.EncodeToString(digest[:]); asJSON {
+			made.Digest = hex.EncodeToString(digest[:])
+			if asJSON {
 				return printJSON(wire.Encode(made))
 			}
 			// JSON is YAML, but for the config's own use of $.

@@ -42,13 +42,15 @@ func (l *listener) stopAccepting(ctx context.Context) {
 // shutDown stops accepting, and waits for the requests under way until ctx ends.
 func (l *listener) shutDown(ctx context.Context) {
 	_ = l.socket.Close()
-	if _ = l.Shutdown(ctx); l.quick != nil {
+	_ = l.Shutdown(ctx)
+	if l.quick != nil {
 		l.quick.Shutdown(ctx, false)
 	}
 }
 
 func (l *listener) close() {
-	if _ = l.Close(); l.quick != nil {
+	_ = l.Close()
+	if l.quick != nil {
 		l.quick.Shutdown(context.Background(), true)
 	}
 }

@@ -79,7 +79,8 @@ func diffPins(ctx context.Context, r *remote, args []string) error {
 	case r.asJSON:
 		return printJSON(wire.Encode(s))
 	}
-	if fmt.Print(describeChanges(s)); s.Digest != "" {
+	fmt.Print(describeChanges(s))
+	if s.Digest != "" {
 		fmt.Printf("To accept exactly this: gateway pins accept %s --digest %s\n", visible.Line(s.Server), visible.Line(s.Digest))
 	}
 	return nil
@@ -93,7 +94,9 @@ func (r *remote) acceptPins(ctx context.Context, server, digest string) error {
 	case len(s.Quarantined) == 0:
 		return diffPins(ctx, r, []string{server})
 	case digest == "":
-		if digest, err = s.Digest, r.confirm("Accept these definitions?", describeChanges(s)); err != nil {
+		digest = s.Digest
+		err = r.confirm("Accept these definitions?", describeChanges(s))
+		if err != nil {
 			return err
 		}
 	}

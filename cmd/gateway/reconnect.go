@@ -57,7 +57,8 @@ func (r *remote) awaitAttempt(ctx context.Context, before api.Server) (now api.S
 		if at < 0 {
 			return api.Server{}, errors.New(before.Name + " is no longer configured")
 		}
-		switch now = status.Servers[at]; {
+		now = status.Servers[at]
+		switch {
 		case now.Users != nil, now.State == relay.Connected && now.Since.After(before.Since):
 			return now, nil
 		case now.State != relay.Connected && now.LastErrorAt.After(before.LastErrorAt):

@@ -54,7 +54,8 @@ func remoteCommand(cmd *cobra.Command, run func(ctx context.Context, r *remote, 
 
 func (r *remote) find(cmd *cobra.Command) error {
 	r.tokenGiven = r.token != ""
-	r.url, r.token = cmp.Or(r.url, os.Getenv("MCP_GATEWAY_URL")), cmp.Or(r.token, os.Getenv("MCP_GATEWAY_TOKEN"))
+	r.url = cmp.Or(r.url, os.Getenv("MCP_GATEWAY_URL"))
+	r.token = cmp.Or(r.token, os.Getenv("MCP_GATEWAY_TOKEN"))
 	// A redirect must not take the token elsewhere.
 	r.client = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
@@ -64,7 +65,8 @@ func (r *remote) find(cmd *cobra.Command) error {
 	}
 	var local string
 	if err == nil {
-		if local, _ = datadir.Read(cfg.DataDir, datadir.URL); local == "" {
+		local, _ = datadir.Read(cfg.DataDir, datadir.URL)
+		if local == "" {
 			local = localURL(cfg.Listen, cfg.TLS.Cert != "")
 		}
 	}
@@ -72,9 +74,11 @@ func (r *remote) find(cmd *cobra.Command) error {
 	if !strings.HasPrefix(address, "http://") && !strings.HasPrefix(address, "https://") {
 		return usageError{errors.New("--url must start with http:// or https://")}
 	}
-	r.base, r.endpoint = address, address+"/mcp"
+	r.base = address
+	r.endpoint = address + "/mcp"
 	if host := strings.Index(address, "//") + len("//"); strings.Contains(address[host:]+"/", "/mcp/") {
-		r.base, r.endpoint = address[:strings.LastIndex(address+"/", "/mcp/")], address
+		r.base = address[:strings.LastIndex(address+"/", "/mcp/")]
+		r.endpoint = address
 	}
 	// The local secrets go to the local gateway alone.
 	if strings.Replace(r.base, "//localhost:", "//127.0.0.1:", 1) == local {
@@ -92,7 +96,8 @@ func (r *remote) trust(cfg *config.Config) {
 		return
 	}
 	settings := &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: x509.NewCertPool()}
-	if settings.RootCAs.AddCert(pair.Leaf); len(pair.Leaf.DNSNames) > 0 {
+	settings.RootCAs.AddCert(pair.Leaf)
+	if len(pair.Leaf.DNSNames) > 0 {
 		settings.ServerName = strings.Replace(pair.Leaf.DNSNames[0], "*", "gateway", 1)
 	}
 	r.client.Transport = &http.Transport{TLSClientConfig: settings}

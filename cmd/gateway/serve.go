@@ -75,7 +75,8 @@ type process struct {
 }
 
 func (p *process) serve(cfg *config.Config) error {
-	stop, hangUp := make(chan os.Signal, 2), make(chan os.Signal, 1)
+	stop := make(chan os.Signal, 2)
+	hangUp := make(chan os.Signal, 1)
 	signal.Notify(stop, os.Interrupt, syscall.SIGTERM)
 	signal.Notify(hangUp, syscall.SIGHUP)
 
@@ -99,7 +100,8 @@ func (p *process) serve(cfg *config.Config) error {
 			_ = traces.Shutdown(ctx) // the error handler has logged why
 		}()
 	}
-	if p.gateway, err = gateway.New(cfg, options...); err != nil {
+	p.gateway, err = gateway.New(cfg, options...)
+	if err != nil {
 		return err
 	}
 
@@ -162,7 +164,8 @@ func loadCertificate(cfg *config.Config) (*tls.Certificate, error) {
 
 func (p *process) adopt(cfg *config.Config, certificate *tls.Certificate) {
 	_ = p.level.UnmarshalText([]byte(cfg.Log.Level)) // Load has checked it
-	if p.connections.Store(int64(cfg.Limits.Connections)); certificate != nil {
+	p.connections.Store(int64(cfg.Limits.Connections))
+	if certificate != nil {
 		p.certificate.Store(certificate)
 	}
 }
@@ -171,7 +174,8 @@ func (p *process) reload(changes *watcher) {
 	var cfg *config.Config
 	var certificate *tls.Certificate
 	err := p.gateway.Reload(func() (_ *config.Config, err error) {
-		if cfg, err = changes.load(p.load); err == nil {
+		cfg, err = changes.load(p.load)
+		if err == nil {
 			certificate, err = loadCertificate(cfg)
 		}
 		return cfg, err
@@ -188,7 +192,8 @@ func printWelcome(cfg *config.Config, url, opsURL string) {
 	var flag, headers string
 	// With an issuer, a client signs in by itself.
 	if !cfg.Auth.Anonymous && len(cfg.Auth.OIDC) == 0 {
-		flag, headers = ` --header "Authorization: Bearer KEY"`, `, "headers": {"Authorization": "Bearer KEY"}`
+		flag = ` --header "Authorization: Bearer KEY"`
+		headers = `, "headers": {"Authorization": "Bearer KEY"}`
 	}
 	out := os.Stdout
 	if cfg.Audit.Path == "-" {
@@ -216,7 +221,8 @@ func (p *process) shutDown(front *listener, cfg *config.Config, stop <-chan os.S
 		}
 	}()
 	front.leaving.Store(true)
-	if p.gateway.Drain(ctx); cfg.Store.URL != "" {
+	p.gateway.Drain(ctx)
+	if cfg.Store.URL != "" {
 		front.stopAccepting(ctx)
 	}
 	front.shutDown(ctx) // what is left is failed next

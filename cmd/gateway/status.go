@@ -42,7 +42,8 @@ func printStatus(status api.Status) {
 	}
 	rows := [][]string{{"SERVER", "STATE", "TRANSPORT", "ERA", "TOOLS", "BREAKER", "CALLS", "SESSIONS"}}
 	for _, s := range status.Servers {
-		era, calls := "-", fmt.Sprintf("%d/%d", s.Pool.InFlight, s.Pool.MaxInFlight)
+		era := "-"
+		calls := fmt.Sprintf("%d/%d", s.Pool.InFlight, s.Pool.MaxInFlight)
 		if s.Era != "" {
 			era = s.Era + " (" + s.ProtocolVersion + ")"
 		}

@@ -49,7 +49,8 @@ func readRegular(path string) ([]byte, error) {
 // due reports whether to reload. A change must hold still for one poll, so that a half-written file is not read.
 func (w *watcher) due(load func() (*config.Config, error)) bool {
 	previous := w.seen
-	if w.seen = w.digest(); w.seen != w.loaded {
+	w.seen = w.digest()
+	if w.seen != w.loaded {
 		return w.seen == previous
 	}
 	if w.failure == "" {
@@ -71,7 +72,8 @@ func (w *watcher) try(load func() (*config.Config, error)) (*config.Config, erro
 // load reads the config, and watches the files that it now names.
 func (w *watcher) load(load func() (*config.Config, error)) (*config.Config, error) {
 	// Taken first, so that a change made during the load is not missed.
-	w.loaded, w.failure = w.digest(), ""
+	w.loaded = w.digest()
+	w.failure = ""
 	cfg, err := w.try(load)
 	if err != nil {
 		w.failure = err.Error()

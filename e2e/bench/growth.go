@@ -41,13 +41,16 @@ var growths = []growth{
 // grow reports the median time of one request of a size, and the most memory that the gateway has had.
 func (a *arena) grow(g growth, size int) error {
 	a.conns = 1
-	request, member, want := `"tools/list","params":{}`, "tools", size
+	request := `"tools/list","params":{}`
+	member := "tools"
+	want := size
 	if g.arguments == nil {
 		a.tools = size
 	} else {
 		var arguments string
 		arguments, want = g.arguments(size)
-		request, member = `"tools/call","params":{"name":"up__echo","arguments":`+arguments+`}`, "content"
+		request = `"tools/call","params":{"name":"up__echo","arguments":` + arguments + `}`
+		member = "content"
 	}
 	if err := a.enterGateway("gateway", a.work, 0); err != nil {
 		return err

@@ -85,9 +85,12 @@ func (c *caller) post(headers, body string) (http.Header, error) {
 
 // listen opens a stream, which is held until the connection is closed.
 func (c *caller) listen() error {
-	method, headers, body := http.MethodGet, "", ""
+	method := http.MethodGet
+	headers := ""
+	body := ""
 	if c.modern {
-		method, headers = http.MethodPost, "Mcp-Method: subscriptions/listen\r\n"
+		method = http.MethodPost
+		headers = "Mcp-Method: subscriptions/listen\r\n"
 		body = `{"jsonrpc":"2.0","id":1,"method":"subscriptions/listen","params":{"notifications":{"toolsListChanged":true},` + modernMeta + "}}"
 	}
 	response, err := c.send(method, headers, body) //nolint:bodyclose // see above
@@ -100,9 +103,13 @@ func (c *caller) listen() error {
 // call makes one request, and checks that the reply is to it and is whole. tool is "" for a list of so many tools.
 func (c *caller) call(tool string, tools int) error {
 	c.id++
-	method, params, headers, want := "tools/list", "", "", fmt.Sprintf(`"hello from %p, number %d"`, c, c.id)
+	method := "tools/list"
+	params := ""
+	headers := ""
+	want := fmt.Sprintf(`"hello from %p, number %d"`, c, c.id)
 	if tool != "" {
-		method, params = "tools/call", `"name":"`+c.prefix+tool+`","arguments":{"text":`+want+`},`
+		method = "tools/call"
+		params = `"name":"` + c.prefix + tool + `","arguments":{"text":` + want + `},`
 	}
 	if c.modern {
 		params += modernMeta + ","
@@ -141,7 +148,8 @@ func drive(callers []*caller, tool string, tools int, duration time.Duration) (t
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			took, failure = append(took, own...), cmp.Or(failure, err)
+			took = append(took, own...)
+			failure = cmp.Or(failure, err)
 		})
 	}
 	running.Wait()

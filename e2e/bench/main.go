@@ -46,7 +46,8 @@ func main() {
 	case "relay":
 		err = serveRelay(flag.Arg(0), flag.Arg(1))
 	default:
-		if s.only, err = regexp.Compile(*only); err == nil {
+		s.only, err = regexp.Compile(*only)
+		if err == nil {
 			err = run(s)
 		}
 	}

@@ -36,7 +36,8 @@ func freeAddress() (string, error) {
 // launch returns once something answers at the address.
 func launch(address string, command ...string) (*process, error) {
 	p := &process{cmd: exec.CommandContext(context.Background(), command[0], command[1:]...), address: address}
-	p.cmd.Stderr, p.cmd.WaitDelay = &p.output, time.Second
+	p.cmd.Stderr = &p.output
+	p.cmd.WaitDelay = time.Second
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := p.cmd.Start(); err != nil {
 		return nil, err
@@ -128,7 +129,8 @@ func launchGateway(binary, dir, config, profile string) (*process, error) {
 	for ; err == nil; time.Sleep(50 * time.Millisecond) {
 		var response *http.Response
 		request, _ := http.NewRequestWithContext(context.Background(), http.MethodGet, "http://"+ops+"/readyz", nil)
-		if response, err = http.DefaultClient.Do(request); err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK {
+		response, err = http.DefaultClient.Do(request)
+		if err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK {
 			break
 		}
 	}

@@ -17,8 +17,11 @@ func serveRelay(address, url string) (err error) {
 	var upstream *client.Client
 	if url == "" {
 		upstream, err = client.NewStdioMCPClient(os.Args[0], nil, "-role", "child")
-	} else if upstream, err = client.NewStreamableHttpClient(url); err == nil {
-		err = upstream.Start(ctx)
+	} else {
+		upstream, err = client.NewStreamableHttpClient(url)
+		if err == nil {
+			err = upstream.Start(ctx)
+		}
 	}
 	if err == nil {
 		_, err = upstream.Initialize(ctx, mcp.InitializeRequest{})

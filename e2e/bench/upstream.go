@@ -41,7 +41,8 @@ func toolList(count int) string {
 
 // respond returns the pieces of the answer to a message, or none. query says what kind of server to be.
 func respond(text []byte, query url.Values) []string {
-	m, modern := wire.Trusted(text), query.Has("new")
+	m := wire.Trusted(text)
+	modern := query.Has("new")
 	if !m.Get("id").Exists() {
 		return nil
 	}
@@ -51,7 +52,9 @@ func respond(text []byte, query url.Values) []string {
 		result += `"resultType":"complete",`
 	}
 	const capabilities = `"capabilities":{"tools":{"listChanged":true}}}}`
-	switch method, params := m.Get("method").Text(), m.Get("params"); {
+	method := m.Get("method").Text()
+	params := m.Get("params")
+	switch {
 	case method == "tools/call" && params.Get("name").Is("large"):
 		return []string{result + `"content":[{"type":"text","text":`, largeText(), "}]}}"}
 	case method == "tools/call" && params.Get("arguments").Get("times").Exists():
@@ -78,7 +81,8 @@ func respond(text []byte, query url.Values) []string {
 func serveUpstream(address string) error {
 	var sessions atomic.Int64
 	return http.ListenAndServe(address, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		query, header := r.URL.Query(), w.Header()
+		query := r.URL.Query()
+		header := w.Header()
 		if r.Method == http.MethodGet && query.Has("churn") {
 			churn(w, r)
 			return
@@ -92,7 +96,7 @@ func serveUpstream(address string) error {
 		if !query.Has("new") && r.Header.Get("Mcp-Session-Id") == "" {
 			header.Set("Mcp-Session-Id", fmt.Sprint("session-", sessions.Add(1)))
 		}
-		switch size := 0; {
+		switch {
 		case pieces == nil:
 			w.WriteHeader(http.StatusAccepted)
 		case query.Has("sse"):
@@ -100,10 +104,12 @@ func serveUpstream(address string) error {
 			fmt.Fprintf(w, "event: message\ndata: %s\n\n", strings.Join(pieces, ""))
 			_ = http.NewResponseController(w).Flush() // so that the stream's end comes apart, as from a real server
 		default:
+			size := 0
 			for _, piece := range pieces {
 				size += len(piece)
 			}
-			header["Content-Type"], header["Content-Length"] = []string{"application/json"}, []string{strconv.Itoa(size)}
+			header["Content-Type"] = []string{"application/json"}
+			header["Content-Length"] = []string{strconv.Itoa(size)}
 			for _, piece := range pieces {
 				_, _ = io.WriteString(w, piece)
 			}

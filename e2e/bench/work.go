@@ -100,7 +100,8 @@ func (c *contender) run(w work, duration time.Duration) error {
 	if err != nil {
 		return fmt.Errorf("%s, %s: %w", w.name, c.name, err)
 	}
-	calls, ms := float64(len(took)), func(percent int) float64 { return took[len(took)*percent/100].Seconds() * 1e3 }
+	calls := float64(len(took))
+	ms := func(percent int) float64 { return took[len(took)*percent/100].Seconds() * 1e3 }
 	c.rounds = append(c.rounds, round{(c.cpu() - before).Seconds() * 1e6 / calls, calls / time.Since(started).Seconds(), ms(50), ms(99), took[len(took)-1].Seconds() * 1e3, c.memory("VmRSS")})
 	return nil
 }
@@ -118,7 +119,8 @@ func (a *arena) enter(name string, p *process, err error, t target) error {
 		return err
 	}
 	c := &contender{process: p, name: name}
-	a.contenders, t.address = append(a.contenders, c), p.address
+	a.contenders = append(a.contenders, c)
+	t.address = p.address
 	for range cmp.Or(a.conns, 32) {
 		one, err := t.connect()
 		if err != nil {
@@ -130,7 +132,8 @@ func (a *arena) enter(name string, p *process, err error, t target) error {
 }
 
 func (a *arena) enterGateway(name string, w work, others int) error {
-	dir, profile := filepath.Join(a.dir, name), ""
+	dir := filepath.Join(a.dir, name)
+	profile := ""
 	if a.profile != "" && name == "gateway" {
 		profile = filepath.Join(a.profile, strings.NewReplacer(", ", "-", " ", "-").Replace(w.name)+".pprof")
 	}

@@ -37,7 +37,8 @@ func (f *file) open() error {
 	if info, err := current.Stat(); err == nil && info.Size() > 0 {
 		_, _ = current.ReadAt(last, info.Size()-1)
 	}
-	if f.current = current; last[0] != '\n' {
+	f.current = current
+	if last[0] != '\n' {
 		_, err = current.WriteString("\n")
 	}
 	// A new file's name is on disk only once its directory is. Not every system can sync one.
@@ -71,7 +72,8 @@ func (f *file) prepare() error {
 
 // write returns how much of lines is written, which is always whole lines.
 func (f *file) write(lines []byte, sync bool) (n int, err error) {
-	if err = f.prepare(); err == nil {
+	err = f.prepare()
+	if err == nil {
 		n, err = f.current.Write(lines)
 	}
 	if err == nil && sync {

@@ -37,7 +37,8 @@ func (t *Trail) findShared(q Query) (all []Line, _ error) {
 			seen[line] = true
 			return again || collect([]byte(line))
 		})
-		if all = append(all, found...); err != nil {
+		all = append(all, found...)
+		if err != nil {
 			return nil, err
 		}
 	}

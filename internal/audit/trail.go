@@ -54,7 +54,8 @@ type Trail struct {
 func Open(settings config.Audit, dataDir string, shared *store.Redis, log *slog.Logger) (*Trail, error) {
 	t := &Trail{log: log, shared: shared, tasks: task.NewGroup(), file: file{path: settings.Path, maxSize: int64(settings.MaxSize), keep: settings.Keep}}
 	if settings.Path == "-" {
-		t.echo, t.file.path = os.Stdout, ""
+		t.echo = os.Stdout
+		t.file.path = ""
 	}
 	t.file.path = cmp.Or(t.file.path, filepath.Join(dataDir, "audit.jsonl"))
 	if err := t.file.open(); err != nil {
@@ -103,14 +104,16 @@ func (t *Trail) flush(last []byte) error {
 	lines := t.queued
 	if t.gap > 0 && !t.failing {
 		t.log.Error("audit lines were dropped, because they came faster than they could be written", "lines", t.gap)
-		lines, t.gap = (&Line{Time: time.Now(), Event: Gap, Count: t.gap}).appendTo(lines), 0
+		lines = (&Line{Time: time.Now(), Event: Gap, Count: t.gap}).appendTo(lines)
+		t.gap = 0
 	}
 	t.queued = t.spare[:0]
 	t.mu.Unlock()
 
 	queued := len(lines)
 	lines = append(lines, last...)
-	if t.spare = lines; cap(lines) > 1<<20 {
+	t.spare = lines
+	if cap(lines) > 1<<20 {
 		t.spare = nil
 	}
 	if len(lines) == 0 {
@@ -124,11 +127,13 @@ func (t *Trail) flush(last []byte) error {
 	t.share(lines[:min(n, queued)])
 	if n < queued {
 		t.mu.Lock()
-		t.queued, t.spare = append(lines[n:queued], t.queued...), nil
+		t.queued = append(lines[n:queued], t.queued...)
+		t.spare = nil
 		t.mu.Unlock()
 	}
 	if err != nil {
-		if t.Failures.Add(1); !t.failing {
+		t.Failures.Add(1)
+		if !t.failing {
 			t.log.Error("cannot write the audit trail; approved calls are not sent, and other lines wait", "cause", err)
 		}
 	}
@@ -157,7 +162,8 @@ func (t *Trail) Find(q Query) (found []Line, err error) {
 
 // collector takes lines, the newest first, for as long as more could be picked.
 func (q Query) collector(found *[]Line) func(text []byte) bool {
-	subject, server := wire.String(q.Subject), wire.String(q.Server)
+	subject := wire.String(q.Subject)
+	server := wire.String(q.Server)
 	return func(text []byte) bool {
 		// Decoding is slow, and most lines can be passed over without it.
 		if q.Since.IsZero() && ((q.Subject != "" && !bytes.Contains(text, subject)) || (q.Server != "" && !bytes.Contains(text, server))) {
@@ -182,7 +188,8 @@ func (t *Trail) Close() error {
 	defer t.writing.Unlock()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if err = errors.Join(err, t.file.close()); err != nil {
+	err = errors.Join(err, t.file.close())
+	if err != nil {
 		return fmt.Errorf("%d lines of the audit trail could not be written: %w", bytes.Count(t.queued, []byte("\n"))+t.gap, err)
 	}
 	return nil

@@ -18,7 +18,8 @@ func For(server config.Server, roots *x509.CertPool) (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the CA bundle in ssl_verify: %w", err)
 		}
-		if c.RootCAs = roots; !c.RootCAs.AppendCertsFromPEM(bundle) {
+		c.RootCAs = roots
+		if !c.RootCAs.AppendCertsFromPEM(bundle) {
 			return nil, fmt.Errorf("the CA bundle %s holds no PEM certificate", path)
 		}
 	}

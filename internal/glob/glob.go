@@ -44,7 +44,8 @@ func translate(token string) string {
 		return "."
 	case len(token) > 2 && token[0] == '[':
 		class, negated := strings.CutPrefix(token[1:len(token)-1], "!")
-		if class = regexp.QuoteMeta(class); negated {
+		class = regexp.QuoteMeta(class)
+		if negated {
 			class = "^" + class
 		}
 		return "[" + class + "]"

@@ -73,7 +73,8 @@ func (c *Client) take(ctx context.Context) (_ *clientConn, reused bool, _ error)
 	if n := len(c.idle) - 1; n >= 0 {
 		defer c.mu.Unlock()
 		conn := c.idle[n]
-		c.idle[n], c.idle = nil, c.idle[:n]
+		c.idle[n] = nil
+		c.idle = c.idle[:n]
 		return conn, true, nil
 	}
 	c.mu.Unlock()
@@ -83,7 +84,8 @@ func (c *Client) take(ctx context.Context) (_ *clientConn, reused bool, _ error)
 	}
 	conn := new(clientConn)
 	conn.init(dialled)
-	conn.reader, conn.probe = bufio.NewReader(conn), conn.writeIfOpen
+	conn.reader = bufio.NewReader(conn)
+	conn.probe = conn.writeIfOpen
 	return conn, false, nil
 }
 
@@ -91,14 +93,17 @@ func (c *Client) release(conn *clientConn, reusable bool) {
 	if conn.unwatch != nil && !conn.unwatch() {
 		reusable = false
 	}
-	conn.ctx, conn.unwatch, conn.idleSince = nil, nil, time.Now()
+	conn.ctx = nil
+	conn.unwatch = nil
+	conn.idleSince = time.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !reusable || conn.raw == nil || conn.reader.Buffered() > 0 || len(c.idle) >= c.MaxIdle {
 		_ = conn.Close()
 		return
 	}
-	if c.idle = append(c.idle, conn); c.reaper == nil {
+	c.idle = append(c.idle, conn)
+	if c.reaper == nil {
 		c.reaper = time.AfterFunc(c.IdleTimeout, func() { c.closeIdle(c.IdleTimeout) })
 	}
 }
@@ -139,7 +144,8 @@ func (c *Client) Do(ctx context.Context, r *http.Request, body []byte) (*http.Re
 	text = append(append(text, "\r\n"...), body...)
 	c.crowd.Add(1)
 	defer c.crowd.Add(-1)
-	for c.crowd.giveWay(); ; {
+	c.crowd.giveWay()
+	for {
 		if err := ctx.Err(); err != nil {
 			return nil, NotSent{err}
 		}
@@ -147,13 +153,20 @@ func (c *Client) Do(ctx context.Context, r *http.Request, body []byte) (*http.Re
 		if err != nil {
 			return nil, NotSent{err}
 		}
-		conn.ctx, conn.headRoom, conn.request, conn.sent, conn.stale, conn.writeErr = ctx, MaxHead, text, false, false, nil
-		if _ = conn.SetDeadline(time.Now().Add(task.Quick)); reused {
+		conn.ctx = ctx
+		conn.headRoom = MaxHead
+		conn.request = text
+		conn.sent = false
+		conn.stale = false
+		conn.writeErr = nil
+		_ = conn.SetDeadline(time.Now().Add(task.Quick))
+		if reused {
 			_ = conn.raw.Read(conn.probe) // a deadline that passes here is met again by the next read
 		} else {
 			conn.write()
 		}
-		if conn.request = nil; !conn.sent {
+		conn.request = nil
+		if !conn.sent {
 			c.release(conn, false)
 			continue
 		}
@@ -172,7 +185,8 @@ func (conn *clientConn) writeIfOpen(fd uintptr) (done bool) {
 	if conn.sent {
 		return true
 	}
-	if conn.stale = !isQuiet(fd); !conn.stale {
+	conn.stale = !isQuiet(fd)
+	if !conn.stale {
 		conn.write()
 	}
 	return conn.stale || conn.writeErr != nil
@@ -230,7 +244,9 @@ func (c *Client) receive(conn *clientConn, r *http.Request) (*http.Response, err
 		_, _ = conn.reader.Discard(h.size)
 		e.response = http.Response{Status: h.line[len("HTTP/1.1 "):], StatusCode: http.StatusOK, Header: h.header, ContentLength: h.length, Close: h.closes, Request: r}
 		e.limited = io.LimitedReader{R: conn.reader, N: h.length}
-		if e.source, e.chunked = &e.limited, h.chunked; h.chunked {
+		e.source = &e.limited
+		e.chunked = h.chunked
+		if h.chunked {
 			e.source = httputil.NewChunkedReader(conn.reader)
 		}
 	}
@@ -240,10 +256,13 @@ func (c *Client) receive(conn *clientConn, r *http.Request) (*http.Response, err
 			return nil, err
 		}
 		if response.StatusCode >= http.StatusOK {
-			e.response, e.source, e.limited.N = *response, response.Body, -1
+			e.response = *response
+			e.source = response.Body
+			e.limited.N = -1
 		}
 	}
-	conn.headRoom, e.response.Body = math.MaxInt, e
+	conn.headRoom = math.MaxInt
+	e.response.Body = e
 	if e.response.ContentLength == 0 {
 		e.end(io.EOF)
 	}
@@ -275,7 +294,8 @@ func (e *exchange) Read(p []byte) (int, error) {
 func (e *exchange) end(err error) {
 	if e.conn != nil {
 		e.client.release(e.conn, errors.Is(err, io.EOF) && !e.response.Close && e.conn.writeErr == nil)
-		e.conn, e.err = nil, err
+		e.conn = nil
+		e.err = err
 	}
 }
 

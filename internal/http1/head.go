@@ -36,7 +36,8 @@ func parseHead(text []byte) (h head, ok bool) {
 		return h, false
 	}
 	all := string(text[:end+2])
-	h.size, h.length = end+len(endOfHead), -1
+	h.size = end + len(endOfHead)
+	h.length = -1
 	h.line, all, _ = strings.Cut(all, "\r\n")
 	count := strings.Count(all, "\n")
 	values := make([]string, count)
@@ -45,7 +46,8 @@ func parseHead(text []byte) (h head, ok bool) {
 		line, rest, _ := strings.Cut(all, "\n")
 		line, ended := strings.CutSuffix(line, "\r")
 		name, value, named := strings.Cut(line, ":")
-		value, all = strings.Trim(value, " \t"), rest
+		value = strings.Trim(value, " \t")
+		all = rest
 		if !ended || !named || !isPlain(value) {
 			return h, false
 		}
@@ -55,7 +57,9 @@ func parseHead(text []byte) (h head, ok bool) {
 			}
 			name = textproto.CanonicalMIMEHeaderKey(name)
 		}
-		if values[i], h.header[name] = value, values[i:i+1:i+1]; len(h.header) != i+1 || !h.frame(name, value) {
+		values[i] = value
+		h.header[name] = values[i : i+1 : i+1]
+		if len(h.header) != i+1 || !h.frame(name, value) {
 			return h, false
 		}
 	}

@@ -42,15 +42,18 @@ func (h *Held) WriteHeader(status int) { h.status = status }
 func (h *Held) Write(p []byte) (int, error) {
 	var text []byte
 	if h.header != nil {
-		if h.chunked = h.header["Content-Length"] == nil; h.chunked {
+		h.chunked = h.header["Content-Length"] == nil
+		if h.chunked {
 			h.header.Set("Transfer-Encoding", "chunked")
 		}
 		h.header.Set("Connection", "close")
 		var plain bool
-		if text, plain = appendHeader(appendStatus(nil, h.status), h.header); !plain {
+		text, plain = appendHeader(appendStatus(nil, h.status), h.header)
+		if !plain {
 			return 0, errOddHeader
 		}
-		text, h.header = append(text, "\r\n"...), nil
+		text = append(text, "\r\n"...)
+		h.header = nil
 	}
 	if h.chunked && len(p) > 0 {
 		text = append(append(append(strconv.AppendInt(text, int64(len(p)), 16), "\r\n"...), p...), "\r\n"...)
@@ -81,7 +84,8 @@ func (h *Held) Interrupt() {
 
 // Close ends the response and its connection.
 func (h *Held) Close() {
-	if h.Interrupt(); h.chunked {
+	h.Interrupt()
+	if h.chunked {
 		_, _ = h.conn.Write([]byte("0\r\n\r\n"))
 	}
 	_ = h.conn.Close()

@@ -31,10 +31,15 @@ type response struct {
 }
 
 func (w *response) begin(c *serverConn) {
-	if clear(w.header); w.header == nil {
+	clear(w.header)
+	if w.header == nil {
 		w.header = http.Header{}
 	}
-	w.conn, w.status, w.out, w.closes, w.err = c, 0, nil, false, nil
+	w.conn = c
+	w.status = 0
+	w.out = nil
+	w.closes = false
+	w.err = nil
 }
 
 func (w *response) Header() http.Header { return w.header }
@@ -43,11 +48,14 @@ func (w *response) WriteHeader(status int) { w.status = cmp.Or(w.status, status)
 
 // compose starts the response. empty says that no body will follow.
 func (w *response) compose(empty bool) {
-	w.out, w.left, w.status = wire.NewBuffer(0), -1, cmp.Or(w.status, http.StatusOK)
+	w.out = wire.NewBuffer(0)
+	w.left = -1
+	w.status = cmp.Or(w.status, http.StatusOK)
 	c := w.conn
 	w.closes = c.request.Close || (c.unread > 0 && c.unread > int64(c.reader.Buffered())) || c.server.stopping.Load() || len(w.header["Connection"]) > 0
 	if now := time.Now(); now.Unix() != w.dateUnix {
-		w.date, w.dateUnix = now.UTC().AppendFormat(w.date[:0], http.TimeFormat), now.Unix()
+		w.date = now.UTC().AppendFormat(w.date[:0], http.TimeFormat)
+		w.dateUnix = now.Unix()
 	}
 	text := append(append(append(appendStatus(w.out.B, w.status), "Date: "...), w.date...), "\r\n"...)
 	text, plain := appendHeader(text, w.header)
@@ -59,7 +67,8 @@ func (w *response) compose(empty bool) {
 	case w.status == http.StatusNoContent || w.status == http.StatusNotModified:
 		w.left = 0
 	case empty:
-		w.left, text = 0, append(text, "Content-Length: 0\r\n"...)
+		w.left = 0
+		text = append(text, "Content-Length: 0\r\n"...)
 	default:
 		text = append(text, "Transfer-Encoding: chunked\r\n"...)
 	}
@@ -132,7 +141,8 @@ func (w *response) end() bool {
 		w.out.B = append(w.out.B, "0\r\n\r\n"...)
 	}
 	err := w.FlushError()
-	if w.out.Release(); w.timeLimit {
+	w.out.Release()
+	if w.timeLimit {
 		_ = w.SetWriteDeadline(time.Time{})
 	}
 	w.out = nil

@@ -48,7 +48,10 @@ type Server struct {
 // NewServer starts to accept. full must have its timeouts and its ErrorLog, and must Serve the result.
 func NewServer(listener net.Listener, full *http.Server) *Server {
 	s := &Server{Listener: listener, full: full, passed: make(chan net.Conn), failure: make(chan error), closed: make(chan struct{}), conns: map[*serverConn]struct{}{}}
-	s.close = sync.OnceValue(func() error { close(s.closed); return listener.Close() })
+	s.close = sync.OnceValue(func() error {
+		close(s.closed)
+		return listener.Close()
+	})
 	go s.accept()
 	return s
 }
@@ -94,7 +97,8 @@ func (s *Server) Close() error { return s.close() }
 
 // Shutdown closes each connection once it is idle, and returns when all are closed or ctx ends. With force it closes them now.
 func (s *Server) Shutdown(ctx context.Context, force bool) {
-	for s.stopping.Store(true); ; {
+	s.stopping.Store(true)
+	for {
 		s.mu.Lock()
 		left := len(s.conns)
 		for c := range s.conns {
@@ -166,7 +170,8 @@ func (c *serverConn) serve() {
 		if err != nil {
 			return
 		}
-		if c.request = *template; !c.take(text) {
+		c.request = *template
+		if !c.take(text) {
 			passOn = true
 			return
 		}
@@ -179,7 +184,8 @@ func (c *serverConn) serve() {
 // awaitHead returns what has come, once that holds a whole head or can never be a plain one.
 func (c *serverConn) awaitHead(patience time.Duration) ([]byte, error) {
 	if now := time.Now(); now.Sub(c.renewed) > time.Second {
-		if _ = c.SetReadDeadline(now.Add(patience)); patience == c.server.full.IdleTimeout {
+		_ = c.SetReadDeadline(now.Add(patience))
+		if patience == c.server.full.IdleTimeout {
 			c.renewed = now
 		}
 	}
@@ -201,7 +207,8 @@ func (c *serverConn) awaitHead(patience time.Duration) ([]byte, error) {
 }
 
 func (c *serverConn) setReadDeadline(deadline time.Time) {
-	_, c.renewed = c.SetReadDeadline(deadline), time.Time{}
+	_ = c.SetReadDeadline(deadline)
+	c.renewed = time.Time{}
 }
 
 // take makes the request of a plain POST's head. It reads nothing of any other.
@@ -220,8 +227,15 @@ func (c *serverConn) take(text []byte) bool {
 	_, _ = c.reader.Discard(h.size)
 	delete(h.header, "Host")
 	r := &c.request
-	c.url, c.unread = url.URL{Path: path}, h.length
-	r.URL, r.RequestURI, r.Host, r.Header, r.ContentLength, r.Close, r.Body = &c.url, path, host[0], h.header, h.length, h.closes, (*body)(c)
+	c.url = url.URL{Path: path}
+	c.unread = h.length
+	r.URL = &c.url
+	r.RequestURI = path
+	r.Host = host[0]
+	r.Header = h.header
+	r.ContentLength = h.length
+	r.Close = h.closes
+	r.Body = (*body)(c)
 	return true
 }
 
@@ -280,7 +294,8 @@ func (c *serverConn) finish(passOn bool) {
 			passOn = false
 		}
 	}
-	if c.unwatch(); !passOn {
+	c.unwatch()
+	if !passOn {
 		// Closing with a body unread would reset the connection, and the refusal of that body with it.
 		if c.unread > 0 && closeWrite(c.Conn) == nil {
 			c.setReadDeadline(time.Now().Add(500 * time.Millisecond))
@@ -303,7 +318,8 @@ func (b *body) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	n, err := b.reader.Read(p[:min(int64(len(p)), b.unread)])
-	if b.unread -= int64(n); b.unread == 0 {
+	b.unread -= int64(n)
+	if b.unread == 0 {
 		(*serverConn)(b).watch()
 		return n, io.EOF
 	}
@@ -326,7 +342,8 @@ func (c *passedConn) Read(p []byte) (int, error) {
 		return c.Conn.Read(p)
 	}
 	n := copy(p, c.read)
-	if c.read = c.read[n:]; len(c.read) == 0 {
+	c.read = c.read[n:]
+	if len(c.read) == 0 {
 		c.read = nil
 	}
 	return n, nil

@@ -20,7 +20,8 @@ func (s *socket) init(conn net.Conn) {
 	if system, ok := conn.(syscall.Conn); ok {
 		s.raw, _ = system.SyscallConn()
 	}
-	s.Conn, s.attempt = conn, func(fd uintptr) bool {
+	s.Conn = conn
+	s.attempt = func(fd uintptr) bool {
 		s.unwritten = s.unwritten[writeNow(fd, s.unwritten):]
 		return true
 	}
@@ -28,11 +29,13 @@ func (s *socket) init(conn net.Conn) {
 
 // send is Write. An error is met by the ordinary write that follows the attempt.
 func (s *socket) send(p []byte) (int, error) {
-	if s.unwritten = p; s.raw != nil {
+	s.unwritten = p
+	if s.raw != nil {
 		_ = s.raw.Write(s.attempt)
 	}
 	rest := s.unwritten
-	if s.unwritten = nil; len(rest) == 0 {
+	s.unwritten = nil
+	if len(rest) == 0 {
 		return len(p), nil
 	}
 	n, err := s.Write(rest)

@@ -40,7 +40,9 @@ type Program struct {
 func Launch(t testing.TB, cmd *exec.Cmd) *Program {
 	t.Helper()
 	p := &Program{Cmd: cmd, Done: make(chan struct{})}
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = p, p, time.Second
+	cmd.Stdout = p
+	cmd.Stderr = p
+	cmd.WaitDelay = time.Second
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -51,7 +53,8 @@ func Launch(t testing.TB, cmd *exec.Cmd) *Program {
 	t.Cleanup(func() {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
 		defer time.AfterFunc(30*time.Second, func() { _ = cmd.Process.Kill() }).Stop()
-		if <-p.Done; t.Failed() {
+		<-p.Done
+		if t.Failed() {
 			output := p.Output()
 			t.Logf("%s said:\n%s", filepath.Base(cmd.Path), output[max(0, len(output)-4000):])
 		}
@@ -119,6 +122,7 @@ func Serve(t testing.TB, binary, config string, env ...string) *Gateway {
 	cmd := exec.CommandContext(context.Background(), binary, "serve")
 	cmd.Env = append(GatewayEnv(config), env...)
 	g := &Gateway{Program: Launch(t, cmd), Config: config}
-	g.URL, g.OpsURL = g.Await(t, `"url":"(\S+?)"`), g.Await(t, `"ops_url":"(\S+?)"`)
+	g.URL = g.Await(t, `"url":"(\S+?)"`)
+	g.OpsURL = g.Await(t, `"ops_url":"(\S+?)"`)
 	return g
 }

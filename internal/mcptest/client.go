@@ -61,7 +61,9 @@ func (r Response) Reason() string {
 // Connect returns a ready copy of the client; an old one has shaken hands.
 func (c Client) Connect(t testing.TB) *Client {
 	t.Helper()
-	c.t, c.lastID, c.Capabilities = t, new(atomic.Int64), cmp.Or(c.Capabilities, "{}")
+	c.t = t
+	c.lastID = new(atomic.Int64)
+	c.Capabilities = cmp.Or(c.Capabilities, "{}")
 	if c.HTTP == nil {
 		transport := &http.Transport{MaxIdleConnsPerHost: 64}
 		t.Cleanup(transport.CloseIdleConnections)
@@ -71,7 +73,8 @@ func (c Client) Connect(t testing.TB) *Client {
 		return &c
 	}
 	r := c.Request("initialize", `{"protocolVersion":"`+cmp.Or(c.Version, Legacy)+`","capabilities":`+c.Capabilities+`,"clientInfo":{"name":"t","version":"1"}}`)
-	if c.Session = r.Header.Get("Mcp-Session-Id"); c.Session == "" {
+	c.Session = r.Header.Get("Mcp-Session-Id")
+	if c.Session == "" {
 		t.Fatalf("initialize: %+v", r)
 	}
 	c.Post(`{"jsonrpc":"2.0","method":"notifications/initialized"}`)
@@ -137,16 +140,19 @@ func (c *Client) Do(ctx context.Context, method, body string, each func(string),
 		return Response{Err: err}
 	}
 	defer response.Body.Close()
-	r.Status, r.Header = response.StatusCode, response.Header
+	r.Status = response.StatusCode
+	r.Header = response.Header
 	if response.Header.Get("Content-Type") != "text/event-stream" {
 		text, err := io.ReadAll(response.Body)
-		r.Body, r.Err = string(text), err
+		r.Body = string(text)
+		r.Err = err
 		return r
 	}
 	if each != nil {
 		each("")
 	}
-	for lines := bufio.NewReader(response.Body); ; {
+	lines := bufio.NewReader(response.Body)
+	for {
 		line, err := lines.ReadString('\n')
 		if err != nil {
 			return r
@@ -159,7 +165,8 @@ func (c *Client) Do(ctx context.Context, method, body string, each func(string),
 			r.Body = message
 			continue
 		}
-		if r.Interim = append(r.Interim, message); each != nil {
+		r.Interim = append(r.Interim, message)
+		if each != nil {
 			each(message)
 		}
 		if id := At(message, "id"); id != "" && c.Answer != nil {
@@ -184,7 +191,8 @@ func (c *Client) send(ctx context.Context, method, body string, headers []string
 		standard = append(standard, name, c.Header.Get(name))
 	}
 	for pairs := slices.Concat(standard, headers); len(pairs) > 0; pairs = pairs[2:] {
-		if request.Header.Set(pairs[0], pairs[1]); pairs[1] == "" {
+		request.Header.Set(pairs[0], pairs[1])
+		if pairs[1] == "" {
 			request.Header.Del(pairs[0])
 		}
 	}
@@ -209,11 +217,16 @@ func (c *Client) Listen(filter string) *Listener {
 	c.t.Helper()
 	ctx, cancel := context.WithCancel(context.Background())
 	l := &Listener{Done: make(chan struct{}), t: c.t}
-	l.Stop = func() { cancel(); <-l.Done }
+	l.Stop = func() {
+		cancel()
+		<-l.Done
+	}
 	c.t.Cleanup(l.Stop)
-	method, body := http.MethodGet, ""
+	method := http.MethodGet
+	body := ""
 	if c.Modern {
-		method, body = http.MethodPost, c.Encode(`"listen"`, "subscriptions/listen", `{"notifications":`+filter+`}`)
+		method = http.MethodPost
+		body = c.Encode(`"listen"`, "subscriptions/listen", `{"notifications":`+filter+`}`)
 	}
 	open := make(chan struct{})
 	go func() {
@@ -221,7 +234,8 @@ func (c *Client) Listen(filter string) *Listener {
 		l.Final = c.Do(ctx, method, body, func(message string) {
 			l.mu.Lock()
 			defer l.mu.Unlock()
-			if l.heard = append(l.heard, message); message == "" {
+			l.heard = append(l.heard, message)
+			if message == "" {
 				close(open)
 			}
 		})

@@ -117,7 +117,8 @@ func (o *responder) write(text string) {
 	if o.done {
 		return
 	}
-	if o.events = o.events || At(text, "method") != ""; !o.events {
+	o.events = o.events || At(text, "method") != ""
+	if !o.events {
 		o.w.Header().Set("Content-Type", "application/json")
 		_, _ = io.WriteString(o.w, text)
 		return
@@ -136,7 +137,8 @@ func (o *responder) sever(partial string) {
 	if o.done {
 		return
 	}
-	if o.done = true; partial != "" {
+	o.done = true
+	if partial != "" {
 		o.w.Header().Set("Content-Type", "text/event-stream")
 		_, _ = io.WriteString(o.w, "data: "+partial)
 		_ = http.NewResponseController(o.w).Flush()
@@ -201,13 +203,16 @@ func (s *Server) serveInSession(r *http.Request, in request, out *responder) {
 		delete(s.sessions, in.session.id)
 	case s.http.sse:
 		out.w.WriteHeader(http.StatusAccepted)
-		in.ctx, in.send, in.sever = in.session.pipe.ctx, in.session.pipe.send, in.session.pipe.sever
+		in.ctx = in.session.pipe.ctx
+		in.send = in.session.pipe.send
+		in.sever = in.session.pipe.sever
 		s.http.serving.Go(func() { s.receive(in) })
 	default:
 		if in.Method == "" || in.ID == nil {
 			out.w.WriteHeader(http.StatusAccepted)
 		}
-		if s.receive(in); s.options.Modern && r.Context().Err() != nil {
+		s.receive(in)
+		if s.options.Modern && r.Context().Err() != nil {
 			s.record(Entry{Body: fmt.Sprintf(`{"method":"(disconnected)","params":{"requestId":%s}}`, in.ID)})
 		}
 	}
@@ -218,7 +223,10 @@ func (s *Server) serveSSE(r *http.Request, out *responder) {
 	defer cancel()
 	session := s.newSession(rand.Text())
 	s.mu.Lock()
-	session.pipe = request{ctx: ctx, send: out.write, sever: func(partial string) { out.sever(partial); cancel() }}
+	session.pipe = request{ctx: ctx, send: out.write, sever: func(partial string) {
+		out.sever(partial)
+		cancel()
+	}}
 	s.mu.Unlock()
 	defer s.attach(&stream{session: session, send: out.write}, "event: endpoint\ndata: /mcp?session="+session.id)()
 	<-ctx.Done()

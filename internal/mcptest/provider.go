@@ -104,7 +104,9 @@ func (p *Provider) Sign(claims Claims) string {
 }
 
 func (p *Provider) sign(claims Claims) string {
-	claims.Issuer, claims.Expiry, claims.ID = cmp.Or(claims.Issuer, p.URL), cmp.Or(claims.Expiry, time.Now().Unix()+3600), rand.Text()
+	claims.Issuer = cmp.Or(claims.Issuer, p.URL)
+	claims.Expiry = cmp.Or(claims.Expiry, time.Now().Unix()+3600)
+	claims.ID = rand.Text()
 	signer, _ := jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: p.key}, nil)
 	token, _ := jwt.Signed(signer).Claims(claims).Claims(claims.More).Serialize()
 	return token
@@ -114,7 +116,8 @@ func (p *Provider) sign(claims Claims) string {
 func (p *Provider) Revoke(logins bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if clear(p.access); logins {
+	clear(p.access)
+	if logins {
 		clear(p.refresh)
 	}
 }
@@ -156,7 +159,8 @@ func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	w.Header().Set("Content-Type", "application/json")
-	switch _ = r.ParseForm(); {
+	_ = r.ParseForm()
+	switch {
 	case p.habits.Down:
 		w.WriteHeader(http.StatusServiceUnavailable)
 	case p.habits.RefuseResource && r.Form.Has("resource"):
@@ -189,14 +193,17 @@ func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (p *Provider) token(w http.ResponseWriter, r *http.Request) {
 	form := r.Form
 	if id, secret, ok := r.BasicAuth(); ok {
-		form["client_id"], form["client_secret"] = []string{id}, []string{secret}
+		form["client_id"] = []string{id}
+		form["client_secret"] = []string{secret}
 	}
 	p.requests = append(p.requests, form)
 	var claims Claims
 	switch form.Get("grant_type") {
 	case "authorization_code":
-		asked, proof := p.codes[form.Get("code")], sha256.Sum256([]byte(form.Get("code_verifier")))
-		if delete(p.codes, form.Get("code")); asked.Get("code_challenge") == base64.RawURLEncoding.EncodeToString(proof[:]) {
+		asked := p.codes[form.Get("code")]
+		proof := sha256.Sum256([]byte(form.Get("code_verifier")))
+		delete(p.codes, form.Get("code"))
+		if asked.Get("code_challenge") == base64.RawURLEncoding.EncodeToString(proof[:]) {
 			claims = Claims{Subject: cmp.Or(asked.Get("user"), "operator"), Scope: asked.Get("scope"), Nonce: asked.Get("nonce"), Audience: asked.Get("client_id")}
 		}
 	case "refresh_token":
@@ -217,8 +224,10 @@ func (p *Provider) token(w http.ResponseWriter, r *http.Request) {
 	if p.habits.IDClaims != nil {
 		claims.More = p.habits.IDClaims(claims.Subject, claims.Scope)
 	}
-	access, refresh := "access-"+rand.Text(), "refresh-"+rand.Text()
-	p.access[access], p.refresh[refresh] = claims, claims
+	access := "access-" + rand.Text()
+	refresh := "refresh-" + rand.Text()
+	p.access[access] = claims
+	p.refresh[refresh] = claims
 	fmt.Fprintf(w, `{"token_type":%q,"access_token":%q,"refresh_token":%q,"id_token":%q,"expires_in":%d}`,
 		cmp.Or(p.habits.TokenType, "Bearer"), access, refresh, p.sign(claims), cmp.Or(p.habits.Lifetime, 3600))
 }

@@ -178,10 +178,12 @@ func TextAt[T ~string | ~[]byte](text T, path ...string) (out string) {
 // Eventually waits for something that another goroutine or process brings about.
 func Eventually(t testing.TB, what string, happened func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !happened(); time.Sleep(5 * time.Millisecond) {
+	deadline := time.Now().Add(30 * time.Second)
+	for !happened() {
 		if time.Now().After(deadline) {
 			t.Fatalf("still waiting for this: %s", what)
 		}
+		time.Sleep(5 * time.Millisecond)
 	}
 }
 
@@ -287,14 +289,19 @@ func (s *Server) serveItems(r request) (member, value string) {
 	case "resources/templates/list":
 		return "result", `{"resourceTemplates":[{"uriTemplate":"doc://` + s.options.Instructions + `/{id}","name":"doc"}]}`
 	case "resources/read":
-		if code := map[bool]string{true: "-32602", false: "-32002"}[s.options.Modern]; uri == "file:///missing" {
+		if uri == "file:///missing" {
+			code := "-32002"
+			if s.options.Modern {
+				code = "-32602"
+			}
 			return "error", `{"code":` + code + `,"message":"not found","data":{"uri":"file:///missing"}}`
 		}
 		return "result", `{"contents":[{"uri":` + JSON(uri) + `,"text":` + JSON("contents of "+uri) + `}]}`
 	case "resources/subscribe", "resources/unsubscribe":
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if r.session.watched = slices.DeleteFunc(r.session.watched, func(u string) bool { return u == uri }); r.Method == "resources/subscribe" {
+		r.session.watched = slices.DeleteFunc(r.session.watched, func(u string) bool { return u == uri })
+		if r.Method == "resources/subscribe" {
 			r.session.watched = append(r.session.watched, uri)
 		}
 		return "result", "{}"
@@ -314,10 +321,12 @@ func (s *Server) page(cursor string) string {
 	defer s.mu.Unlock()
 	from, _ := strconv.Atoi(cursor)
 	to, next := len(s.tools), ""
-	if size := s.options.PageSize; s.options.LoopCursor {
+	size := s.options.PageSize
+	if s.options.LoopCursor {
 		next = `,"nextCursor":"again"`
 	} else if size > 0 && from+size < to {
-		to, next = from+size, fmt.Sprintf(`,"nextCursor":"%d"`, from+size)
+		to = from + size
+		next = fmt.Sprintf(`,"nextCursor":"%d"`, from+size)
 	}
 	list := ""
 	for _, tool := range s.tools[from:to] {
@@ -337,7 +346,8 @@ func notification(method, params string, subscription json.RawMessage) string {
 func (s *Server) attach(st *stream, first string) (detach func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.streams[st] = struct{}{}; first != "" {
+	s.streams[st] = struct{}{}
+	if first != "" {
 		st.send(first)
 	}
 	return func() {

@@ -58,7 +58,8 @@ func ServeIfChild() {
 	s := newServer(options)
 	session := s.newSession(strconv.Itoa(os.Getpid()))
 	s.attach(&stream{session: session, send: send}, "")
-	for lines := bufio.NewReader(os.Stdin); ; {
+	lines := bufio.NewReader(os.Stdin)
+	for {
 		line, err := lines.ReadString('\n')
 		if err != nil {
 			break

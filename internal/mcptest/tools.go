@@ -105,7 +105,8 @@ type Process struct {
 }
 
 func work(r request, args script) (member, value string) {
-	for end := time.Now().Add(time.Duration(args.SleepMs) * time.Millisecond); ; {
+	end := time.Now().Add(time.Duration(args.SleepMs) * time.Millisecond)
+	for {
 		if _, err := os.Stat(args.Until); !time.Now().Before(end) && (args.Until == "" || err == nil) {
 			break
 		}
@@ -129,7 +130,8 @@ func work(r request, args script) (member, value string) {
 func (s *Server) askMidCall(r request, questions []json.RawMessage) (member, value string) {
 	var heard []json.RawMessage
 	for i, question := range questions {
-		id, answered := fmt.Sprintf(`"ask-%s-%d"`, r.ID, i), make(chan Message, 1)
+		id := fmt.Sprintf(`"ask-%s-%d"`, r.ID, i)
+		answered := make(chan Message, 1)
 		s.mu.Lock()
 		r.session.answers[id] = answered
 		s.mu.Unlock()
@@ -184,7 +186,8 @@ func ManyTools(n int) (tools []string) {
 	verbs := strings.Fields("get list create update delete search export archive assign approve")
 	nouns := strings.Fields("invoice customer ticket branch comment release dashboard alert meeting contract")
 	for i := range n {
-		verb, noun := verbs[i%10], nouns[i/10%10]
+		verb := verbs[i%10]
+		noun := nouns[i/10%10]
 		tools = append(tools, fmt.Sprintf(`{"name":"%s_%s_%d","description":"%[1]s the %[2]s records of team %[3]d, and return what has changed. It needs the id of a record.",`+
 			`"inputSchema":{"type":"object","properties":{"id":{"type":"string","description":"The id of the %[2]s"},"fields":{"type":"array","items":{"type":"string"}}},"required":["id"]}}`,
 			verb, noun, i/100))

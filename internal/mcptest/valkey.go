@@ -39,7 +39,8 @@ func StartValkey(t testing.TB, args ...string) *Valkey {
 		t.Skip("valkey-server is not on the PATH; 'make tools' installs it for 'make test'")
 	}
 	v := &Valkey{Port: FreePort(t), t: t}
-	v.URL, v.args = "redis://127.0.0.1:"+v.Port, []string{"--bind", "127.0.0.1", "--port", v.Port, "--dir", t.TempDir(), "--appendonly", "yes", "--save", ""}
+	v.URL = "redis://127.0.0.1:" + v.Port
+	v.args = []string{"--bind", "127.0.0.1", "--port", v.Port, "--dir", t.TempDir(), "--appendonly", "yes", "--save", ""}
 	for _, arg := range args {
 		v.args = append(v.args, strings.ReplaceAll(arg, "PORT", v.Port))
 	}

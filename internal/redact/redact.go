@@ -22,7 +22,8 @@ func New(secrets []string) *Redactor {
 	var forms []string
 	// Output is read line by line, so each line of a long secret must be known too.
 	for _, secret := range append(strings.Split(strings.Join(secrets, "\n"), "\n"), secrets...) {
-		if secret = strings.TrimSpace(secret); len(secret) >= shortest {
+		secret = strings.TrimSpace(secret)
+		if len(secret) >= shortest {
 			quoted := wire.String(secret)
 			forms = append(forms, secret, url.QueryEscape(secret), url.PathEscape(secret), string(quoted[1:len(quoted)-1]))
 		}
@@ -56,7 +57,8 @@ func (r *Redactor) JSON(v wire.Value) {
 		v.ReplaceText(r.Text(text))
 	}
 	for _, child := range slices.Collect(v.Children()) {
-		if r.JSON(child); v.IsObject() && r.Text(child.Key()) != child.Key() {
+		r.JSON(child)
+		if v.IsObject() && r.Text(child.Key()) != child.Key() {
 			v.Set(r.Text(child.Key()), child.Copy())
 			v.Delete(child.Key())
 		}

@@ -34,7 +34,8 @@ func AbilitiesOf(capabilities wire.Value) (a Abilities) {
 			a |= ability
 		}
 	}
-	elicitation, sampling := capabilities.Get("elicitation"), capabilities.Get("sampling")
+	elicitation := capabilities.Get("elicitation")
+	sampling := capabilities.Get("sampling")
 	add(ElicitURL, elicitation.Get("url").IsObject())
 	// An object that names no mode means forms.
 	add(ElicitForm, elicitation.Get("form").IsObject() || (elicitation.IsObject() && a&ElicitURL == 0))

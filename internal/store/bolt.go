@@ -36,7 +36,8 @@ func OpenBolt(dir string, observe Observer) (*Bolt, error) {
 		return nil, fmt.Errorf("another gateway is already running on the data_dir %s; stop it, or give this one its own data_dir", dir)
 	}
 	if err == nil {
-		if err = db.Update(checkFormat); err != nil {
+		err = db.Update(checkFormat)
+		if err != nil {
 			_ = db.Close()
 		}
 	}

@@ -57,7 +57,8 @@ func OpenRedis(settings config.Store, observe Observer, log *slog.Logger) (*Redi
 	silenceLibrary()
 	s := &Redis{settings: settings, observe: observe, log: log, tasks: task.NewGroup()}
 	var err error
-	if s.options, err = s.connectOptions(); err != nil {
+	s.options, err = s.connectOptions()
+	if err != nil {
 		return nil, err
 	}
 	if err := s.connect(); err != nil {
@@ -90,12 +91,19 @@ func (s *Redis) connectOptions() (*redis.Options, error) {
 	}
 	o.Password = cmp.Or(s.settings.Password, o.Password)
 	// A command whose answer was lost may have run, so none is sent again.
-	o.MaxRetries, o.DialerRetries, o.Protocol, o.DisableIdentity = -1, 1, 2, true
-	o.DialTimeout, o.ReadTimeout, o.WriteTimeout, o.PoolTimeout = redisTimeout, redisTimeout, redisTimeout, redisTimeout
+	o.MaxRetries = -1
+	o.DialerRetries = 1
+	o.Protocol = 2
+	o.DisableIdentity = true
+	o.DialTimeout = redisTimeout
+	o.ReadTimeout = redisTimeout
+	o.WriteTimeout = redisTimeout
+	o.PoolTimeout = redisTimeout
 	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	if path := s.settings.CAFile; path != "" {
 		bundle, err := os.ReadFile(path)
-		if o.TLSConfig.RootCAs = x509.NewCertPool(); !o.TLSConfig.RootCAs.AppendCertsFromPEM(bundle) {
+		o.TLSConfig.RootCAs = x509.NewCertPool()
+		if !o.TLSConfig.RootCAs.AppendCertsFromPEM(bundle) {
 			return nil, fmt.Errorf("store.ca_file: %w", cmp.Or(err, errors.New("it holds no PEM certificate")))
 		}
 	}
@@ -126,7 +134,8 @@ func (s *Redis) connect() error {
 	if old := s.client.Swap(client); old != nil {
 		_ = old.Close()
 	}
-	ctx, key := s.tasks.Context(), s.key("format")
+	ctx := s.tasks.Context()
+	key := s.key("format")
 	if err := client.SetNX(ctx, key, format, 0).Err(); err != nil {
 		return err
 	}
@@ -166,14 +175,24 @@ func (s *Redis) keysOf(bucket Bucket, key string) []string {
 // ErrUnreplicated is for a write that was made, but that a failover could undo.
 var ErrUnreplicated = errors.New("fewer of the store's replicas have the write than store.wait_replicas")
 
+// isOutage reports whether an operation's error means that the store is down.
+func isOutage(err error) bool {
+	return err != nil && !errors.Is(err, ErrUnreplicated) &&
+		!errors.Is(err, redis.ErrPoolTimeout) && !errors.Is(err, redis.ErrClosed)
+}
+
 func (s *Redis) do(operation string, work func(context.Context, *redis.Client) error) (err error) {
 	started := time.Now()
 	if outage := s.outage.Load(); outage != nil {
 		err = *outage
-	} else if err = work(context.Background(), s.client.Load()); errors.Is(err, redis.Nil) {
-		err = nil
-	} else if err != nil && !errors.Is(err, ErrUnreplicated) && !errors.Is(err, redis.ErrPoolTimeout) && !errors.Is(err, redis.ErrClosed) {
-		s.fail(err)
+	} else {
+		err = work(context.Background(), s.client.Load())
+		if errors.Is(err, redis.Nil) {
+			err = nil
+		}
+		if isOutage(err) {
+			s.fail(err)
+		}
 	}
 	s.observe(operation, time.Since(started), err)
 	return err
@@ -204,7 +223,8 @@ end
 return 1`)
 
 func (s *Redis) write(operation string, bucket Bucket, key string, value []byte, expiry time.Time, expect ...any) (done bool, _ error) {
-	keys, args := s.keysOf(bucket, key), append([]any{key, value, time.Until(expiry).Milliseconds()}, expect...)
+	keys := s.keysOf(bucket, key)
+	args := append([]any{key, value, time.Until(expiry).Milliseconds()}, expect...)
 	err := s.do(operation, func(ctx context.Context, c *redis.Client) (err error) {
 		if s.settings.WaitReplicas == 0 || (bucket != Approvals && bucket != Nonces) {
 			done, err = writeScript.Run(ctx, c, keys, args...).Bool()
@@ -213,7 +233,8 @@ func (s *Redis) write(operation string, bucket Bucket, key string, value []byte,
 		// WAIT is about the writes of its own connection.
 		conn := c.Conn()
 		defer conn.Close()
-		if done, err = writeScript.Run(ctx, conn, keys, args...).Bool(); !done {
+		done, err = writeScript.Run(ctx, conn, keys, args...).Bool()
+		if !done {
 			return err
 		}
 		// The library's Wait would make that its read timeout too, and so take a late replica for an outage.

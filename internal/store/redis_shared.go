@@ -37,7 +37,8 @@ func (s *Redis) Take(quotas []Quota) (wait time.Duration, _ error) {
 	var keys []string
 	var args []any
 	for _, q := range quotas {
-		keys, args = append(keys, s.key("quota:"+q.Key)), append(args, int64(max(1, min(1e6/q.PerSecond, 1e14))), q.Burst)
+		keys = append(keys, s.key("quota:"+q.Key))
+		args = append(args, int64(max(1, min(1e6/q.PerSecond, 1e14))), q.Burst)
 	}
 	err := s.do("take", func(ctx context.Context, c *redis.Client) error {
 		micros, err := takeScript.Run(ctx, c, keys, args...).Int64()

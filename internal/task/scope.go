@@ -30,7 +30,9 @@ type realScope struct {
 
 // Init makes the Scope end with parent, and with other unless that is nil. watched, unless nil, hears of the first wait.
 func (s *Scope) Init(parent, other context.Context, watched interface{ Watched() }) {
-	s.parent, s.other, s.watched = parent, other, watched
+	s.parent = parent
+	s.other = other
+	s.watched = watched
 }
 
 func (s *Scope) realise() *realScope {
@@ -38,9 +40,11 @@ func (s *Scope) realise() *realScope {
 		return r
 	}
 	s.mu.Lock()
-	r, first := s.real.Load(), false
+	r := s.real.Load()
+	first := false
 	if r == nil {
-		r, first = new(realScope), true
+		r = new(realScope)
+		first = true
 		r.Context, r.cancel = context.WithCancelCause(s.parent)
 		switch {
 		case s.ended.Load():
@@ -80,7 +84,8 @@ func (s *Scope) Cancel(cause error) {
 func (s *Scope) Detach() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.detached.Store(true); s.stopOther != nil {
+	s.detached.Store(true)
+	if s.stopOther != nil {
 		s.stopOther()
 	}
 }

@@ -30,7 +30,8 @@ func hidden(r rune) bool {
 func spell(out *strings.Builder, text, keep string) {
 	marks := 0
 	for _, r := range text {
-		if marks++; r < 0x300 || !unicode.In(r, unicode.Mn, unicode.Me) {
+		marks++
+		if r < 0x300 || !unicode.In(r, unicode.Mn, unicode.Me) {
 			marks = 0
 		}
 		if (!hidden(r) && marks <= maxMarks) || strings.ContainsRune(keep, r) {
@@ -78,7 +79,8 @@ func indent(out *strings.Builder, v wire.Value, depth int) {
 	separator := raw[:1]
 	for child := range v.Children() {
 		out.Write(separator)
-		if newLine(depth + 1); v.IsObject() {
+		newLine(depth + 1)
+		if v.IsObject() {
 			writeScalar(out, child.RawKey())
 			out.WriteString(": ")
 		}

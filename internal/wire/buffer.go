@@ -94,10 +94,12 @@ func (b *Buffer) charge(more int64) error {
 
 // reserve makes room for size bytes in all, within the budget.
 func (b *Buffer) reserve(size int, limits Limits) error {
-	if b.budget = limits.Budget; size <= cap(b.B) {
+	b.budget = limits.Budget
+	if size <= cap(b.B) {
 		return nil
 	}
-	if size = max(size, min(2*cap(b.B), limits.Bytes+1)); size > unbudgeted {
+	size = max(size, min(2*cap(b.B), limits.Bytes+1))
+	if size > unbudgeted {
 		if err := b.charge(int64(size) - b.charged); err != nil {
 			return err
 		}

@@ -123,7 +123,10 @@ func (d *document) end() int32 { return int32(len(d.text) + len(d.added)) }
 // pointAt makes the text added since from this node's value.
 func (v Value) pointAt(from int32) {
 	n := &v.doc.nodes[v.at]
-	n.value, n.first, n.indexed, n.edited = span{from, v.doc.end()}, 0, false, false
+	n.value = span{from, v.doc.end()}
+	n.first = 0
+	n.indexed = false
+	n.edited = false
 	v.doc.markEdited(n.parent)
 }
 

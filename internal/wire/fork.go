@@ -11,9 +11,12 @@ func (m *Message) Fork() *Message {
 	const indexedLevels = 2 // the envelope and its params
 	to.copyChildren(from, 0, 0, indexedLevels)
 
-	fork.Root, fork.Method = Value{to, 0}, m.Method
-	fork.ID, fork.Params = fork.Root.Get("id"), fork.Root.Get("params")
-	fork.Result, fork.Error = fork.Root.Get("result"), fork.Root.Get("error")
+	fork.Root = Value{to, 0}
+	fork.Method = m.Method
+	fork.ID = fork.Root.Get("id")
+	fork.Params = fork.Root.Get("params")
+	fork.Result = fork.Root.Get("result")
+	fork.Error = fork.Root.Get("error")
 	return fork
 }
 

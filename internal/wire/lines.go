@@ -54,8 +54,10 @@ func (r *LineReader) appendLine(dst *Buffer) (refused, err error) {
 		if err != nil {
 			return refused, err
 		}
-		if size := len(dst.B) + len(piece); refused == nil {
-			if refused = ErrTooLarge; size <= r.limits.Bytes {
+		if refused == nil {
+			size := len(dst.B) + len(piece)
+			refused = ErrTooLarge
+			if size <= r.limits.Bytes {
 				refused = dst.reserve(size, r.limits)
 			}
 		}
@@ -64,7 +66,8 @@ func (r *LineReader) appendLine(dst *Buffer) (refused, err error) {
 			if len(dst.B) > 2*sampleSize {
 				dst.B = append(dst.B[:sampleSize], dst.B[len(dst.B)-sampleSize:]...)
 			}
-			if patience -= len(piece); patience < 0 {
+			patience -= len(piece)
+			if patience < 0 {
 				return nil, refused
 			}
 		}
@@ -92,10 +95,13 @@ func (r *LineReader) piece() (piece []byte, whole bool, err error) {
 	}
 	if r.endAtCR {
 		if end := bytes.IndexByte(piece, '\r'); end >= 0 {
-			piece, whole, r.afterCR = piece[:end], true, true
+			piece = piece[:end]
+			whole = true
+			r.afterCR = true
 		}
 	}
-	if r.unread = r.unread[len(piece):]; whole {
+	r.unread = r.unread[len(piece):]
+	if whole {
 		r.unread = r.unread[1:]
 	}
 	return piece, whole, nil

@@ -35,7 +35,8 @@ func ParseMessage(buffer *Buffer, rigor Rigor, depth int) (*Message, error) {
 		m.Release()
 		return nil, err
 	}
-	m.Root, m.buffer = root, buffer
+	m.Root = root
+	m.buffer = buffer
 	if !root.IsObject() {
 		return m, nil
 	}
@@ -85,7 +86,8 @@ func (m *Message) KeepCharge() (release func()) {
 	if m.buffer == nil || m.buffer.charged == 0 {
 		return func() {}
 	}
-	budget, charged := m.buffer.budget, m.buffer.charged
+	budget := m.buffer.budget
+	charged := m.buffer.charged
 	m.buffer.charged = 0
 	return func() { budget.used.Add(-charged) }
 }
@@ -170,7 +172,8 @@ func SalvageID(text []byte) (int64, bool) {
 	}
 	match := leadingID.FindSubmatch(text)
 	if match == nil {
-		if match = trailingID.FindSubmatch(text); match == nil {
+		match = trailingID.FindSubmatch(text)
+		if match == nil {
 			return 0, false
 		}
 	}

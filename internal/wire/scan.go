@@ -106,21 +106,25 @@ func (s *scanner) container(i, room int, under int32, closer byte) int {
 	if end := s.space(i); end < len(s.text) && s.text[end] == closer {
 		return end + 1
 	}
-	for previous := int32(0); ; i++ {
+	previous := int32(0)
+	for ; ; i++ {
 		head := i
 		i = s.space(i)
 		key, keyEnd := i, i
 		if closer == '}' {
-			if keyEnd, i = s.key(i); i < 0 {
+			keyEnd, i = s.key(i)
+			if i < 0 {
 				return -1
 			}
 		}
 		if s.strict || under != unindexed {
-			if s.items++; s.items%chargedNodes == 0 && !s.pay() {
+			s.items++
+			if s.items%chargedNodes == 0 && !s.pay() {
 				return -1
 			}
 		}
-		child, into := int32(unindexed), int32(unindexed)
+		child := int32(unindexed)
+		into := int32(unindexed)
 		if under != unindexed {
 			if len(s.doc.nodes) >= maxNodes {
 				s.err = ErrTooComplex
@@ -139,7 +143,8 @@ func (s *scanner) container(i, room int, under int32, closer byte) int {
 		after := s.space(end)
 		if child != unindexed {
 			n := &s.doc.nodes[child]
-			n.value, n.tail = s.span(i, end), s.span(end, after)
+			n.value = s.span(i, end)
+			n.tail = s.span(end, after)
 		}
 		i = after
 		if i < len(s.text) && s.text[i] == closer {
@@ -157,10 +162,12 @@ func (s *scanner) key(i int) (end, value int) {
 	if i >= len(s.text) || s.text[i] != '"' {
 		return 0, s.fail(i, "a member's name")
 	}
-	if end = s.checkedString(i); end < 0 {
+	end = s.checkedString(i)
+	if end < 0 {
 		return 0, -1
 	}
-	if i = s.space(end); i >= len(s.text) || s.text[i] != ':' {
+	i = s.space(end)
+	if i >= len(s.text) || s.text[i] != ':' {
 		return 0, s.fail(i, "':'")
 	}
 	return end, s.space(i + 1)
@@ -183,16 +190,21 @@ func (s *scanner) number(i int) int {
 	}
 	if i < len(s.text) && s.text[i] == '0' {
 		i++
-	} else if i = s.digits(i, "a value"); i < 0 {
-		return -1
+	} else {
+		i = s.digits(i, "a value")
+		if i < 0 {
+			return -1
+		}
 	}
 	if i < len(s.text) && s.text[i] == '.' {
-		if i = s.digits(i+1, "a digit"); i < 0 {
+		i = s.digits(i+1, "a digit")
+		if i < 0 {
 			return -1
 		}
 	}
 	if i < len(s.text) && s.text[i]|0x20 == 'e' {
-		if i++; i < len(s.text) && (s.text[i] == '+' || s.text[i] == '-') {
+		i++
+		if i < len(s.text) && (s.text[i] == '+' || s.text[i] == '-') {
 			i++
 		}
 		return s.digits(i, "a digit")
@@ -224,7 +236,8 @@ func (s *scanner) quoted(i int) int {
 // checkedString reads a string and refuses control characters and bad escapes.
 func (s *scanner) checkedString(i int) int {
 	text := s.text
-	for i++; i < len(text); i++ {
+	i++ // the opening quote
+	for ; i < len(text); i++ {
 		for i+8 < len(text) && plainWord(binary.LittleEndian.Uint64(text[i:])) {
 			i += 8
 		}
@@ -237,7 +250,8 @@ func (s *scanner) checkedString(i int) int {
 		case c < ' ':
 			return s.fail(i, "an escape")
 		case c == '\\':
-			if i = s.escape(i + 1); i < 0 {
+			i = s.escape(i + 1)
+			if i < 0 {
 				return -1
 			}
 		}
@@ -267,6 +281,7 @@ func (s *scanner) escape(i int) int {
 // control characters.
 func plainWord(w uint64) bool {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	quotes, slashes := w^(ones*'"'), w^(ones*'\\')
+	quotes := w ^ (ones * '"')
+	slashes := w ^ (ones * '\\')
 	return ((w-ones*' ')&^w|(quotes-ones)&^quotes|(slashes-ones)&^slashes)&highs == 0
 }

@@ -41,7 +41,8 @@ func (r *EventReader) Release() { r.lines.Release() }
 // comes with an error, it holds the two ends of an event that passed a limit,
 // and reading may go on.
 func (r *EventReader) Next() (Event, error) {
-	event, id := Event{Data: NewBuffer(0)}, r.LastID
+	event := Event{Data: NewBuffer(0)}
+	id := r.LastID
 	data := event.Data
 	for {
 		// Each line is read onto the end of the data, and cut off again if it is not data.
@@ -58,7 +59,8 @@ func (r *EventReader) Next() (Event, error) {
 		line := data.B[mark:]
 		data.B = data.B[:mark]
 		if !r.started {
-			line, r.started = bytes.TrimPrefix(line, []byte("\uFEFF")), true
+			line = bytes.TrimPrefix(line, []byte("\uFEFF"))
+			r.started = true
 		}
 		if len(line) == 0 {
 			r.LastID = id
@@ -66,7 +68,8 @@ func (r *EventReader) Next() (Event, error) {
 				data.B = data.B[:mark-1]
 				return event, nil
 			}
-			event.Name, data.B = "", data.B[:0]
+			event.Name = ""
+			data.B = data.B[:0]
 			continue
 		}
 		field, value, _ := bytes.Cut(line, []byte(":"))
@@ -75,7 +78,8 @@ func (r *EventReader) Next() (Event, error) {
 		case "data":
 			data.B = append(append(data.B, value...), '\n')
 		case "event":
-			if event.Name = ""; string(value) != "message" {
+			event.Name = ""
+			if string(value) != "message" {
 				event.Name = string(value)
 			}
 		case "id":

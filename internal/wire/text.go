@@ -86,7 +86,8 @@ func Encode(v any) []byte {
 // spacing.
 func Flatten(message []byte) {
 	for _, c := range [...]byte{'\n', '\r'} {
-		for rest := message; ; {
+		rest := message
+		for {
 			i := bytes.IndexByte(rest, c)
 			if i < 0 {
 				break

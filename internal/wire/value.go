@@ -63,7 +63,9 @@ func (d *document) parse(text []byte, rigor Rigor, depth int, payer *Buffer) (Va
 	if len(text) > math.MaxInt32/2 {
 		return Value{}, ErrTooLarge
 	}
-	d.text, d.added, d.nodes = text, d.added[:0], append(d.nodes[:0], node{parent: unindexed})
+	d.text = text
+	d.added = d.added[:0]
+	d.nodes = append(d.nodes[:0], node{parent: unindexed})
 	s := scanner{doc: d, text: text, strict: rigor == Strict, payer: payer}
 	start := s.space(0)
 	end := s.value(start, depth, 0)
@@ -90,7 +92,8 @@ func (d *document) bytes(s span) []byte {
 // link adds n to parent's children, after previous or else as the first.
 func (d *document) link(parent, previous int32, n node) int32 {
 	at := int32(len(d.nodes))
-	if n.parent = parent; len(d.nodes) == cap(d.nodes) {
+	n.parent = parent
+	if len(d.nodes) == cap(d.nodes) {
 		d.nodes = slices.Grow(d.nodes, len(d.nodes)) // append's smaller steps would leave four times the index as garbage
 	}
 	d.nodes = append(d.nodes, n)
@@ -129,10 +132,16 @@ func (v Value) IsArray() bool { return v.opener() == '[' }
 func (v Value) IsString() bool { return v.opener() == '"' }
 
 // IsNumber reports whether the value is a number.
-func (v Value) IsNumber() bool { c := v.opener(); return c == '-' || c-'0' < 10 }
+func (v Value) IsNumber() bool {
+	c := v.opener()
+	return c == '-' || c-'0' < 10
+}
 
 // IsBool reports whether the value is true or false.
-func (v Value) IsBool() bool { c := v.opener(); return c == 't' || c == 'f' }
+func (v Value) IsBool() bool {
+	c := v.opener()
+	return c == 't' || c == 'f'
+}
 
 // IsTrue reports whether the value is the boolean true.
 func (v Value) IsTrue() bool { return v.opener() == 't' }
@@ -230,7 +239,8 @@ func (v Value) scanChildren() bool {
 	d := v.doc
 	if n := d.nodes[v.at]; !n.indexed {
 		s := scanner{doc: d, text: d.bytes(n.value), base: int(n.value.from)}
-		if count := len(d.nodes); s.value(0, MaxDepth, v.at) < 0 {
+		count := len(d.nodes)
+		if s.value(0, MaxDepth, v.at) < 0 {
 			d.nodes = d.nodes[:count]
 			d.nodes[v.at] = n
 			return false
@@ -296,7 +306,8 @@ func (v Value) Get(name string) (found Value) {
 	if !v.IsObject() || !v.index() {
 		return found
 	}
-	d, quoted := v.doc, int32(len(name)+len(`""`))
+	d := v.doc
+	quoted := int32(len(name) + len(`""`))
 	for at := d.nodes[v.at].first; at != 0; at = d.nodes[at].next {
 		if n := &d.nodes[at]; (!n.plain || n.key.to-n.key.from == quoted) && string(d.keyOf(n)) == name {
 			found = Value{d, at}
@@ -316,7 +327,8 @@ func (v Value) Ambiguous(names ...string) (string, bool) {
 		lengths |= 1 << (len(name) % 64)
 	}
 	for member := range v.Children() {
-		key, plain := member.key(), v.doc.nodes[member.at].plain
+		key := member.key()
+		plain := v.doc.nodes[member.at].plain
 		if plain && lengths&(1<<(len(key)%64)) == 0 {
 			continue
 		}

@@ -94,7 +94,8 @@ func (c *Client) save(a *account, g *grant) error {
 	if old := a.grant.Swap(g); old != nil && old.Access != g.Access {
 		a.previous.Store(&old.Access)
 	}
-	a.unsaved, a.failure = nil, nil
+	a.unsaved = nil
+	a.failure = nil
 	return nil
 }
 
@@ -120,11 +121,14 @@ func (c *Client) token(ctx context.Context, caller *identity.Caller, rejected st
 	defer a.busy.Unlock()
 	err := a.failure
 	if err == nil || errors.Is(err, errNoLogin) || time.Since(a.failedAt) > failurePause {
-		if err = c.freshen(ctx, a, caller, rejected); err != nil {
-			a.failure, a.failedAt = err, time.Now()
+		err = c.freshen(ctx, a, caller, rejected)
+		if err != nil {
+			a.failure = err
+			a.failedAt = time.Now()
 		}
 	}
-	if g = a.grant.Load(); g != nil && g.Access != "" && (err == nil || (g.good(g.Expiry) && g.Access != rejected)) {
+	g = a.grant.Load()
+	if g != nil && g.Access != "" && (err == nil || (g.good(g.Expiry) && g.Access != rejected)) {
 		a.failure = err
 		return g.Access, nil
 	}
@@ -142,7 +146,8 @@ func (c *Client) freshen(ctx context.Context, a *account, caller *identity.Calle
 		if g.good(g.Expiry) && g.Access != rejected {
 			giveUp() // the token still serves
 		}
-		if unlock, err = c.vault.lock(patience, a); err == nil {
+		unlock, err = c.vault.lock(patience, a)
+		if err == nil {
 			defer unlock()
 			g, err = c.load(a)
 		}
@@ -150,7 +155,8 @@ func (c *Client) freshen(ctx context.Context, a *account, caller *identity.Calle
 	if settled(g, err) {
 		return err
 	}
-	if g, err = c.renew(ctx, a, *g, caller); err != nil {
+	g, err = c.renew(ctx, a, *g, caller)
+	if err != nil {
 		return err
 	}
 	return c.save(a, g)
@@ -164,7 +170,10 @@ func (c *Client) hold(a *account) (release func(), _ error) {
 		a.busy.Unlock()
 		return nil, err
 	}
-	return func() { unlock(); a.busy.Unlock() }, nil
+	return func() {
+		unlock()
+		a.busy.Unlock()
+	}, nil
 }
 
 // Reread makes the next request read an account from the store, where another replica has changed it.
@@ -173,7 +182,8 @@ func (c *Client) Reread(user string) {
 	a.busy.Lock()
 	defer a.busy.Unlock()
 	a.grant.Store(nil)
-	a.failure, a.unsaved = nil, nil
+	a.failure = nil
+	a.unsaved = nil
 	c.boundTo.Store(nil)
 }
 
@@ -202,7 +212,8 @@ func (c *Client) renew(ctx context.Context, a *account, g grant, caller *identit
 // obtain gets a token by a grant that takes no person.
 func (c *Client) obtain(ctx context.Context, g grant, caller *identity.Caller) (*grant, error) {
 	const accessToken = "urn:ietf:params:oauth:token-type:access_token"
-	params, exchange := url.Values{}, c.settings.Grant == "token_exchange"
+	params := url.Values{}
+	exchange := c.settings.Grant == "token_exchange"
 	// An API key opens the gateway, and goes nowhere else.
 	if exchange && (caller == nil || caller.Token == "") {
 		return nil, &refusal{text: "token exchange needs a caller who signed in with an access token"}
@@ -214,7 +225,8 @@ func (c *Client) obtain(ctx context.Context, g grant, caller *identity.Caller) (
 	if exchange && !p.configured && p.Issuer != caller.Source {
 		return nil, &refusal{text: "its authorization server is not the issuer of the caller's token; set oauth.token_url to trust it with callers' tokens"}
 	}
-	if g.Client, err = c.preRegistered(p); err != nil {
+	g.Client, err = c.preRegistered(p)
+	if err != nil {
 		return nil, err
 	}
 	if exchange {
@@ -223,7 +235,11 @@ func (c *Client) obtain(ctx context.Context, g grant, caller *identity.Caller) (
 			"subject_token": {caller.Token}, "subject_token_type": {accessToken}, "requested_token_type": {accessToken},
 		}
 	}
-	g.Issuer, g.TokenURL, g.Resource, g.Scopes, g.Wanted = p.Issuer, p.TokenURL, p.resource, c.scopes(p, g), nil
+	g.Issuer = p.Issuer
+	g.TokenURL = p.TokenURL
+	g.Resource = p.resource
+	g.Scopes = c.scopes(p, g)
+	g.Wanted = nil
 	c.narrow(params, g.Scopes)
 	return c.redeem(ctx, g, params)
 }
@@ -261,7 +277,8 @@ func (c *Client) explain(err error) error {
 
 // Refused acts on an upstream's 401 or 403, and reports whether there is now a better token.
 func (c *Client) Refused(ctx context.Context, caller *identity.Caller, response *http.Response, last bool) (bool, error) {
-	asked, sent := challengeOf(response.Header), strings.TrimPrefix(response.Request.Header.Get("Authorization"), "Bearer ")
+	asked := challengeOf(response.Header)
+	sent := strings.TrimPrefix(response.Request.Header.Get("Authorization"), "Bearer ")
 	switch {
 	case response.StatusCode == http.StatusUnauthorized:
 		c.heard.Store(&asked)

@@ -29,7 +29,8 @@ var challengePart = regexp.MustCompile(`([\w!#$%&'*+.^|~-]+)(?:\s*=\s*(?:"((?:[^
 func challengeOf(header http.Header) (c challenge) {
 	bearer := false
 	for _, part := range challengePart.FindAllStringSubmatch(strings.Join(header.Values("WWW-Authenticate"), ", "), -1) {
-		name, value := strings.ToLower(part[1]), strings.ReplaceAll(part[2], `\`, "")+part[3]
+		name := strings.ToLower(part[1])
+		value := strings.ReplaceAll(part[2], `\`, "") + part[3]
 		switch {
 		case !strings.Contains(part[0], "="):
 			bearer = name == "bearer"
@@ -79,7 +80,8 @@ func Canonical(address string) string {
 	}
 	plain := url.URL{Scheme: u.Scheme, Host: strings.ToLower(u.Host)}
 	if u.Path != "/" {
-		plain.Path, plain.RawPath = u.Path, u.RawPath
+		plain.Path = u.Path
+		plain.RawPath = u.RawPath
 	}
 	return plain.String()
 }
@@ -156,9 +158,11 @@ func wellKnown(address, name string) string {
 
 // probe asks the upstream without a token, to hear its challenge.
 func (c *Client) probe(ctx context.Context) (challenge, error) {
-	method, body := http.MethodPost, `{"jsonrpc":"2.0","id":0,"method":"tools/list","params":{}}`
+	method := http.MethodPost
+	body := `{"jsonrpc":"2.0","id":0,"method":"tools/list","params":{}}`
 	if c.server.Transport == "sse" {
-		method, body = http.MethodGet, ""
+		method = http.MethodGet
+		body = ""
 	}
 	request, err := http.NewRequestWithContext(ctx, method, c.server.URL, strings.NewReader(body))
 	if err != nil {

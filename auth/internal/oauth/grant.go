@@ -69,7 +69,8 @@ func (c *Client) redeem(ctx context.Context, g grant, params url.Values) (*grant
 	}
 	switch g.Client.Method {
 	case "client_secret_basic":
-		request.ClientSecret, request.AuthStyle = secret, oauth2.AuthStyleInHeader
+		request.ClientSecret = secret
+		request.AuthStyle = oauth2.AuthStyleInHeader
 	case "client_secret_post":
 		request.ClientSecret = secret
 	case "private_key_jwt":
@@ -101,7 +102,10 @@ func (c *Client) redeem(ctx context.Context, g grant, params url.Values) (*grant
 	if !httpguts.ValidHeaderFieldValue(token.AccessToken) {
 		return nil, errors.New("the token endpoint gave a token that cannot go in a header")
 	}
-	g.Access, g.Refresh, g.Expiry, g.RenewAt = token.AccessToken, cmp.Or(token.RefreshToken, g.Refresh), token.Expiry, time.Time{}
+	g.Access = token.AccessToken
+	g.Refresh = cmp.Or(token.RefreshToken, g.Refresh)
+	g.Expiry = token.Expiry
+	g.RenewAt = time.Time{}
 	if !g.Expiry.IsZero() {
 		g.RenewAt = g.Expiry.Add(-min(time.Until(g.Expiry)/4, time.Minute))
 	}

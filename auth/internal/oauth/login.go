@@ -58,7 +58,8 @@ func (c *Client) Begin(ctx context.Context, login Login) (string, error) {
 		}
 	}
 	g := grant{Issuer: p.Issuer, TokenURL: p.TokenURL, Resource: p.resource, Redirect: c.Redirect(login.Callback)}
-	if g.Client, err = c.register(ctx, p, g.Redirect, login.DocumentURL); err != nil {
+	g.Client, err = c.register(ctx, p, g.Redirect, login.DocumentURL)
+	if err != nil {
 		return "", err
 	}
 
@@ -72,8 +73,10 @@ func (c *Client) Begin(ctx context.Context, login Login) (string, error) {
 	if earlier.Issuer != p.Issuer {
 		earlier = new(grant)
 	}
-	query, verifier := address.Query(), rand.Text()+rand.Text()
-	if g.Scopes = c.scopes(p, *earlier); slices.Contains(p.Scopes, "offline_access") {
+	query := address.Query()
+	verifier := rand.Text() + rand.Text()
+	g.Scopes = c.scopes(p, *earlier)
+	if slices.Contains(p.Scopes, "offline_access") {
 		// OpenID providers give a refresh token only with the user's express consent.
 		g.Scopes = union(g.Scopes, []string{"offline_access"})
 		query.Set("prompt", "consent")
@@ -160,7 +163,8 @@ func (c *Client) Logout(user string) error {
 	}
 	defer release()
 	g, err := c.load(a)
-	if err = errors.Join(err, c.vault.delete(a.key), c.vault.delete(pendingKey(a))); err != nil {
+	err = errors.Join(err, c.vault.delete(a.key), c.vault.delete(pendingKey(a)))
+	if err != nil {
 		return err
 	}
 	a.grant.Store(new(grant))

@@ -41,7 +41,8 @@ var (
 )
 
 func reachOf(ip netip.Addr) reach {
-	if ip = ip.Unmap().WithZone(""); nat64.Contains(ip) {
+	ip = ip.Unmap().WithZone("")
+	if nat64.Contains(ip) {
 		ip = netip.AddrFrom4([4]byte(ip.AsSlice()[12:]))
 	}
 	switch {
@@ -135,7 +136,8 @@ func (n network) RoundTrip(r *http.Request) (*http.Response, error) {
 	if err != nil {
 		roots = x509.NewCertPool()
 	}
-	server, own := n.server, sameOrigin(r.URL, n.server.URL)
+	server := n.server
+	own := sameOrigin(r.URL, n.server.URL)
 	named := own || sameOrigin(r.URL, server.OAuth.TokenURL)
 	if server.SSLVerify == "false" && !named {
 		server.SSLVerify = "true" // it was turned off for the upstream, not for wherever that points
@@ -163,7 +165,8 @@ func (n network) RoundTrip(r *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r = r.Clone(r.Context()); own {
+	r = r.Clone(r.Context())
+	if own {
 		for name, value := range server.Headers {
 			if r.Header.Get(name) == "" {
 				r.Header.Set(name, value)

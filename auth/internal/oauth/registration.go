@@ -71,7 +71,8 @@ func (c *Client) preRegistered(p *provider) (registration, error) {
 	var bound string
 	err := c.vault.get(c.issuerKey(), &bound)
 	if known := c.boundTo.Load(); err != nil && (known != nil || p.configured) {
-		bound, err = *cmp.Or(known, &bound), nil // tokens are still renewed while the store is down
+		bound = *cmp.Or(known, &bound)
+		err = nil // tokens are still renewed while the store is down
 	}
 	switch {
 	case err != nil || p.configured:
@@ -102,7 +103,8 @@ func (c *Client) register(ctx context.Context, p *provider, redirect, documentUR
 	if c.settings.ClientID != "" {
 		return c.preRegistered(p)
 	}
-	if documentURL = cmp.Or(c.settings.ClientMetadataURL, documentURL); documentURL != "" && p.TakesClientURLs {
+	documentURL = cmp.Or(c.settings.ClientMetadataURL, documentURL)
+	if documentURL != "" && p.TakesClientURLs {
 		return registration{ID: documentURL, Method: "none"}, nil
 	}
 	c.registering.Lock()
@@ -125,11 +127,13 @@ func (c *Client) register(ctx context.Context, p *provider, redirect, documentUR
 	if err != nil {
 		return r, fmt.Errorf("registering: %w", err)
 	}
-	if r = (registration{}); status/100 != 2 || json.Unmarshal(body, &r) != nil || r.ID == "" {
+	r = (registration{})
+	if status/100 != 2 || json.Unmarshal(body, &r) != nil || r.ID == "" {
 		refusal := wire.Trusted(body)
 		return r, fmt.Errorf("the registration was refused: HTTP %d %.100s %.300s", status, refusal.Get("error").Text(), refusal.Get("error_description").Text())
 	}
-	if r.Method = cmp.Or(r.Method, metadata.Method); r.Secret == "" {
+	r.Method = cmp.Or(r.Method, metadata.Method)
+	if r.Secret == "" {
 		r.Method = "none"
 	}
 	return r, c.vault.put(key, r, forever)
@@ -144,7 +148,8 @@ func (c *Client) assertion(audience string) (string, error) {
 	var key crypto.PrivateKey
 	key, err := x509.ParsePKCS8PrivateKey(block.Bytes)
 	if err != nil {
-		if key, err = x509.ParseECPrivateKey(block.Bytes); err != nil {
+		key, err = x509.ParseECPrivateKey(block.Bytes)
+		if err != nil {
 			key, err = x509.ParsePKCS1PrivateKey(block.Bytes)
 		}
 	}
@@ -162,7 +167,8 @@ func (c *Client) assertion(audience string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("oauth.private_key: %w", err)
 	}
-	id, now := c.settings.ClientID, time.Now()
+	id := c.settings.ClientID
+	now := time.Now()
 	return jwt.Signed(signer).Claims(jwt.Claims{
 		Issuer: id, Subject: id, Audience: jwt.Audience{audience}, ID: rand.Text(), IssuedAt: jwt.NewNumericDate(now), Expiry: jwt.NewNumericDate(now.Add(time.Minute)),
 	}).Serialize()

@@ -81,7 +81,8 @@ func (v *Vault) Flush() {
 		if a := value.(*account); a.busy.TryLock() {
 			if a.unsaved != nil && v.put(a.key, a.unsaved, forever) == nil {
 				a.grant.Store(a.unsaved)
-				a.unsaved, a.failure = nil, nil
+				a.unsaved = nil
+				a.failure = nil
 			}
 			a.busy.Unlock()
 		}

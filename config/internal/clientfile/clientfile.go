@@ -154,7 +154,8 @@ func (f *File) members(n *yaml.Node, at keyPath) (members []member) {
 
 // Translate returns the config that the file stands for.
 func (f *File) Translate() *yaml.Node {
-	out, servers := yamlnode.NewSection(1), yamlnode.NewSection(1)
+	out := yamlnode.NewSection(1)
+	servers := yamlnode.NewSection(1)
 	rest := f.otherKeys()
 	if rules := yamlnode.Lookup(f.root, "rules"); rules != nil && yamlnode.IsNull(rules) {
 		f.Warn(keyPath{"rules"}, "is null, which in a client's file is no rules, so everything is allowed; "+
@@ -228,7 +229,10 @@ func (f *File) warnIgnored(rest []member) {
 			"approval_policy", "approvals", "toolsets", "platform_toolsets", "auth", "rules", "views", "rate_limits",
 		}, strings.ToLower(m.key)) {
 			f.Warn(m.at, "is NOT carried over: whatever it forbids is allowed through the gateway, unless rules, trust or tools.exclude say the same")
-		} else if keys = append(keys, m.at.String()); first == nil {
+			continue
+		}
+		keys = append(keys, m.at.String())
+		if first == nil {
 			first = m.at
 		}
 	}
@@ -305,7 +309,8 @@ func (f *File) projects() (projects []member) {
 func (f *File) projectServers() (entries []Entry) {
 	for _, project := range f.projects() {
 		inside := *f
-		inside.project, inside.personal = project.key, false
+		inside.project = project.key
+		inside.personal = false
 		entries = append(entries, inside.serversIn(project.value, project.at, keyPath{"mcpServers"})...)
 	}
 	return entries

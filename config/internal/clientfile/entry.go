@@ -34,7 +34,8 @@ type entryDraft struct {
 func (d *entryDraft) clientKeys() map[string]func(member) {
 	as := func(path ...string) func(member) { return func(m member) { d.carry(m, path...) } }
 	note := func(text string) func(member) { return func(m member) { d.Warn(m.at, text) } }
-	allow, deny := func(m member) { d.list(&d.allowed, m) }, func(m member) { d.list(&d.denied, m) }
+	allow := func(m member) { d.list(&d.allowed, m) }
+	deny := func(m member) { d.list(&d.denied, m) }
 	const autoApproval = "is the client's own approval setting, and is ignored: it lifts no gate here, and the other tools get none; set trust for that"
 	return map[string]func(member){
 		"type": d.transport, "transport": d.transport, "transportType": d.transport,
@@ -139,7 +140,8 @@ func (d *entryDraft) set(m member, value *yaml.Node, path ...string) {
 func (f *File) copy(m member, t reflect.Type, tag reflect.StructTag) *yaml.Node {
 	switch t.Kind() {
 	case reflect.Struct:
-		out, fields := yamlnode.NewSection(m.line), maps.Collect(syntax.FieldsOf(t))
+		out := yamlnode.NewSection(m.line)
+		fields := maps.Collect(syntax.FieldsOf(t))
 		for _, inner := range f.members(m.value, m.at) {
 			if field, ok := fields[inner.key]; ok {
 				yamlnode.Put(out, inner.key, f.copy(inner, field.Type, field.Tag))
@@ -423,7 +425,8 @@ func (d *entryDraft) placeChild() {
 
 // SplitCommand moves the rest of a command line to args. It returns false if it would take a shell to read it.
 func (f *File) SplitCommand(entry Entry) bool {
-	command, at := yamlnode.Lookup(entry.Node, "command"), keyPath(entry.At).with("command")
+	command := yamlnode.Lookup(entry.Node, "command")
+	at := keyPath(entry.At).with("command")
 	if command == nil || !syntax.IsCommandLine(strings.TrimSpace(command.Value), f.project) {
 		return true
 	}

@@ -36,7 +36,8 @@ func NewMerger() *Merger {
 // Add keeps one of two entries that are the same, and renames the second of two that share only a name.
 func (m *Merger) Add(f *File, entry Entry) {
 	sortKeys(entry.Node, f.schema.Server)
-	name, settings := entry.Name, canonical(entry.Node)
+	name := entry.Name
+	settings := canonical(entry.Node)
 	for n := 2; m.kept[name] != (keptEntry{}); n++ {
 		if m.kept[name].settings == settings {
 			f.Warn(entry.At, fmt.Sprintf("is the same as %s from %s, and is kept once", name, m.kept[name].file))

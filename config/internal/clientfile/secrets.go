@@ -64,7 +64,8 @@ func hideSecrets(servers *yaml.Node, kept map[string]keptEntry) []string {
 		h.taken[used[1]] = true
 	}
 	for pair := range slices.Chunk(servers.Content, 2) {
-		h.server, h.file = pair[0].Value, kept[pair[0].Value].file
+		h.server = pair[0].Value
+		h.file = kept[pair[0].Value].file
 		h.entry(pair[1])
 	}
 	return h.notes
@@ -73,7 +74,8 @@ func hideSecrets(servers *yaml.Node, kept map[string]keptEntry) []string {
 func (h *hider) entry(entry *yaml.Node) {
 	for _, section := range []string{"env", "headers"} {
 		for pair := range slices.Chunk(cmp.Or(yamlnode.Lookup(entry, section), yamlnode.NewSection(0)).Content, 2) {
-			name, value := pair[0].Value, pair[1]
+			name := pair[0].Value
+			value := pair[1]
 			// A header of the server's own invention is more often a credential than not.
 			opaque := section == "headers" && syntax.LooksRandom(value.Value) && !strings.ContainsAny(value.Value, " ,") && !slices.Contains(syntax.PublicHeaders, strings.ToLower(name))
 			h.hide(value, section+"."+name, name, opaque || holdsSecret(name, value.Value))
@@ -82,7 +84,8 @@ func (h *hider) entry(entry *yaml.Node) {
 	flag := ""
 	for i, arg := range yamlnode.Items(yamlnode.Lookup(entry, "args")) {
 		text := arg.Value
-		if h.hide(arg, "args."+strconv.Itoa(i), flag, holdsSecret(flag, text) && !strings.HasPrefix(text, "--")); strings.HasPrefix(text, "-") && !strings.ContainsAny(text, "= ") {
+		h.hide(arg, "args."+strconv.Itoa(i), flag, holdsSecret(flag, text) && !strings.HasPrefix(text, "--"))
+		if strings.HasPrefix(text, "-") && !strings.ContainsAny(text, "= ") {
 			flag = text
 		} else {
 			flag = ""
@@ -95,7 +98,8 @@ func (h *hider) entry(entry *yaml.Node) {
 		h.hide(key, "oauth.private_key", "private_key", true)
 	}
 	for _, header := range yamlnode.Items(yamlnode.Lookup(entry, "identity_header")) {
-		name, value := yamlnode.Text(yamlnode.Lookup(header, "name")), yamlnode.Lookup(header, "value")
+		name := yamlnode.Text(yamlnode.Lookup(header, "name"))
+		value := yamlnode.Lookup(header, "value")
 		h.hide(value, "identity_header.value", name, holdsSecret(name, yamlnode.Text(value)))
 	}
 }
@@ -163,12 +167,14 @@ func secretsIn(text, name string) (spans []span) {
 	}
 	for _, pattern := range []*regexp.Regexp{afterScheme, afterName, afterFlag, inQuery} {
 		// One value can hold another name, as in --env=TOKEN=x, so the search goes on from inside it.
-		for from := 0; ; {
+		from := 0
+		for {
 			m := pattern.FindStringSubmatchIndex(text[from:])
 			if m == nil {
 				break
 			}
-			label, value := text[from+m[2]:from+m[3]], text[from+m[4]:from+m[5]]
+			label := text[from+m[2] : from+m[3]]
+			value := text[from+m[4] : from+m[5]]
 			isHost := strings.HasSuffix(text[:from+m[2]], "//") || strings.HasSuffix(text[:from+m[2]], "@")
 			switch {
 			case pattern == afterScheme:
@@ -190,7 +196,9 @@ func secretsIn(text, name string) (spans []span) {
 	for _, m := range asCurl.FindAllStringSubmatchIndex(name+" "+text, -1) {
 		// docker's -u takes USER:GROUP.
 		if shift := len(name) + 1; m[2] >= shift {
-			if user, rest := text[m[2]-shift:m[3]-shift], text[m[4]-shift:m[5]-shift]; user != rest && strings.Trim(rest, "0123456789") != "" {
+			user := text[m[2]-shift : m[3]-shift]
+			rest := text[m[4]-shift : m[5]-shift]
+			if user != rest && strings.Trim(rest, "0123456789") != "" {
 				add(m[4]-shift, m[5]-shift, "password")
 			}
 		}

@@ -42,7 +42,8 @@ func ParseTOML(path string, text []byte) (*yaml.Node, error) {
 
 // tomlLines finds each key's line. The parser gives no positions, but it gives the keys in the order of the text.
 func tomlLines(keys []toml.Key, text []string) map[string]int {
-	lines, from := map[string]int{}, 0
+	lines := map[string]int{}
+	from := 0
 	for _, key := range keys {
 		written := regexp.MustCompile(`^(?:[^#]*[\s\[{,.])?["']?` + regexp.QuoteMeta(key[len(key)-1]) + `["']?\s*[=\]]`)
 		from += max(0, slices.IndexFunc(text[from:], written.MatchString))

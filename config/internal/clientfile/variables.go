@@ -41,7 +41,8 @@ func (f *File) variables(text string, at keyPath) string {
 	var out strings.Builder
 	for {
 		before, rest, found := strings.Cut(text, "$")
-		if out.WriteString(before); !found {
+		out.WriteString(before)
+		if !found {
 			return out.String()
 		}
 		rewritten, length := "$$", 0
@@ -52,7 +53,8 @@ func (f *File) variables(text string, at keyPath) string {
 		} else if name := bareVariable.FindString(rest); name != "" && f.dialect == Gemini {
 			// Gemini CLI leaves an unset one as it is. That suits pa$word, but $TOKEN must never be sent.
 			if _, set := os.LookupEnv(name); set || (name == strings.ToUpper(name) && !endsInWord.MatchString(out.String())) {
-				rewritten, length = "${"+name+"}", len(name)
+				rewritten = "${" + name + "}"
+				length = len(name)
 			}
 		}
 		out.WriteString(rewritten)

@@ -50,11 +50,13 @@ func ClosingBrace(text string) int {
 	for i, c := range text {
 		switch c {
 		case '{':
-			if depth++; depth > maxNesting {
+			depth++
+			if depth > maxNesting {
 				return -1
 			}
 		case '}':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i
 			}
 		}
@@ -109,7 +111,8 @@ func ExpandHome(path string) string {
 // IsCommandLine tells a program with its arguments from a path that has spaces.
 func IsCommandLine(command, dir string) bool {
 	isFile := func(path string) bool {
-		if path = ExpandHome(path); !filepath.IsAbs(path) {
+		path = ExpandHome(path)
+		if !filepath.IsAbs(path) {
 			path = filepath.Join(dir, path)
 		}
 		info, err := os.Stat(path)

@@ -40,7 +40,8 @@ func Put(section *yaml.Node, key string, value *yaml.Node) {
 
 // Lookup returns the value at a path of keys, or nil.
 func Lookup(n *yaml.Node, path ...string) *yaml.Node {
-	if n = Dealias(n); len(path) == 0 {
+	n = Dealias(n)
+	if len(path) == 0 {
 		return n
 	}
 	if IsSection(n) {
@@ -65,7 +66,8 @@ func Remove(section *yaml.Node, key string) {
 
 // Items returns a list's items, or a single value as a list of one.
 func Items(n *yaml.Node) (items []*yaml.Node) {
-	switch n = Dealias(n); {
+	n = Dealias(n)
+	switch {
 	case IsNull(n):
 		return nil
 	case n.Kind != yaml.SequenceNode:
@@ -79,7 +81,8 @@ func Items(n *yaml.Node) (items []*yaml.Node) {
 
 // Text returns a single value's text, and "" for anything else.
 func Text(n *yaml.Node) string {
-	if n = Dealias(n); IsNull(n) {
+	n = Dealias(n)
+	if IsNull(n) {
 		return ""
 	}
 	return n.Value

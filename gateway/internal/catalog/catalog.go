@@ -133,8 +133,11 @@ func (b *Builder) Build(sources []Source, earlier, shared *Catalog) *Catalog {
 			old = earlier.sections[source.Name]
 		}
 		s := b.section(source, old)
-		c.sections[s.name], c.hidden[s.name], c.ranked = s, source.Hidden, append(c.ranked, s)
-		if c.reports[s.name] = slices.Concat(s.reports[:]...); s.uris.scheme != "" {
+		c.sections[s.name] = s
+		c.hidden[s.name] = source.Hidden
+		c.ranked = append(c.ranked, s)
+		c.reports[s.name] = slices.Concat(s.reports[:]...)
+		if s.uris.scheme != "" {
 			c.byScheme[s.uris.scheme] = s
 		}
 	}
@@ -156,7 +159,8 @@ func trustRank(server config.Server) int {
 func (c *Catalog) merge(kind relay.Kind, naming config.Naming) {
 	var all []*Entry
 	for _, s := range c.ranked {
-		if all = append(all, s.entries[kind]...); kind == relay.Tools && s.connect != nil {
+		all = append(all, s.entries[kind]...)
+		if kind == relay.Tools && s.connect != nil {
 			all = append(all, s.connect)
 		}
 	}
@@ -183,7 +187,8 @@ func (c *Catalog) merge(kind relay.Kind, naming config.Naming) {
 				renamed = e.named(kind, withHash(e.Name, e, salt, naming.MaxLength))
 			}
 			c.report(e.Server, "%s is listed as %s: it collides with %s of %s over the name %s", e.Own, renamed.Name, holder.Own, holder.Server, e.Name)
-			e, byName[renamed.Name] = renamed, renamed
+			e = renamed
+			byName[renamed.Name] = renamed
 		}
 		if !c.hidden[e.Server] && e.Quarantine == nil {
 			c.entries[kind] = append(c.entries[kind], e)
@@ -215,7 +220,9 @@ func (e *Entry) named(kind relay.Kind, name string) *Entry {
 		return v.Raw()
 	}
 	out := *e
-	out.Name, out.modern, out.legacy = name, rename(e.modern), rename(e.legacy)
+	out.Name = name
+	out.modern = rename(e.modern)
+	out.legacy = rename(e.legacy)
 	return out.derive()
 }
 

@@ -59,7 +59,8 @@ var digestSeed = maphash.MakeSeed()
 // Listing returns what a viewer sees. Viewers of one role share the work.
 func (c *Catalog) Listing(kind relay.Kind, role string, viewer Viewer) *Listing {
 	c.mu.Lock()
-	l, join := c.listings[listingKey{role, kind}], !c.personal && len(c.listings) < maxJoined
+	l := c.listings[listingKey{role, kind}]
+	join := !c.personal && len(c.listings) < maxJoined
 	if l == nil {
 		l = new(Listing)
 		c.listings[listingKey{role, kind}] = l
@@ -74,7 +75,8 @@ func (c *Catalog) Listing(kind relay.Kind, role string, viewer Viewer) *Listing 
 		}
 		l.joined = map[Form]func() [][]byte{}
 		for _, form := range []Form{{}, {Modern: true}, {Portable: true}, {true, true}} {
-			if l.joined[form] = func() [][]byte { return Pieces(l.entries, form) }; join {
+			l.joined[form] = func() [][]byte { return Pieces(l.entries, form) }
+			if join {
 				l.joined[form] = sync.OnceValue(func() [][]byte { return [][]byte{bytes.Join(Pieces(l.entries, form), nil)} })
 			}
 		}
@@ -84,7 +86,8 @@ func (c *Catalog) Listing(kind relay.Kind, role string, viewer Viewer) *Listing 
 
 // Pieces returns definitions with commas between them.
 func Pieces(entries []*Entry, form Form) [][]byte {
-	comma, pieces := []byte(","), make([][]byte, 0, 2*len(entries))
+	comma := []byte(",")
+	pieces := make([][]byte, 0, 2*len(entries))
 	for _, e := range entries {
 		pieces = append(pieces, e.Encoded(form), comma)
 	}

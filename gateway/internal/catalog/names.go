@@ -26,7 +26,8 @@ func (s *section) christen(e *Entry, name string) {
 	if s.server.Prefix != "" {
 		name = s.server.Prefix + s.naming.Separator + name
 	}
-	if e.Name = sanitise(name); len(e.Name) > s.naming.MaxLength {
+	e.Name = sanitise(name)
+	if len(e.Name) > s.naming.MaxLength {
 		e.Name = withHash(e.Name, e, 0, s.naming.MaxLength)
 	}
 	e.exact = e.Name == name

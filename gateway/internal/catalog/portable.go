@@ -63,14 +63,16 @@ func hoistReferenced(root wire.Value) {
 		again = false
 		for _, schema := range slices.Collect(subschemas(root)) {
 			ref := schema.Get("$ref")
-			pointer, target := ref.Text(), resolve(root, ref)
+			pointer := ref.Text()
+			target := resolve(root, ref)
 			if !target.IsObject() || !slices.ContainsFunc(combinators, func(c string) bool { return strings.Contains(pointer, "/"+c+"/") }) {
 				continue
 			}
 			for n := len(names); names[pointer] == "" && len(names) < maxHoisted; n++ {
 				if name := "shared" + strconv.Itoa(n); !root.Get("$defs").Get(name).Exists() {
 					root.Object("$defs").Set(name, target.Copy())
-					names[pointer], again = name, true
+					names[pointer] = name
+					again = true
 				}
 			}
 			if names[pointer] != "" {
@@ -82,7 +84,8 @@ func hoistReferenced(root wire.Value) {
 
 // flatten gives the root the properties of all its branches, and requires what every way through them does.
 func flatten(root wire.Value) {
-	variants, seen := map[string][][]byte{}, map[wire.Value]bool{}
+	variants := map[string][][]byte{}
+	seen := map[wire.Value]bool{}
 	var order []string
 	var gather func(schema wire.Value) []string
 	gather = func(schema wire.Value) (required []string) {
@@ -109,7 +112,8 @@ func flatten(root wire.Value) {
 		for _, union := range combinators[1:] {
 			var common []string
 			for i, branch := range slices.Collect(schema.Get(union).Children()) {
-				if own := gather(branch); i == 0 {
+				own := gather(branch)
+				if i == 0 {
 					common = own
 				} else {
 					common = slices.DeleteFunc(common, func(name string) bool { return !slices.Contains(own, name) })
@@ -204,12 +208,16 @@ func collapse(schema, root wire.Value, union string) {
 }
 
 func enumOf(branches []wire.Value) wire.Value {
-	merged, types, seen := wire.Trusted([]byte("{}")), map[string]bool{}, map[string]bool{}
+	merged := wire.Trusted([]byte("{}"))
+	types := map[string]bool{}
+	seen := map[string]bool{}
 	var values [][]byte
 	for _, branch := range branches {
 		for _, value := range append(slices.Collect(branch.Get("enum").Children()), branch.Get("const")) {
 			if value.Exists() && !seen[string(value.Raw())] {
-				values, seen[string(value.Raw())], types[typeOf(value)] = append(values, value.Copy()), true, true
+				values = append(values, value.Copy())
+				seen[string(value.Raw())] = true
+				types[typeOf(value)] = true
 			}
 		}
 	}

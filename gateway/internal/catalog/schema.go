@@ -39,7 +39,8 @@ func walkSchema(schema wire.Value, yield func(wire.Value) bool) bool {
 func childSchemas(schema wire.Value) iter.Seq2[string, wire.Value] {
 	return func(yield func(string, wire.Value) bool) {
 		for keyword := range schema.Children() {
-			name, many := keyword.Key(), keyword.IsArray()
+			name := keyword.Key()
+			many := keyword.IsArray()
 			switch name {
 			case "properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies":
 				many = true
@@ -84,11 +85,13 @@ func keywordCompiles(v, schema, root wire.Value) bool {
 	case "$ref":
 		// A chain of references must end somewhere.
 		target := resolve(root, v)
-		for seen := map[wire.Value]bool{schema: true}; target.Get("$ref").Exists(); target = resolve(root, target.Get("$ref")) {
+		seen := map[wire.Value]bool{schema: true}
+		for target.Get("$ref").Exists() {
 			if seen[target] {
 				return false
 			}
 			seen[target] = true
+			target = resolve(root, target.Get("$ref"))
 		}
 		return isSchema(target)
 	case "$id", "$schema", "format":
@@ -137,7 +140,8 @@ func resolve(root, ref wire.Value) wire.Value {
 	}
 	at := root
 	for _, step := range strings.Split(pointer, "/")[1:] {
-		next, i := at.Get(strings.ReplaceAll(strings.ReplaceAll(step, "~1", "/"), "~0", "~")), 0
+		next := at.Get(strings.ReplaceAll(strings.ReplaceAll(step, "~1", "/"), "~0", "~"))
+		i := 0
 		for item := range at.Children() {
 			if at.IsArray() && strconv.Itoa(i) == step {
 				next = item

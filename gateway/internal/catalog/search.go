@@ -37,7 +37,8 @@ func documentOf(e *Entry) document {
 		}
 	}
 	tool := wire.Trusted(e.modern)
-	if add(e.Name, nameWeight); !e.exact {
+	add(e.Name, nameWeight)
+	if !e.exact {
 		add(e.Own, 1)
 	}
 	add(cmp.Or(tool.Get("title").Text(), tool.Get("annotations").Get("title").Text()), titleWeight)
@@ -67,7 +68,8 @@ func terms(text string) (all []string) {
 			flush()
 		}
 		if unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r) {
-			if word = append(word, r); !alone {
+			word = append(word, r)
+			if !alone {
 				continue
 			}
 		}
@@ -99,7 +101,8 @@ func stem(word string) string {
 func (l *Listing) Search(query string, limit int) []*Entry {
 	wanted := slices.Compact(slices.Sorted(slices.Values(terms(query))))
 	wanted = wanted[:min(len(wanted), maxQueryTerms)]
-	counts, having := make([]float32, len(l.entries)*len(wanted)), make([]float64, len(wanted))
+	counts := make([]float32, len(l.entries)*len(wanted))
+	having := make([]float64, len(wanted))
 	var total float64
 	for i, e := range l.entries {
 		d := e.derived.document()
@@ -111,7 +114,8 @@ func (l *Listing) Search(query string, limit int) []*Entry {
 			}
 		}
 	}
-	n, rarity := float64(len(l.entries)), make([]float64, len(wanted))
+	n := float64(len(l.entries))
+	rarity := make([]float64, len(wanted))
 	for j := range wanted {
 		rarity[j] = math.Log(1 + (n-having[j]+0.5)/(having[j]+0.5))
 	}
@@ -121,7 +125,8 @@ func (l *Listing) Search(query string, limit int) []*Entry {
 	}
 	var best []hit
 	for i, e := range l.entries {
-		h, damping := hit{entry: e}, saturation*(1-lengthWeight+lengthWeight*e.derived.document().length*n/max(total, 1))
+		h := hit{entry: e}
+		damping := saturation * (1 - lengthWeight + lengthWeight*e.derived.document().length*n/max(total, 1))
 		for j, count := range counts[i*len(wanted) : (i+1)*len(wanted)] {
 			h.score += rarity[j] * float64(count) * (saturation + 1) / (float64(count) + damping)
 		}

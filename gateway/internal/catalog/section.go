@@ -71,7 +71,8 @@ func (b *Builder) section(source Source, old *section) *section {
 	for kind := range relay.Kind(relay.Kinds) {
 		if old != nil && old.lists != nil && old.pins == s.pins && old.lists.Version == s.lists.Version && old.lists.Notes[kind] == s.lists.Notes[kind] &&
 			slices.EqualFunc(old.lists.Items[kind], s.lists.Items[kind], bytes.Equal) {
-			s.entries[kind], s.reports[kind] = old.entries[kind], old.reports[kind]
+			s.entries[kind] = old.entries[kind]
+			s.reports[kind] = old.reports[kind]
 		} else {
 			s.fill(kind)
 		}
@@ -157,7 +158,9 @@ func (s *section) entry(kind relay.Kind, own string, raw []byte, remark func(str
 		}
 		fallthrough
 	default:
-		if e.Name, e.exact = s.uris.Expose(own), s.uris.scheme != ""; !item.Get("name").IsString() {
+		e.Name = s.uris.Expose(own)
+		e.exact = s.uris.scheme != ""
+		if !item.Get("name").IsString() {
 			item.Set("name", wire.String(own))
 			repaired("it had no name")
 		}

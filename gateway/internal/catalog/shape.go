@@ -52,7 +52,9 @@ func isPriority(v wire.Value) bool {
 // shapes holds the optional members that the specification types, by their
 // path; * is any item of an array.
 var shapes = func() (byKind [relay.Kinds]map[string]check) {
-	isString, isBool, isObject := wire.Value.IsString, wire.Value.IsBool, wire.Value.IsObject
+	isString := wire.Value.IsString
+	isBool := wire.Value.IsBool
+	isObject := wire.Value.IsObject
 	resource := map[string]check{
 		"mimeType": isString, "size": wire.Value.IsNumber, "annotations": isObject,
 		"annotations.audience": arrayOf(oneOf("user", "assistant")), "annotations.priority": isPriority, "annotations.lastModified": isTime,
@@ -72,9 +74,13 @@ var shapes = func() (byKind [relay.Kinds]map[string]check) {
 		relay.Templates: resource,
 	}
 	for _, shape := range byKind {
-		shape["title"], shape["description"], shape["_meta"] = isString, isString, isObject
-		shape["icons"], shape["icons.*.mimeType"] = arrayOf(having("src")), isString
-		shape["icons.*.sizes"], shape["icons.*.theme"] = arrayOf(isString), oneOf("light", "dark")
+		shape["title"] = isString
+		shape["description"] = isString
+		shape["_meta"] = isObject
+		shape["icons"] = arrayOf(having("src"))
+		shape["icons.*.mimeType"] = isString
+		shape["icons.*.sizes"] = arrayOf(isString)
+		shape["icons.*.theme"] = oneOf("light", "dark")
 	}
 	return byKind
 }()

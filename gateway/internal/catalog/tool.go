@@ -37,7 +37,8 @@ func (s *section) tool(e *Entry, item wire.Value, repaired func(string)) error {
 		item.Object("annotations").Set("readOnlyHint", strconv.AppendBool(nil, *override.ReadOnly))
 	}
 	_, twice := item.Get("annotations").Ambiguous("readOnlyHint")
-	if e.ReadOnly = !twice && item.Get("annotations").Get("readOnlyHint").IsTrue(); override.ReadOnly != nil {
+	e.ReadOnly = !twice && item.Get("annotations").Get("readOnlyHint").IsTrue()
+	if override.ReadOnly != nil {
 		e.ReadOnly = *override.ReadOnly
 	}
 	e.Gate = s.gate(e, override.Approval)
@@ -45,7 +46,8 @@ func (s *section) tool(e *Entry, item wire.Value, repaired func(string)) error {
 	e.modern = item.Copy()
 
 	suitOldClients(item, repaired)
-	if e.legacy = item.Raw(); bytes.Equal(e.legacy, e.modern) {
+	e.legacy = item.Raw()
+	if bytes.Equal(e.legacy, e.modern) {
 		e.legacy = e.modern
 	}
 	var err error

@@ -25,7 +25,8 @@ func (s *section) inspect(e *Entry, tool wire.Value) (hit string) {
 	if !suspect && !s.server.Pin {
 		return hit
 	}
-	pin, variants := pins.Of(tool), s.pins.Variants(e.Own)
+	pin := pins.Of(tool)
+	variants := s.pins.Variants(e.Own)
 	at := slices.IndexFunc(variants, func(p pins.Pin) bool { return p.Digest == pin.Digest })
 	reason := "its definition has changed"
 	switch {

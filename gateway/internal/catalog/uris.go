@@ -31,13 +31,15 @@ func assignSchemes(servers map[string]config.Server) map[string]string {
 	names := slices.SortedFunc(maps.Keys(servers), func(a, b string) int {
 		return cmp.Or(trustRank(servers[a])-trustRank(servers[b]), altered(a)-altered(b), strings.Compare(a, b))
 	})
-	schemes, taken := map[string]string{}, map[string]bool{}
+	schemes := map[string]string{}
+	taken := map[string]bool{}
 	for _, name := range names {
 		scheme := wanted(name)
 		for scheme != "" && taken[scheme] {
 			scheme += "-" + shortHash(name)
 		}
-		schemes[name], taken[scheme] = scheme, true
+		schemes[name] = scheme
+		taken[scheme] = true
 	}
 	return schemes
 }

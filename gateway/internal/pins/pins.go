@@ -116,7 +116,8 @@ func (k *Keeper) update(server string, change func(*Set) bool) (changed bool, _ 
 		if !change(next) {
 			return false, nil
 		}
-		if changed, err = k.db.Swap(store.Pins, server, old.stored, wire.Encode(next), time.Now().Add(store.Forever)); changed {
+		changed, err = k.db.Swap(store.Pins, server, old.stored, wire.Encode(next), time.Now().Add(store.Forever))
+		if changed {
 			_, err = k.Read(server)
 		}
 		if changed || err != nil {

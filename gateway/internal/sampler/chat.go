@@ -81,7 +81,8 @@ func chatRequestOf(params wire.Value) (chat chatRequest, _ error) {
 	}
 	for tool := range params.Get("tools").Children() {
 		function := chatFunction{Name: tool.Get("name").Text(), Description: tool.Get("description").Text(), Parameters: tool.Get("inputSchema").Raw()}
-		chat.Tools, chat.ToolChoice = append(chat.Tools, chatTool{Type: "function", Function: function}), params.Get("toolChoice").Get("mode").Text()
+		chat.Tools = append(chat.Tools, chatTool{Type: "function", Function: function})
+		chat.ToolChoice = params.Get("toolChoice").Get("mode").Text()
 	}
 	return chat, nil
 }
@@ -92,13 +93,19 @@ func chatTurn(message wire.Value) (turn []chatMessage, _ error) {
 	var parts []chatPart
 	for _, block := range blocks(message.Get("content")) {
 		var part chatPart
-		switch kind, media := block.Get("type").Text(), block.Get("mimeType").Text(); kind {
+		media := block.Get("mimeType").Text()
+		switch kind := block.Get("type").Text(); kind {
 		case "text":
-			part.Type, part.Text = "text", new(block.Get("text").Text())
+			part.Type = "text"
+			part.Text = new(block.Get("text").Text())
 		case "image":
-			part.Type, part.Image.URL = "image_url", "data:"+media+";base64,"+block.Get("data").Text()
+			part.Type = "image_url"
+			part.Image.URL = "data:" + media + ";base64," + block.Get("data").Text()
 		case "audio":
-			if part.Type, part.Audio.Data, part.Audio.Format = "input_audio", block.Get("data").Text(), "mp3"; strings.Contains(media, "wav") {
+			part.Type = "input_audio"
+			part.Audio.Data = block.Get("data").Text()
+			part.Audio.Format = "mp3"
+			if strings.Contains(media, "wav") {
 				part.Audio.Format = "wav"
 			}
 		case "tool_use":
@@ -182,7 +189,8 @@ func (r chatReply) result() ([]byte, error) {
 		content = append(content, samplingBlock{Type: "tool_use", ID: call.ID, Name: call.Function.Name, Input: input.Raw()})
 	}
 	if len(choice.Message.ToolCalls) > 0 {
-		result.Content, result.StopReason = wire.Encode(content), "toolUse"
+		result.Content = wire.Encode(content)
+		result.StopReason = "toolUse"
 	}
 	return wire.Encode(result), nil
 }

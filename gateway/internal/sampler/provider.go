@@ -32,7 +32,8 @@ func NewProvider(settings config.SamplingProvider) *Provider {
 	// The url may be the API's base, as SDKs take it, or the endpoint itself.
 	const path = "/chat/completions"
 	base, query, hasQuery := strings.Cut(settings.URL, "?")
-	if settings.URL = strings.TrimSuffix(strings.TrimRight(base, "/"), path) + path; hasQuery {
+	settings.URL = strings.TrimSuffix(strings.TrimRight(base, "/"), path) + path
+	if hasQuery {
 		settings.URL += "?" + query
 	}
 	return &Provider{settings, http.DefaultTransport.(*http.Transport).Clone()}
@@ -62,7 +63,8 @@ func (p *Provider) Answer(ctx context.Context, params wire.Value, limits config.
 	status, body, err := p.post(ctx, request)
 	// Compatible servers know max_tokens; OpenAI's reasoning models refuse it and name its successor.
 	if status == http.StatusBadRequest && bytes.Contains(body, []byte("max_completion_tokens")) {
-		request.MaxCompletionTokens, request.MaxTokens = request.MaxTokens, 0
+		request.MaxCompletionTokens = request.MaxTokens
+		request.MaxTokens = 0
 		status, body, err = p.post(ctx, request)
 	}
 	var reply chatReply
@@ -83,7 +85,8 @@ func (p *Provider) post(ctx context.Context, chat chatRequest) (int, []byte, err
 	if err != nil {
 		return 0, nil, errors.New("its url is not valid")
 	}
-	if request.Header.Set("Content-Type", "application/json"); p.settings.APIKey != "" {
+	request.Header.Set("Content-Type", "application/json")
+	if p.settings.APIKey != "" {
 		request.Header.Set("Authorization", "Bearer "+p.settings.APIKey)
 	}
 	response, err := p.transport.RoundTrip(request) // a redirect would lead to a host that the config does not name

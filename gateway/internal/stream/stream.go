@@ -95,11 +95,13 @@ func (s *Stream) beat() {
 	if s.closed {
 		return
 	}
-	if s.timer.Reset(silence); len(s.pending) > 0 {
+	s.timer.Reset(silence)
+	if len(s.pending) > 0 {
 		return
 	}
 	// JSON may start with any amount of space.
-	if s.pending = append(s.pending, '\n'); s.accepts.Events {
+	s.pending = append(s.pending, '\n')
+	if s.accepts.Events {
 		s.pending = append(s.pending[:0], ": keep-alive\n\n"...)
 	}
 	s.kick()
@@ -133,12 +135,14 @@ func (s *Stream) giveUp() {
 	if !s.closed && s.onBreak != nil {
 		s.onBreak()
 	}
-	s.closed, s.pending = true, nil
+	s.closed = true
+	s.pending = nil
 }
 
 // kick makes sure that a goroutine is writing. Call it with mu held.
 func (s *Stream) kick() {
-	if s.started = true; s.flushed == nil {
+	s.started = true
+	if s.flushed == nil {
 		s.flushed = make(chan struct{})
 		go s.flush()
 	}
@@ -152,7 +156,8 @@ func (s *Stream) flush() {
 		s.pending = nil
 		s.mu.Unlock()
 		err := s.write(chunk)
-		if s.mu.Lock(); err != nil {
+		s.mu.Lock()
+		if err != nil {
 			s.giveUp()
 		}
 	}
@@ -164,7 +169,8 @@ func (s *Stream) flush() {
 func (s *Stream) write(chunk []byte) error {
 	if !s.headed {
 		header := s.w.Header()
-		if header.Set("Content-Type", "application/json"); s.accepts.Events {
+		header.Set("Content-Type", "application/json")
+		if s.accepts.Events {
 			header.Set("Content-Type", "text/event-stream")
 		}
 		header.Set("Cache-Control", "no-cache, no-transform")
@@ -192,7 +198,8 @@ func (s *Stream) limitWrite(size int) *http.ResponseController {
 // Close writes what is queued and takes no more. It reports whether the response has started.
 func (s *Stream) Close() (started bool) {
 	s.mu.Lock()
-	if s.closed = true; s.timer != nil {
+	s.closed = true
+	if s.timer != nil {
 		s.timer.Stop()
 	}
 	started, flushed := s.started, s.flushed
@@ -222,7 +229,8 @@ func (s *Stream) Finish(status int, pieces ...[]byte) {
 		s.limitWrite(size)
 	}
 	header := s.w.Header()
-	header["Content-Type"], header["Content-Length"] = []string{"application/json"}, []string{strconv.Itoa(size)}
+	header["Content-Type"] = []string{"application/json"}
+	header["Content-Length"] = []string{strconv.Itoa(size)}
 	s.w.WriteHeader(status)
 	for _, piece := range pieces {
 		_, _ = s.w.Write(piece)

@@ -56,7 +56,10 @@ func Run(ctx context.Context, client *http.Client, url, token string, in io.Read
 	case err = <-ended:
 		b.streams.Cancel(errCancelled)
 		finished := make(chan struct{})
-		go func() { b.running.Wait(); close(finished) }()
+		go func() {
+			b.running.Wait()
+			close(finished)
+		}()
 		task.Await(ctx, finished, lastAnswers)
 	case <-ctx.Done():
 	}
@@ -88,8 +91,10 @@ func (b *bridge) read(in io.Reader) error {
 // take returns once the message is on its way, so that the next cannot overtake it.
 func (b *bridge) take(text []byte) {
 	m := wire.Trusted(text)
-	method, key := mcp.MCPMethod(m.Get("method").Text()), m.Get("id").AsKey()
-	group, cancelled := b.requests, m.Get("params").Get("requestId").AsKey()
+	method := mcp.MCPMethod(m.Get("method").Text())
+	key := m.Get("id").AsKey()
+	group := b.requests
+	cancelled := m.Get("params").Get("requestId").AsKey()
 	b.mu.Lock()
 	cancel := b.cancels[cancelled]
 	b.mu.Unlock()
@@ -118,7 +123,8 @@ func (b *bridge) take(text []byte) {
 		defer b.running.Done()
 		defer release()
 		defer cancel(nil)
-		if b.relay(ctx, text, sent); tracked {
+		b.relay(ctx, text, sent)
+		if tracked {
 			b.mu.Lock()
 			defer b.mu.Unlock()
 			delete(b.cancels, key)

@@ -32,7 +32,8 @@ func (b *bridge) relay(ctx context.Context, text []byte, sent func()) {
 		(code == mcp.HEADER_MISMATCH && method == mcp.MethodToolsCall && reply.status == http.StatusBadRequest && b.learnTools(ctx, m)) {
 		reply, err = b.post(ctx, text, sent, b.write)
 	}
-	id, answer := m.Get("id").Raw(), wire.Trusted(reply.body)
+	id := m.Get("id").Raw()
+	answer := wire.Trusted(reply.body)
 	switch {
 	case ctx.Err() != nil, m.IsObject() && (method == "" || id == nil):
 		return
@@ -92,7 +93,9 @@ func (b *bridge) do(ctx context.Context, method string, text []byte, interim fun
 		return r, err
 	}
 	defer response.Body.Close()
-	if r.status, r.session = response.StatusCode, response.Header.Get(mcp.HeaderSessionID); r.status == http.StatusNotFound {
+	r.status = response.StatusCode
+	r.session = response.Header.Get(mcp.HeaderSessionID)
+	if r.status == http.StatusNotFound {
 		r.lostSession = request.Header.Get(mcp.HeaderSessionID)
 	}
 	if !strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream") {
@@ -133,7 +136,8 @@ func (b *bridge) headers(m wire.Value) http.Header {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	method, params := m.Get("method").Text(), m.Get("params")
+	method := m.Get("method").Text()
+	params := m.Get("params")
 	if versionOf(m) == "" {
 		if method != string(mcp.MethodInitialize) {
 			set(mcp.HeaderSessionID, b.session)
@@ -179,7 +183,9 @@ func (b *bridge) adopt(hello []byte, r reply) (first bool) {
 	defer b.mu.Unlock()
 	if r.session != "" {
 		first = b.hello == nil
-		b.hello, b.session, b.version = hello, r.session, wire.Trusted(r.body).Get("result").Get("protocolVersion").Text()
+		b.hello = hello
+		b.session = r.session
+		b.version = wire.Trusted(r.body).Get("result").Get("protocolVersion").Text()
 	}
 	return first
 }
@@ -195,7 +201,8 @@ func (b *bridge) renew(ctx context.Context, lost string) bool {
 		return true
 	}
 	r, _ := b.post(ctx, hello, func() {}, b.write)
-	if b.adopt(hello, r); r.session != "" {
+	b.adopt(hello, r)
+	if r.session != "" {
 		_, _ = b.post(ctx, wire.Request(nil, string(mcp.MethodNotificationInitialized), nil), func() {}, b.write)
 	}
 	return r.session != ""
