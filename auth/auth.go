@@ -26,7 +26,7 @@ var (
 	errBadCredential = errors.New("the credential is not valid")
 )
 
-// ReasonOf sorts those errors for a metric.
+// ReasonOf maps an authentication error to a metric label.
 func ReasonOf(err error) string {
 	switch {
 	case errors.Is(err, ErrNoCredential):
@@ -144,14 +144,14 @@ func (a *Authenticator) IsAdmin(caller *identity.Caller) bool {
 	return caller.Source == identity.Admin || caller.Among(a.settings.Admins)
 }
 
-// Memento is what it takes to know a caller again, without their credential.
+// Memento is what is needed to recognise a caller later, without their credential.
 type Memento struct {
 	Source string `json:"source"`
 	Digest []byte `json:"digest"`
 	Claims []byte `json:"claims,omitempty"`
 }
 
-// MementoOf returns a caller's.
+// MementoOf returns a caller's Memento.
 func MementoOf(caller *identity.Caller) Memento {
 	return Memento{caller.Source, caller.Digest[:], caller.Claims}
 }

@@ -29,7 +29,7 @@ type Credentials struct {
 	gateway *identity.Caller
 }
 
-// Credentials returns a server's, or nil if its configured headers are all that it gets.
+// Credentials returns a server's credentials, or nil if the server gets only its configured headers.
 func (k *Keyring) Credentials(name string, server config.Server) *Credentials {
 	if len(server.IdentityHeader)+len(server.ForwardHeaders) == 0 && server.Auth != "oauth" {
 		return nil

@@ -25,7 +25,7 @@ import (
 
 const (
 	assertionLifetime = 5 * time.Minute
-	// assertionReuse is how long one is sent again, so that each has most of its life ahead.
+	// assertionReuse is how long an assertion is reused, so that it is sent with most of its lifetime left.
 	assertionReuse = time.Minute
 )
 
@@ -63,7 +63,7 @@ func (k *Keyring) Flush() { k.vault.Flush() }
 // Reseal seals the stored tokens with the first secret key, so that the others can be dropped later.
 func (k *Keyring) Reseal() error { return k.vault.Reseal() }
 
-// Rekey takes up the secret keys.
+// Rekey installs the secret keys.
 // Signing keys are derived from the secrets, so they rotate with them
 // and need no storing. issuer is the gateway's own URL.
 func (k *Keyring) Rekey(secrets []string, sealer *seal.Sealer, issuer string) error {

@@ -20,9 +20,9 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/store"
 )
 
-// Limiter holds calls to the rate limits. Its zero value has none.
+// Limiter holds calls to the rate limits. The zero value has no limits.
 type Limiter struct {
-	// Shared, if set, counts for all replicas. While it is down, each counts for itself.
+	// Shared, if set, counts for all replicas. While the store is down, each replica counts for itself.
 	Shared *store.Redis
 
 	mu     sync.Mutex
@@ -37,7 +37,7 @@ type limit struct {
 	buckets map[string]*rate.Limiter // by caller, or under "" for the whole gateway
 }
 
-// Configure sets the limits. One that is unchanged keeps its counts, so a reload refills nothing.
+// Configure sets the limits. An unchanged limit keeps its counts, so a reload refills nothing.
 func (l *Limiter) Configure(settings []config.RateLimit) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

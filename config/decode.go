@@ -23,11 +23,11 @@ const maxValues = 1 << 20
 // entries returns a mapping's values by key, with << merges applied, and records their lines.
 func (r *reader) entries(n *yaml.Node, at keyPath) map[string]*yaml.Node {
 	found := map[string]*yaml.Node{}
-	r.gather(n, at, found, 0)
+	r.collectEntries(n, at, found, 0)
 	return found
 }
 
-func (r *reader) gather(n *yaml.Node, at keyPath, found map[string]*yaml.Node, merges int) {
+func (r *reader) collectEntries(n *yaml.Node, at keyPath, found map[string]*yaml.Node, merges int) {
 	const maxMerges = 32
 	n = yamlnode.Dealias(n)
 	if yamlnode.IsNull(n) {
@@ -70,7 +70,7 @@ func (r *reader) gather(n *yaml.Node, at keyPath, found map[string]*yaml.Node, m
 		}
 	}
 	for _, source := range merged {
-		r.gather(source, at, found, merges+1)
+		r.collectEntries(source, at, found, merges+1)
 	}
 }
 

@@ -81,7 +81,7 @@ func (r *reader) checkImported(entry clientfile.Entry) bool {
 		return false
 	}
 	server := cfg.Servers[entry.Name]
-	if why := loop(cfg, server); why != "" {
+	if why := whyLoops(cfg, server); why != "" {
 		r.warn(entry.At, why)
 		return false
 	}

@@ -79,7 +79,7 @@ func Load(path string, options ...Option) (*Config, error) {
 		return nil, err
 	}
 	for name, server := range cfg.Servers {
-		if why := loop(cfg, server); why != "" && dialect != clientfile.Native {
+		if why := whyLoops(cfg, server); why != "" && dialect != clientfile.Native {
 			r.warn(keyPath{"mcp_servers", name}, why)
 			delete(cfg.Servers, name)
 		}
@@ -91,7 +91,7 @@ func Load(path string, options ...Option) (*Config, error) {
 	}
 	if len(r.mistakes) > 0 {
 		for _, problems := range r.problems {
-			r.mistakes = append(r.mistakes, problems...) // so that one round of editing does
+			r.mistakes = append(r.mistakes, problems...) // so that one round of editing fixes everything
 		}
 		return nil, errors.New(strings.Join(inOrder(r.mistakes), "\n"))
 	}

@@ -11,9 +11,9 @@ import (
 	"strings"
 )
 
-// loop returns why an entry of a client's file is the client's way to this
+// whyLoops returns why an entry of a client's file is the client's way to this
 // gateway, or "". Serving it would have the gateway list its own tools without end.
-func loop(cfg *Config, s Server) string {
+func whyLoops(cfg *Config, s Server) string {
 	words := append([]string{s.Command}, s.Args...)
 	for i, word := range words[1:] {
 		if word == "stdio" && slices.ContainsFunc(words[:i+1], isGatewayProgram) {

@@ -99,7 +99,7 @@ func (r *reader) warn(path keyPath, text string) {
 	r.warnings = append(r.warnings, r.remark(path, "%s", text))
 }
 
-// failServer keeps one upstream from running; outside any it is a mistake like another.
+// failServer keeps one upstream from running. For a key outside mcp_servers it is the same as fail.
 func (r *reader) failServer(path keyPath, format string, args ...any) {
 	name, ok := path.server()
 	if !ok {

@@ -42,14 +42,14 @@ func listApprovals(ctx context.Context, r *remote, _ []string) error {
 		if a.Arguments != nil {
 			arguments = oneLine(string(a.Arguments), 60)
 		}
-		rows = append(rows, []string{oneLine(a.ID, 40), oneLine(a.Subject, 40), oneLine(a.Server, 40), oneLine(a.Tool, 60), "in " + span(time.Until(a.ExpiresAt)), arguments})
+		rows = append(rows, []string{oneLine(a.ID, 40), oneLine(a.Subject, 40), oneLine(a.Server, 40), oneLine(a.Tool, 60), "in " + formatDuration(time.Until(a.ExpiresAt)), arguments})
 	}
 	printTable(rows)
 	return nil
 }
 
 func approve(ctx context.Context, r *remote, args []string) error {
-	if err := r.needsPerson("approving a call"); err != nil {
+	if err := r.requireTerminal("approving a call"); err != nil {
 		return err
 	}
 	var a api.Approval

@@ -43,7 +43,7 @@ func checkCommand() *cobra.Command {
 			}
 			var unwell error
 			if connect {
-				unwell = examine(cmd.Context(), cfg)
+				unwell = checkConnections(cmd.Context(), cfg)
 			}
 			if err != nil {
 				return usageError{err}

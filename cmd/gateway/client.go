@@ -18,15 +18,15 @@ import (
 // types would round large numbers and refuse content that they do not know.
 type mcpClient struct {
 	*client.Client
-	tap *tap
+	resultRecorder *resultRecorder
 }
 
-type tap struct {
+type resultRecorder struct {
 	*transport.StreamableHTTP
 	last []byte
 }
 
-func (t *tap) SendRequest(ctx context.Context, request transport.JSONRPCRequest) (*transport.JSONRPCResponse, error) {
+func (t *resultRecorder) SendRequest(ctx context.Context, request transport.JSONRPCRequest) (*transport.JSONRPCResponse, error) {
 	response, err := t.StreamableHTTP.SendRequest(ctx, request)
 	t.last = nil
 	if err == nil && response.Error == nil {
@@ -44,8 +44,8 @@ func (r *remote) connect(ctx context.Context) (*mcpClient, error) {
 	if err != nil {
 		return nil, usageError{err}
 	}
-	c := &mcpClient{tap: &tap{StreamableHTTP: streamable}}
-	c.Client = client.NewClient(c.tap)
+	c := &mcpClient{resultRecorder: &resultRecorder{StreamableHTTP: streamable}}
+	c.Client = client.NewClient(c.resultRecorder)
 	err = c.Start(ctx)
 	if err == nil {
 		hello := mcp.InitializeParams{ClientInfo: mcp.Implementation{Name: version.Name + "-cli", Version: version.String()}}
@@ -65,10 +65,10 @@ func (r *remote) connect(ctx context.Context) (*mcpClient, error) {
 
 // raw returns the last result, or err if there was none.
 func (c *mcpClient) raw(err error) (wire.Value, error) {
-	if c.tap.last == nil {
+	if c.resultRecorder.last == nil {
 		return wire.Value{}, err
 	}
-	return wire.Trusted(c.tap.last), nil
+	return wire.Trusted(c.resultRecorder.last), nil
 }
 
 func (c *mcpClient) tools(ctx context.Context) (wire.Value, error) {

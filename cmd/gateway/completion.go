@@ -36,7 +36,7 @@ func addCompletion(cmd *cobra.Command) {
 		cmd.ValidArgsFunction = cobra.NoFileCompletions
 	}
 	if cmd.Flags().Lookup("server") != nil {
-		_ = cmd.RegisterFlagCompletionFunc("server", firstOperand(serverNames)) // the flag exists, and has no other
+		_ = cmd.RegisterFlagCompletionFunc("server", firstOperand(serverNames)) // the flag exists, and has no other completion
 	}
 }
 
@@ -58,7 +58,7 @@ func serverNames(cmd *cobra.Command) []string {
 	return slices.Sorted(maps.Keys(cfg.Servers))
 }
 
-// fromGateway asks a running gateway for the choices. With none running there are none.
+// fromGateway asks a running gateway for the choices. If no gateway is running there are no choices.
 func fromGateway(ask func(context.Context, *remote) []string) func(*cobra.Command) []string {
 	return func(cmd *cobra.Command) []string {
 		r := &remote{url: cmd.Flag("url").Value.String(), token: cmd.Flag("token").Value.String()}

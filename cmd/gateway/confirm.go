@@ -8,15 +8,15 @@ import (
 	"strings"
 )
 
-// needsPerson refuses to act on a token that was merely found, when nobody is at a terminal.
-func (r *remote) needsPerson(act string) error {
+// requireTerminal refuses to act without a terminal, unless the token was given on the command line.
+func (r *remote) requireTerminal(act string) error {
 	if !r.tokenGiven && !isTerminal(os.Stdin) {
 		return usageError{errors.New(act + " needs a terminal to confirm it at, or an explicit --token")}
 	}
 	return nil
 }
 
-// confirm shows what is about to be done, and asks at the terminal unless --token has spoken for the person.
+// confirm shows what is about to be done, and asks at the terminal unless --token was given.
 func (r *remote) confirm(question, what string) error {
 	out := os.Stdout
 	if r.asJSON {

@@ -35,7 +35,7 @@ func consoleCommand() *cobra.Command {
 	})
 }
 
-// openBrowser tries; the link is on the screen either way.
+// openBrowser ignores failures, since the link is printed too.
 func openBrowser(address string) {
 	opener := []string{"xdg-open"}
 	switch {

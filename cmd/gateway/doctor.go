@@ -41,8 +41,8 @@ var clientLimits = []struct {
 	{"Claude Code", 0, 64, len("mcp__gateway__")}, {"Codex", 0, 64, 0},
 }
 
-// patient is that gateway.
-type patient struct {
+// trialGateway is the gateway that check --connect runs.
+type trialGateway struct {
 	*gateway.Gateway
 	cfg     *config.Config
 	started time.Time
@@ -54,15 +54,15 @@ type response struct{ bytes.Buffer }
 func (*response) Header() http.Header { return http.Header{} }
 func (*response) WriteHeader(int)     {}
 
-func (p patient) ask(route string, into any) error {
+func (g trialGateway) getAPI(route string, into any) error {
 	request, _ := http.NewRequestWithContext(context.Background(), http.MethodGet, "http://localhost/api/v1/"+route, nil)
-	request.Header.Set("Authorization", "Bearer "+p.cfg.AdminToken)
+	request.Header.Set("Authorization", "Bearer "+g.cfg.AdminToken)
 	var body response
-	p.ServeHTTP(&body, request)
+	g.ServeHTTP(&body, request)
 	return json.Unmarshal(body.Bytes(), into)
 }
 
-func examine(ctx context.Context, cfg *config.Config) (err error) {
+func checkConnections(ctx context.Context, cfg *config.Config) (err error) {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	cfg.DataDir, err = os.MkdirTemp("", "gateway-check")
@@ -78,20 +78,20 @@ func examine(ctx context.Context, cfg *config.Config) (err error) {
 		server.Reconnect.InitialRetries = 0
 		cfg.Servers[name] = server
 	}
-	p := patient{cfg: cfg, started: time.Now()}
-	p.Gateway, err = gateway.New(cfg, gateway.WithLogger(slog.New(slog.DiscardHandler)))
+	g := trialGateway{cfg: cfg, started: time.Now()}
+	g.Gateway, err = gateway.New(cfg, gateway.WithLogger(slog.New(slog.DiscardHandler)))
 	if err != nil {
 		return err
 	}
-	defer p.Close()
+	defer g.Close()
 
-	status, err := p.awaitServers(ctx)
+	status, err := g.awaitServers(ctx)
 	var catalog api.Catalog
-	err = cmp.Or(err, p.ask("catalog", &catalog))
+	err = cmp.Or(err, g.getAPI("catalog", &catalog))
 	if err != nil {
 		return err
 	}
-	failed := p.printServers(status.Servers, catalog.Tools)
+	failed := g.printServers(status.Servers, catalog.Tools)
 	printViews(catalog.Views)
 	if failed > 0 {
 		return fmt.Errorf("%s did not connect", plural(failed, "server"))
@@ -99,37 +99,37 @@ func examine(ctx context.Context, cfg *config.Config) (err error) {
 	return nil
 }
 
-// awaitServers returns once each has connected or failed, or the user has had enough.
-func (p patient) awaitServers(ctx context.Context) (status api.Status, _ error) {
-	said := p.started.Add(-progressInterval / 2)
+// awaitServers returns once every server has connected or failed, or the user interrupts.
+func (g trialGateway) awaitServers(ctx context.Context) (status api.Status, _ error) {
+	lastProgress := g.started.Add(-progressInterval / 2)
 	for {
 		status = api.Status{}
-		if err := p.ask("servers", &status); err != nil || status.Ready || !task.Sleep(ctx, 20*time.Millisecond) {
+		if err := g.getAPI("servers", &status); err != nil || status.Ready || !task.Sleep(ctx, 20*time.Millisecond) {
 			return status, err
 		}
-		if time.Since(said) > progressInterval {
+		if time.Since(lastProgress) > progressInterval {
 			var waiting []string
 			for _, s := range status.Servers {
 				if s.State == relay.Connecting {
 					waiting = append(waiting, s.Name)
 				}
 			}
-			fmt.Fprintf(os.Stderr, "%s: waiting for %s\n", span(time.Since(p.started)), cmp.Or(oneLine(strings.Join(waiting, ", "), 200), "the lists"))
-			said = time.Now()
+			fmt.Fprintf(os.Stderr, "%s: waiting for %s\n", formatDuration(time.Since(g.started)), cmp.Or(oneLine(strings.Join(waiting, ", "), 200), "the lists"))
+			lastProgress = time.Now()
 		}
 	}
 }
 
-func (p patient) printServers(servers []api.Server, tools []api.Tool) (failed int) {
+func (g trialGateway) printServers(servers []api.Server, tools []api.Tool) (failed int) {
 	rows := [][]string{{"SERVER", "STATE", "TOOK", "TRANSPORT", "ERA", "TOOLS", "PROMPTS", "RESOURCES"}}
 	notes := ""
 	for _, s := range servers {
-		lines := p.notesOn(s, tools)
+		lines := g.notesOn(s, tools)
 		took := "-"
 		era := "-"
 		switch s.State {
 		case relay.Connected:
-			took = s.Since.Sub(p.started).Round(time.Millisecond).String()
+			took = s.Since.Sub(g.started).Round(time.Millisecond).String()
 			era = s.Era + " (" + s.ProtocolVersion + ")"
 		case relay.LoginRequired:
 			lines = []string{"it answers, and needs a login; check has none, so 'gateway status' has to say the rest"}
@@ -158,11 +158,11 @@ func (p patient) printServers(servers []api.Server, tools []api.Tool) (failed in
 	return failed
 }
 
-func (p patient) notesOn(s api.Server, tools []api.Tool) []string {
-	prefix := p.cfg.Servers[s.Name].Prefix
+func (g trialGateway) notesOn(s api.Server, tools []api.Tool) []string {
+	prefix := g.cfg.Servers[s.Name].Prefix
 	groups := map[string][]string{}
 	if prefix != "" {
-		prefix += p.cfg.Naming.Separator
+		prefix += g.cfg.Naming.Separator
 	}
 	for _, tool := range tools {
 		if tool.Server != s.Name {
@@ -179,7 +179,7 @@ func (p patient) notesOn(s api.Server, tools []api.Tool) []string {
 			lines = append(lines, group[1]+": "+strings.Join(names, ", "))
 		}
 	}
-	return append(lines, overrideMatches(p.cfg.Servers[s.Name].Tools.Overrides, s.Name, tools)...)
+	return append(lines, overrideMatches(g.cfg.Servers[s.Name].Tools.Overrides, s.Name, tools)...)
 }
 
 // overrideMatches lists the tools that each pattern applies to. The server's reports cover a pattern that has none.
@@ -188,7 +188,7 @@ func overrideMatches(overrides map[string]config.Override, server string, tools 
 		if !glob.IsPattern(key) {
 			continue
 		}
-		pattern, _ := glob.Compile([]string{key}) // Load has checked it
+		pattern, _ := glob.Compile([]string{key}) // Load has checked the pattern
 		var names []string
 		for _, tool := range tools {
 			if tool.Server == server && pattern.Match(tool.Own) {

@@ -25,8 +25,8 @@ type listener struct {
 	socket net.Listener
 	// quick serves the plain requests. It is nil with TLS.
 	quick *http1.Server
-	// leaving ends each connection after its next response. Closing an idle one could cut off a request that is on its way.
-	leaving atomic.Bool
+	// draining ends each connection after its next response. Closing an idle one could cut off a request that is on its way.
+	draining atomic.Bool
 }
 
 // stopAccepting closes the socket so that a load balancer which still sends here loses no
@@ -64,7 +64,7 @@ func (p *process) listen(key, address string, handler http.Handler, secure bool,
 	socket := p.bound(opened.(*net.TCPListener), key, secure)
 	l := &listener{socket: socket}
 	serve := func(w http.ResponseWriter, r *http.Request) {
-		if l.leaving.Load() {
+		if l.draining.Load() {
 			w.Header().Set("Connection", "close")
 		}
 		if r.ProtoMajor > 1 {

@@ -54,7 +54,7 @@ func loginCommand() *cobra.Command {
 	})
 }
 
-// awaitLogin waits until the browser has reached the gateway, or this command has heard where it ended.
+// awaitLogin waits until the browser has reached the gateway, or this command has been given the redirect URL.
 func (r *remote) awaitLogin(ctx context.Context, route string, begun api.Login, redirects <-chan string) error {
 	for {
 		var now api.Login
@@ -82,7 +82,7 @@ func readPasted(redirects chan<- string) {
 	}
 }
 
-// catchRedirect listens at a redirect URI that is on loopback and is not the gateway's. Pasting works if it cannot.
+// catchRedirect listens at a redirect URI that is on loopback and is not the gateway's. If it cannot listen, the user can still paste the URL.
 func catchRedirect(ctx context.Context, redirect, gateway string, redirects chan<- string) (stop func()) {
 	u, err := url.Parse(redirect)
 	if err != nil || u.Scheme != "http" || strings.HasPrefix(redirect, gateway+"/") || !loopback.IsHost(u.Hostname()) {

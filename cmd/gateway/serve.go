@@ -25,8 +25,8 @@ import (
 const (
 	// drainTimeout fits inside Kubernetes' default grace period of 30 s.
 	drainTimeout = 25 * time.Second
-	// lastWords is how long the calls that the shutdown failed have to say so.
-	lastWords = time.Second
+	// finalWriteTimeout is how long shutdown waits for the errors of aborted calls, and for traces, to be sent.
+	finalWriteTimeout = time.Second
 
 	headerTimeout  = 10 * time.Second
 	idleTimeout    = 2 * time.Minute
@@ -95,7 +95,7 @@ func (p *process) serve(cfg *config.Config) error {
 	if traces != nil {
 		options = append(options, gateway.WithTracerProvider(traces))
 		defer func() {
-			ctx, cancel := context.WithTimeout(context.Background(), lastWords)
+			ctx, cancel := context.WithTimeout(context.Background(), finalWriteTimeout)
 			defer cancel()
 			_ = traces.Shutdown(ctx) // the error handler has logged why
 		}()
@@ -121,7 +121,7 @@ func (p *process) serve(cfg *config.Config) error {
 	p.log.Info("listening", "url", url+"/mcp", "ops_url", opsURL, "data_dir", cfg.DataDir)
 	printWelcome(cfg, url, opsURL)
 
-	// An idle gateway makes no garbage, so nothing else would give back what starting left.
+	// An idle gateway makes no garbage, so nothing else would free the memory used during startup.
 	defer time.AfterFunc(time.Second, debug.FreeOSMemory).Stop()
 	poll := time.NewTicker(pollInterval)
 	defer poll.Stop()
@@ -163,7 +163,7 @@ func loadCertificate(cfg *config.Config) (*tls.Certificate, error) {
 }
 
 func (p *process) adopt(cfg *config.Config, certificate *tls.Certificate) {
-	_ = p.level.UnmarshalText([]byte(cfg.Log.Level)) // Load has checked it
+	_ = p.level.UnmarshalText([]byte(cfg.Log.Level)) // Load has checked the level
 	p.connections.Store(int64(cfg.Limits.Connections))
 	if certificate != nil {
 		p.certificate.Store(certificate)
@@ -220,16 +220,16 @@ func (p *process) shutDown(front *listener, cfg *config.Config, stop <-chan os.S
 		case <-ctx.Done():
 		}
 	}()
-	front.leaving.Store(true)
+	front.draining.Store(true)
 	p.gateway.Drain(ctx)
 	if cfg.Store.URL != "" {
 		front.stopAccepting(ctx)
 	}
-	front.shutDown(ctx) // what is left is failed next
+	front.shutDown(ctx) // calls that are still running are aborted next
 	_ = os.Remove(filepath.Join(cfg.DataDir, datadir.URL))
 	err := p.gateway.Close()
 
-	last, cancelLast := context.WithTimeout(context.Background(), lastWords)
+	last, cancelLast := context.WithTimeout(context.Background(), finalWriteTimeout)
 	defer cancelLast()
 	front.shutDown(last)
 	front.close()

@@ -38,7 +38,7 @@ func statusCommand() *cobra.Command {
 func printStatus(status api.Status) {
 	if c := status.Config; c.Error != "" {
 		fmt.Printf("The config was refused %s ago, and the one loaded %s ago is still running:\n  %s\n\n",
-			span(time.Since(c.ErrorAt)), span(time.Since(c.LoadedAt)), strings.ReplaceAll(visible.Text(c.Error), "\n", "\n  "))
+			formatDuration(time.Since(c.ErrorAt)), formatDuration(time.Since(c.LoadedAt)), strings.ReplaceAll(visible.Text(c.Error), "\n", "\n  "))
 	}
 	rows := [][]string{{"SERVER", "STATE", "TRANSPORT", "ERA", "TOOLS", "BREAKER", "CALLS", "SESSIONS"}}
 	for _, s := range status.Servers {
@@ -71,15 +71,15 @@ func printDetails(s api.Server) {
 		add("each user has a connection and a catalog of their own; users by state: %s", strings.TrimPrefix(fmt.Sprint(s.Users), "map"))
 	}
 	if s.LastError != "" {
-		add("last error, %s ago: %s", span(time.Since(s.LastErrorAt)), s.LastError)
+		add("last error, %s ago: %s", formatDuration(time.Since(s.LastErrorAt)), s.LastError)
 	}
 	if trying := s.State == relay.Connecting || s.State == relay.Degraded || s.State == relay.Parked; trying && time.Until(s.NextRetry) > 0 {
-		add("next retry in %s; 'gateway reconnect %s' tries now", span(time.Until(s.NextRetry)), s.Name)
+		add("next retry in %s; 'gateway reconnect %s' tries now", formatDuration(time.Until(s.NextRetry)), s.Name)
 	} else if trying {
-		add("waiting for its handshake, for %s so far", span(min(time.Since(s.Since), time.Since(s.NextRetry))))
+		add("waiting for its handshake, for %s so far", formatDuration(min(time.Since(s.Since), time.Since(s.NextRetry))))
 	}
 	if !s.BreakerUntil.IsZero() {
-		add("its breaker refuses calls for %s more", span(time.Until(s.BreakerUntil)))
+		add("its breaker refuses calls for %s more", formatDuration(time.Until(s.BreakerUntil)))
 	}
 	if s.PausedUsers > 0 {
 		add("the own child of %s keeps failing, and its breaker is open; the log names who; 'gateway reconnect %s' closes it", plural(s.PausedUsers, "user"), s.Name)
@@ -98,4 +98,4 @@ func printDetails(s api.Server) {
 	}
 }
 
-func span(d time.Duration) string { return max(d, 0).Round(time.Second).String() }
+func formatDuration(d time.Duration) string { return max(d, 0).Round(time.Second).String() }

@@ -206,8 +206,8 @@ func (a *arena) measure() error {
 	return nil
 }
 
-// weigh reports the memory of a gateway with so many more upstreams, and sessions that each hold a stream.
-func (a *arena) weigh(others, sessions int) error {
+// measureMemory reports the memory of a gateway with so many more upstreams, and sessions that each hold a stream.
+func (a *arena) measureMemory(others, sessions int) error {
 	a.conns = 1
 	if err := a.enterGateway("gateway", a.work, others); err != nil {
 		return err
@@ -254,9 +254,9 @@ func run(s settings) error {
 		}
 	}
 	err = errors.Join(
-		within(work{name: fmt.Sprint(s.sessions, " old sessions, each with a stream"), tools: 50}, func(a *arena) error { return a.weigh(0, s.sessions) }),
-		within(work{name: fmt.Sprint(s.sessions, " new clients, each with a stream"), tools: 50, modern: true}, func(a *arena) error { return a.weigh(0, s.sessions) }),
-		within(work{name: "idle, 10 upstreams", tools: 50}, func(a *arena) error { return a.weigh(9, 0) }))
+		within(work{name: fmt.Sprint(s.sessions, " old sessions, each with a stream"), tools: 50}, func(a *arena) error { return a.measureMemory(0, s.sessions) }),
+		within(work{name: fmt.Sprint(s.sessions, " new clients, each with a stream"), tools: 50, modern: true}, func(a *arena) error { return a.measureMemory(0, s.sessions) }),
+		within(work{name: "idle, 10 upstreams", tools: 50}, func(a *arena) error { return a.measureMemory(9, 0) }))
 	fmt.Println("\n| Input | Time, ms | Peak resident, MiB |\n|---|--:|--:|")
 	for _, g := range growths {
 		for _, size := range []int{g.size, 10 * g.size} {

@@ -86,7 +86,7 @@ func useEverything(ctx context.Context, url string, given scenario) error {
 			return &mcp.ElicitResult{Action: "accept", Content: map[string]any{}}, nil
 		},
 	})
-	// An old client, so that the gateway itself writes all of what the new protocol adds.
+	// A legacy client, so that the gateway itself writes all that the modern protocol adds.
 	session, err := client.Connect(ctx, &mcp.StreamableClientTransport{Endpoint: url}, &mcp.ClientSessionOptions{ProtocolVersion: "2025-11-25"})
 	if err != nil {
 		return err

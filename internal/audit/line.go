@@ -30,7 +30,7 @@ const (
 	Gap = "gap"
 )
 
-// Events returns them all.
+// Events returns every event.
 func Events() []string {
 	return []string{Call, Send, Shared, Refusal, Request, Decision, Login, Pin, Gap}
 }
@@ -82,14 +82,14 @@ func (l *Line) appendTo(dst []byte) []byte {
 // maxText bounds each text in a line, since clients choose some.
 const maxText = 1000
 
-// Query picks lines. What is left empty picks all.
+// Query selects lines. An empty field matches every line.
 type Query struct {
 	Subject, Source, Server, Tool, Event string
 	Since                                time.Time
 	Limit                                int
 }
 
-func (q Query) picks(l Line) bool {
+func (q Query) matches(l Line) bool {
 	is := func(wanted, got string) bool { return wanted == "" || wanted == got }
 	return is(q.Subject, l.Subject) && is(q.Source, l.Source) && is(q.Server, l.Server) && is(q.Tool, l.Tool) && is(q.Event, l.Event) && !l.Time.Before(q.Since)
 }

@@ -25,8 +25,8 @@ const (
 	flushInterval = 200 * time.Millisecond
 	// maxQueued bounds the lines that wait while the disk is failing or slow.
 	maxQueued = 32 << 20
-	// disorder is how far from the order of their times lines may be written.
-	disorder = time.Minute
+	// maxTimeSkew is how far from the order of their times lines may be written.
+	maxTimeSkew = time.Minute
 )
 
 // Trail is the audit trail of one gateway.
@@ -43,8 +43,8 @@ type Trail struct {
 	queued []byte
 	gap    int
 
-	// writing guards the rest, and is taken before mu.
-	writing sync.Mutex
+	// writeMu guards the rest, and is taken before mu.
+	writeMu sync.Mutex
 	file    file
 	spare   []byte
 	failing bool
@@ -63,7 +63,7 @@ func Open(settings config.Audit, dataDir string, shared *store.Redis, log *slog.
 	}
 	t.tasks.Go(func(ctx context.Context) {
 		for task.Sleep(ctx, flushInterval) {
-			_ = t.flush(nil) // which logs its failures
+			_ = t.flush(nil) // flush logs its own failures
 		}
 	})
 	return t, nil
@@ -98,8 +98,8 @@ func (t *Trail) Commit(l *Line) error {
 
 // flush writes what is queued, and then syncs with last if there is one.
 func (t *Trail) flush(last []byte) error {
-	t.writing.Lock()
-	defer t.writing.Unlock()
+	t.writeMu.Lock()
+	defer t.writeMu.Unlock()
 	t.mu.Lock()
 	lines := t.queued
 	if t.gap > 0 && !t.failing {
@@ -147,9 +147,9 @@ func (t *Trail) Find(q Query) (found []Line, err error) {
 	if t.shared != nil {
 		return t.findShared(q)
 	}
-	t.writing.Lock()
+	t.writeMu.Lock()
 	files := t.file.openAll()
-	t.writing.Unlock()
+	t.writeMu.Unlock()
 	more := true
 	for _, f := range files {
 		if more {
@@ -173,19 +173,19 @@ func (q Query) collector(found *[]Line) func(text []byte) bool {
 		if json.Unmarshal(text, &l) != nil {
 			return true
 		}
-		if q.picks(l) {
+		if q.matches(l) {
 			*found = append(*found, l)
 		}
-		return len(*found) < q.Limit && !l.Time.Before(q.Since.Add(-disorder))
+		return len(*found) < q.Limit && !l.Time.Before(q.Since.Add(-maxTimeSkew))
 	}
 }
 
 // Close writes what is queued.
 func (t *Trail) Close() error {
 	t.tasks.Stop(nil)
-	err := errors.Join(t.flush(nil), t.flush(nil)) // the second owns up to a gap that the first has ended
-	t.writing.Lock()
-	defer t.writing.Unlock()
+	err := errors.Join(t.flush(nil), t.flush(nil)) // the second flush writes the Gap line for any lines dropped before the first
+	t.writeMu.Lock()
+	defer t.writeMu.Unlock()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	err = errors.Join(err, t.file.close())

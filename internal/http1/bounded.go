@@ -22,7 +22,7 @@ func WriteDeadline(size int) time.Time {
 type Bounded struct {
 	*net.TCPListener
 	Limit func() int
-	// Refused hears of each connection past the limit. It returns the JSON body of a 503, or nil to close without a word.
+	// Refused is called for each connection past the limit. It returns the JSON body of a 503, or nil to close with no response.
 	Refused func() []byte
 
 	open, refusing atomic.Int32

@@ -45,7 +45,7 @@ type Client struct {
 	MaxIdle     int
 	IdleTimeout time.Duration
 
-	crowd  crowd
+	active exchangeCount
 	mu     sync.Mutex
 	idle   []*clientConn // the newest last
 	reaper *time.Timer
@@ -57,7 +57,7 @@ type clientConn struct {
 	idleSince time.Time
 	probe     func(fd uintptr) bool
 
-	// The rest is the present exchange's.
+	// The remaining fields belong to the current exchange.
 	ctx context.Context
 	// unwatch is set once the exchange has been slow, and ctx is being watched.
 	unwatch func() bool
@@ -129,7 +129,7 @@ func (c *Client) closeIdle(age time.Duration) {
 	}
 }
 
-// Do sends a request with this body. ctx also bounds the reading of the response's.
+// Do sends a request with this body. ctx also bounds the reading of the response's body.
 func (c *Client) Do(ctx context.Context, r *http.Request, body []byte) (*http.Response, error) {
 	buffer := wire.NewBuffer(len(body) + 1024)
 	defer buffer.Release()
@@ -142,9 +142,9 @@ func (c *Client) Do(ctx context.Context, r *http.Request, body []byte) (*http.Re
 		text = append(strconv.AppendInt(append(text, "Content-Length: "...), int64(len(body)), 10), "\r\n"...)
 	}
 	text = append(append(text, "\r\n"...), body...)
-	c.crowd.Add(1)
-	defer c.crowd.Add(-1)
-	c.crowd.giveWay()
+	c.active.Add(1)
+	defer c.active.Add(-1)
+	c.active.yield()
 	for {
 		if err := ctx.Err(); err != nil {
 			return nil, NotSent{err}

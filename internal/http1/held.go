@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// lastWrite is how long a Held that is ending may still take to write.
-const lastWrite = time.Second
+// finalWriteTimeout is how long a Held that is ending may still take to write.
+const finalWriteTimeout = time.Second
 
 // Held is the last response on its connection, taken away from net/http. While
 // it is open it holds no buffer, and only the goroutine that calls Wait.
@@ -79,7 +79,7 @@ func (h *Held) Wait() {
 // Interrupt ends a Wait, and soon any write.
 func (h *Held) Interrupt() {
 	_ = h.conn.SetReadDeadline(time.Unix(1, 0))
-	_ = h.conn.SetWriteDeadline(time.Now().Add(lastWrite))
+	_ = h.conn.SetWriteDeadline(time.Now().Add(finalWriteTimeout))
 }
 
 // Close ends the response and its connection.

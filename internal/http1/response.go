@@ -11,8 +11,8 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// gather is how much of a response is copied together for one write. A longer piece is written from where it is.
-const gather = 16 << 10
+// maxCopiedBytes is how much of a response is copied together for one write. A longer piece is written from where it is.
+const maxCopiedBytes = 16 << 10
 
 // response is the http.ResponseWriter of a Server.
 type response struct {
@@ -94,7 +94,7 @@ func (w *response) Write(p []byte) (int, error) {
 	default:
 		w.left -= int64(len(p))
 	}
-	if len(w.out.B)+len(p) <= gather {
+	if len(w.out.B)+len(p) <= maxCopiedBytes {
 		w.out.B = append(w.out.B, p...)
 		return len(p), nil
 	}

@@ -39,7 +39,7 @@ type Server struct {
 	closed  chan struct{}
 	close   func() error
 
-	crowd    crowd
+	active   exchangeCount
 	stopping atomic.Bool
 	mu       sync.Mutex
 	conns    map[*serverConn]struct{}
@@ -64,7 +64,7 @@ func (s *Server) accept() {
 		}
 		if err != nil {
 			select {
-			case s.failure <- err: // net/http knows which to wait out
+			case s.failure <- err: // net/http knows which errors are temporary
 				continue
 			case <-s.closed:
 				return
@@ -135,7 +135,7 @@ type serverConn struct {
 	deadline  sync.Mutex
 	dismissed bool
 
-	// The rest is the present request's.
+	// The remaining fields belong to the current request.
 	request  http.Request
 	url      url.URL
 	unread   int64
@@ -165,8 +165,8 @@ func (c *serverConn) serve() {
 	})
 	c.watcher.Stop()
 	template := (&http.Request{Method: http.MethodPost, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, RemoteAddr: c.RemoteAddr().String()}).WithContext(ctx)
-	for patience := c.server.full.ReadHeaderTimeout; ; patience = c.server.full.IdleTimeout {
-		text, err := c.awaitHead(patience)
+	for timeout := c.server.full.ReadHeaderTimeout; ; timeout = c.server.full.IdleTimeout {
+		text, err := c.awaitHead(timeout)
 		if err != nil {
 			return
 		}
@@ -182,10 +182,10 @@ func (c *serverConn) serve() {
 }
 
 // awaitHead returns what has come, once that holds a whole head or can never be a plain one.
-func (c *serverConn) awaitHead(patience time.Duration) ([]byte, error) {
+func (c *serverConn) awaitHead(timeout time.Duration) ([]byte, error) {
 	if now := time.Now(); now.Sub(c.renewed) > time.Second {
-		_ = c.SetReadDeadline(now.Add(patience))
-		if patience == c.server.full.IdleTimeout {
+		_ = c.SetReadDeadline(now.Add(timeout))
+		if timeout == c.server.full.IdleTimeout {
 			c.renewed = now
 		}
 	}
@@ -211,7 +211,7 @@ func (c *serverConn) setReadDeadline(deadline time.Time) {
 	c.renewed = time.Time{}
 }
 
-// take makes the request of a plain POST's head. It reads nothing of any other.
+// take builds the request from a plain POST's head. For any other head it consumes nothing.
 func (c *serverConn) take(text []byte) bool {
 	h, plain := parseHead(text)
 	path, isPost := strings.CutPrefix(h.line, "POST ")
@@ -241,8 +241,8 @@ func (c *serverConn) take(text []byte) bool {
 
 // handle reports whether the connection can take another request.
 func (c *serverConn) handle() bool {
-	c.server.crowd.Add(1)
-	defer c.server.crowd.Add(-1)
+	c.server.active.Add(1)
+	defer c.server.active.Add(-1)
 	c.response.begin(c)
 	if c.unread == 0 {
 		c.watch()
@@ -254,7 +254,7 @@ func (c *serverConn) handle() bool {
 		c.unread = 0
 	}
 	c.request.Header = nil
-	c.server.crowd.giveWay()
+	c.server.active.yield()
 	return c.response.end()
 }
 
@@ -310,7 +310,7 @@ func (c *serverConn) finish(passOn bool) {
 	delete(c.server.conns, c)
 }
 
-// body is the present request's.
+// body is the current request's body.
 type body serverConn
 
 func (b *body) Read(p []byte) (int, error) {

@@ -42,12 +42,12 @@ func (s *socket) send(p []byte) (int, error) {
 	return len(p) - len(rest) + n, err
 }
 
-// crowd counts the exchanges that are under way.
-type crowd struct{ atomic.Int32 }
+// exchangeCount counts the exchanges that are under way.
+type exchangeCount struct{ atomic.Int32 }
 
-// giveWay lets the others that are ready go first. A write often hands the processor to
+// yield lets other runnable goroutines go first. A write often hands the processor to
 // its reader, so doing all the parsing and then all the writes keeps the caches warm.
-func (c *crowd) giveWay() {
+func (c *exchangeCount) yield() {
 	const busy = 8
 	if c.Load() >= busy {
 		runtime.Gosched()

@@ -20,7 +20,7 @@ import (
 type Client struct {
 	URL    string
 	Modern bool
-	// Version is what an old client asks for; Legacy by default.
+	// Version is what a legacy client asks for; Legacy by default.
 	Version      string
 	Capabilities string
 	Header       http.Header
@@ -58,7 +58,7 @@ func (r Response) Reason() string {
 	return TextAt(r.Body, "result", "_meta", "mcp-gateway/error", "reason") + TextAt(r.Body, "error", "data", "reason")
 }
 
-// Connect returns a ready copy of the client; an old one has shaken hands.
+// Connect returns a ready copy of the client; a legacy client has completed its handshake.
 func (c Client) Connect(t testing.TB) *Client {
 	t.Helper()
 	c.t = t
@@ -97,7 +97,7 @@ func (c *Client) Encode(id, method, params string) string {
 // Request sends one request.
 func (c *Client) Request(method, params string) Response { return c.Post(c.Encode("", method, params)) }
 
-// Call calls a tool. A new client with an Answer goes on through the rounds of input.
+// Call calls a tool. A modern client with an Answer goes on through the rounds of input.
 func (c *Client) Call(name, arguments string) Response {
 	params := `{"name":` + JSON(name) + `,"arguments":` + arguments + `}`
 	r := c.Request("tools/call", params)
@@ -212,7 +212,7 @@ type Listener struct {
 	heard []string
 }
 
-// Listen opens an old client's GET, or a new one's subscriptions/listen with the given filter.
+// Listen opens a legacy client's GET, or a modern client's subscriptions/listen with the given filter.
 func (c *Client) Listen(filter string) *Listener {
 	c.t.Helper()
 	ctx, cancel := context.WithCancel(context.Background())

@@ -38,7 +38,7 @@ type Options struct {
 	Events bool
 	// Banner is written to a child's stdout before any message.
 	Banner string
-	// OnDiscover is what an old server does about server/discover: "" (an error), "ignore" or "die".
+	// OnDiscover is what a legacy server does about server/discover: "" (an error), "ignore" or "die".
 	OnDiscover string
 	// Stubborn makes a child ignore the end of its stdin, and SIGTERM.
 	Stubborn bool

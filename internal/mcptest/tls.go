@@ -13,7 +13,7 @@ import (
 	"time"
 )
 
-// Certificate is a self-signed one for 127.0.0.1, good for a server or a client.
+// Certificate is a self-signed certificate for 127.0.0.1, good for a server or a client.
 type Certificate struct {
 	// CertFile holds the certificate, and BothFile its key too.
 	CertFile, BothFile string
@@ -21,7 +21,7 @@ type Certificate struct {
 	Pool               *x509.CertPool
 }
 
-// NewCertificate makes one.
+// NewCertificate generates a Certificate.
 func NewCertificate(t testing.TB) Certificate {
 	t.Helper()
 	must := func(err error) {

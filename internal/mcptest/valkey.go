@@ -48,13 +48,13 @@ func StartValkey(t testing.TB, args ...string) *Valkey {
 	return v
 }
 
-// Start starts it again after a Stop.
+// Start starts the server again after a Stop.
 func (v *Valkey) Start() {
 	v.program = Launch(v.t, exec.CommandContext(context.Background(), "valkey-server", v.args...))
 	v.program.Await(v.t, "Ready to accept connections")
 }
 
-// Stop kills it.
+// Stop kills the server.
 func (v *Valkey) Stop() {
 	_ = v.program.Cmd.Process.Kill()
 	<-v.program.Done

@@ -49,7 +49,7 @@ type Offer struct {
 	Instructions string `json:"instructions,omitempty"`
 }
 
-// Modern reports whether the upstream speaks the new protocol.
+// Modern reports whether the upstream speaks the modern protocol.
 func (o Offer) Modern() bool { return mcp.IsModernProtocol(o.Version) }
 
 // Lists is all that an upstream offers, as it sent it. It is never changed once
@@ -112,7 +112,7 @@ type PoolUse struct {
 	InFlight    int `json:"in_flight"`
 	MaxInFlight int `json:"max_in_flight"`
 	Queued      int `json:"queued"`
-	// Sessions counts those of callers, without the one that lists are fetched on.
+	// Sessions counts callers' sessions, without the session that lists are fetched on.
 	Sessions    int `json:"sessions"`
 	MaxSessions int `json:"max_sessions"`
 }

@@ -27,7 +27,7 @@ type Client struct {
 	Header http.Header
 	// Sole is set when every caller is this one anonymous user.
 	Sole bool
-	// Session is an old client's session; new clients have none.
+	// Session is a legacy client's session; modern clients have none.
 	Session      string
 	Capabilities Capabilities
 }
@@ -44,7 +44,7 @@ func (c Client) User() string {
 type Credentials interface {
 	// Authorize adds the client's identity headers and token.
 	Authorize(ctx context.Context, client Client, header http.Header) error
-	// Refused hears of a 401 or 403, and reports whether Authorize would now
+	// Refused is called for a 401 or 403, and reports whether Authorize would now
 	// do better. last is set when the request will not be sent again either way.
 	Refused(ctx context.Context, client Client, response *http.Response, last bool) (bool, error)
 	// Secrets returns what Authorize has lately given the client's requests.
@@ -67,7 +67,7 @@ type Request struct {
 	BeforeSend func() error
 	// Header, which may be nil, is added over Streamable HTTP.
 	Header http.Header
-	// HeaderParams are the arguments that a new upstream wants as headers too.
+	// HeaderParams are the arguments that a modern upstream wants as headers too.
 	HeaderParams []mcp.ParamHeaderBinding
 	// LogLevel is the least severe level that the client asked for, if it did.
 	LogLevel mcp.LoggingLevel
@@ -149,7 +149,7 @@ func DeleteMeta(owner wire.Value, keys ...string) {
 	}
 }
 
-// DeleteModernMeta removes from params what only a new-protocol request carries.
+// DeleteModernMeta removes from params what only a modern request carries.
 func DeleteModernMeta(params wire.Value) {
 	DeleteMeta(params, mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientInfo, mcp.MetaKeyClientCapabilities, mcp.MetaKeyLogLevel)
 }
@@ -162,7 +162,7 @@ type Setup struct {
 	// MalwareCheck is the address of OSV's API, or "" for no check.
 	MalwareCheck string
 
-	// Credentials is nil if the configured headers are all.
+	// Credentials is nil if only the configured headers are sent.
 	Credentials Credentials
 	// Owner is set for an upstream that serves one user alone. It returns that user as last seen.
 	Owner func() Client
@@ -179,7 +179,7 @@ type Setup struct {
 	Changed func()
 }
 
-// News is what an old client says outside any call.
+// News is what a legacy client sends outside any call.
 type News struct {
 	Ended        bool
 	RootsChanged bool

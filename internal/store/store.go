@@ -46,12 +46,12 @@ type Store interface {
 	Swap(bucket Bucket, key string, old, value []byte, expiry time.Time) (bool, error)
 	// List returns the entries whose keys have a prefix, in the order of the keys.
 	List(bucket Bucket, prefix string) ([]Entry, error)
-	// Sweep frees the room of what has expired.
+	// Sweep deletes the values that have expired.
 	Sweep() error
 	Close() error
 }
 
-// Observer hears of each operation.
+// Observer is called after each operation.
 type Observer func(operation string, took time.Duration, err error)
 
 func laterFormat(found string) error {

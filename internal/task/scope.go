@@ -28,7 +28,7 @@ type realScope struct {
 	cancel context.CancelCauseFunc
 }
 
-// Init makes the Scope end with parent, and with other unless that is nil. watched, unless nil, hears of the first wait.
+// Init makes the Scope end with parent, and with other unless that is nil. watched, unless nil, is told of the first wait.
 func (s *Scope) Init(parent, other context.Context, watched interface{ Watched() }) {
 	s.parent = parent
 	s.other = other

@@ -10,7 +10,7 @@ import (
 // than a sibling. known, which may be nil, holds more spellings to keep to, by their Fold.
 func (v Value) Clash(known map[string][]string) (string, bool) {
 	if !v.index() {
-		return "", v.IsObject() || v.IsArray() // one that is too large to look through cannot be vouched for
+		return "", v.IsObject() || v.IsArray() // a container that is too large to index counts as a clash
 	}
 	var seen map[string]bool
 	if v.IsObject() {

@@ -48,7 +48,7 @@ func (r *LineReader) Ended() bool { return r.err != nil && len(r.unread) == 0 }
 // ends are kept, and refused says why.
 func (r *LineReader) appendLine(dst *Buffer) (refused, err error) {
 	// A line that never ends is given up after this much more than the limit.
-	patience := 4*r.limits.Bytes + 16<<20
+	skippable := 4*r.limits.Bytes + 16<<20
 	for {
 		piece, whole, err := r.piece()
 		if err != nil {
@@ -66,8 +66,8 @@ func (r *LineReader) appendLine(dst *Buffer) (refused, err error) {
 			if len(dst.B) > 2*sampleSize {
 				dst.B = append(dst.B[:sampleSize], dst.B[len(dst.B)-sampleSize:]...)
 			}
-			patience -= len(piece)
-			if patience < 0 {
+			skippable -= len(piece)
+			if skippable < 0 {
 				return nil, refused
 			}
 		}

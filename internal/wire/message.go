@@ -81,7 +81,7 @@ func NewMessage(text []byte) *Message {
 // Clone returns a copy, with edits applied, that outlives m and need not be released.
 func (m *Message) Clone() *Message { return NewMessage(m.Root.Copy()) }
 
-// KeepCharge is for a clone's sake: what the message costs stays in its budget until the result is called.
+// KeepCharge keeps the message's cost in its budget, to cover a clone, until the returned function is called.
 func (m *Message) KeepCharge() (release func()) {
 	if m.buffer == nil || m.buffer.charged == 0 {
 		return func() {}

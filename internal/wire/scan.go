@@ -35,7 +35,7 @@ type scanner struct {
 	items int
 }
 
-func (s *scanner) pay() bool {
+func (s *scanner) chargeIndex() bool {
 	if s.payer != nil && s.items <= maxNodes {
 		s.err = s.payer.charge(chargedNodes * nodeCost)
 	}
@@ -119,7 +119,7 @@ func (s *scanner) container(i, room int, under int32, closer byte) int {
 		}
 		if s.strict || under != unindexed {
 			s.items++
-			if s.items%chargedNodes == 0 && !s.pay() {
+			if s.items%chargedNodes == 0 && !s.chargeIndex() {
 				return -1
 			}
 		}

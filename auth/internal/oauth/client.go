@@ -27,8 +27,8 @@ type Client struct {
 	vault          *Vault
 	http           *http.Client
 
-	// heard is the upstream's last challenge.
-	heard atomic.Pointer[challenge]
+	// lastChallenge is the upstream's last challenge.
+	lastChallenge atomic.Pointer[challenge]
 	// boundTo is the issuer that the configured client was last found to belong to.
 	boundTo     atomic.Pointer[string]
 	registering sync.Mutex
@@ -83,7 +83,7 @@ func (c *Client) load(a *account) (*grant, error) {
 	return g, nil
 }
 
-// save stores a grant before anyone can use it. Tokens that take no person to get are kept in memory alone.
+// save stores a grant before anyone can use it. Tokens from a non-interactive grant are kept only in memory.
 func (c *Client) save(a *account, g *grant) error {
 	if c.Interactive() {
 		if err := c.vault.put(a.key, g, forever); err != nil {
@@ -99,7 +99,7 @@ func (c *Client) save(a *account, g *grant) error {
 	return nil
 }
 
-// Token returns the access token for a caller's request, or for nil the gateway's own.
+// Token returns the access token for a caller's request, or the gateway's own token if the caller is nil.
 func (c *Client) Token(ctx context.Context, caller *identity.Caller) (string, error) {
 	token, err := c.token(ctx, caller, "")
 	// Where users have logins of their own, discovery goes without unless there is a shared one too.
@@ -109,44 +109,44 @@ func (c *Client) Token(ctx context.Context, caller *identity.Caller) (string, er
 	return token, err
 }
 
-// token renews the account's token if it is nearly expired, or is the rejected one. One renewal serves all who wait.
+// token renews the account's token if it is nearly expired, or is the rejected one. Concurrent callers share one renewal.
 func (c *Client) token(ctx context.Context, caller *identity.Caller, rejected string) (string, error) {
 	a := c.account(c.userOf(caller))
 	g := a.grant.Load()
-	if usable := g != nil && g.good(g.Expiry) && g.Access != rejected; !usable {
+	if usable := g != nil && g.validUntil(g.Expiry) && g.Access != rejected; !usable {
 		a.busy.Lock()
-	} else if g.good(g.RenewAt) || !a.busy.TryLock() {
+	} else if g.validUntil(g.RenewAt) || !a.busy.TryLock() {
 		return g.Access, nil
 	}
 	defer a.busy.Unlock()
 	err := a.failure
 	if err == nil || errors.Is(err, errNoLogin) || time.Since(a.failedAt) > failurePause {
-		err = c.freshen(ctx, a, caller, rejected)
+		err = c.renewIfStale(ctx, a, caller, rejected)
 		if err != nil {
 			a.failure = err
 			a.failedAt = time.Now()
 		}
 	}
 	g = a.grant.Load()
-	if g != nil && g.Access != "" && (err == nil || (g.good(g.Expiry) && g.Access != rejected)) {
+	if g != nil && g.Access != "" && (err == nil || (g.validUntil(g.Expiry) && g.Access != rejected)) {
 		a.failure = err
 		return g.Access, nil
 	}
 	return "", c.explain(err)
 }
 
-// freshen renews an account's token, unless another caller or replica just has. Call it with busy held.
-func (c *Client) freshen(ctx context.Context, a *account, caller *identity.Caller, rejected string) error {
-	settled := func(g *grant, err error) bool { return err != nil || (g.good(g.RenewAt) && g.Access != rejected) }
+// renewIfStale renews an account's token, unless another caller or replica just has. Call it with busy held.
+func (c *Client) renewIfStale(ctx context.Context, a *account, caller *identity.Caller, rejected string) error {
+	settled := func(g *grant, err error) bool { return err != nil || (g.validUntil(g.RenewAt) && g.Access != rejected) }
 	g, err := c.load(a)
 	if !settled(g, err) && g.Refresh != "" && c.Interactive() {
 		var unlock func()
-		patience, giveUp := context.WithCancel(ctx)
-		defer giveUp()
-		if g.good(g.Expiry) && g.Access != rejected {
-			giveUp() // the token still serves
+		lockCtx, stopWaiting := context.WithCancel(ctx)
+		defer stopWaiting()
+		if g.validUntil(g.Expiry) && g.Access != rejected {
+			stopWaiting() // the current token is still valid
 		}
-		unlock, err = c.vault.lock(patience, a)
+		unlock, err = c.vault.lock(lockCtx, a)
 		if err == nil {
 			defer unlock()
 			g, err = c.load(a)
@@ -162,8 +162,8 @@ func (c *Client) freshen(ctx context.Context, a *account, caller *identity.Calle
 	return c.save(a, g)
 }
 
-// hold locks an account against this process and the other replicas.
-func (c *Client) hold(a *account) (release func(), _ error) {
+// lockAccount locks an account against this process and the other replicas.
+func (c *Client) lockAccount(a *account) (release func(), _ error) {
 	a.busy.Lock()
 	unlock, err := c.vault.lock(context.Background(), a)
 	if err != nil {
@@ -209,7 +209,7 @@ func (c *Client) renew(ctx context.Context, a *account, g grant, caller *identit
 	return nil, errors.Join(fmt.Errorf("%w that still works: %w", errNoLogin, err), c.save(a, &g))
 }
 
-// obtain gets a token by a grant that takes no person.
+// obtain gets a token by a non-interactive grant.
 func (c *Client) obtain(ctx context.Context, g grant, caller *identity.Caller) (*grant, error) {
 	const accessToken = "urn:ietf:params:oauth:token-type:access_token"
 	params := url.Values{}
@@ -240,7 +240,7 @@ func (c *Client) obtain(ctx context.Context, g grant, caller *identity.Caller) (
 	g.Resource = p.resource
 	g.Scopes = c.scopes(p, g)
 	g.Wanted = nil
-	c.narrow(params, g.Scopes)
+	c.setScopeAndAudience(params, g.Scopes)
 	return c.redeem(ctx, g, params)
 }
 
@@ -252,7 +252,7 @@ func (c *Client) scopes(p *provider, g grant) []string {
 	return union(p.wanted, g.Scopes, g.Wanted)
 }
 
-func (c *Client) narrow(params url.Values, scopes []string) {
+func (c *Client) setScopeAndAudience(params url.Values, scopes []string) {
 	if len(scopes) > 0 {
 		params.Set("scope", strings.Join(scopes, " "))
 	}
@@ -281,8 +281,8 @@ func (c *Client) Refused(ctx context.Context, caller *identity.Caller, response 
 	sent := strings.TrimPrefix(response.Request.Header.Get("Authorization"), "Bearer ")
 	switch {
 	case response.StatusCode == http.StatusUnauthorized:
-		c.heard.Store(&asked)
-	case asked.problem != "insufficient_scope" || !c.want(caller, asked.scopes):
+		c.lastChallenge.Store(&asked)
+	case asked.problem != "insufficient_scope" || !c.addWantedScopes(caller, asked.scopes):
 		return false, nil
 	case c.Interactive():
 		return false, c.explain(fmt.Errorf("%w with the scope %.200q", errNoLogin, strings.Join(asked.scopes, " ")))
@@ -297,11 +297,11 @@ func (c *Client) Refused(ctx context.Context, caller *identity.Caller, response 
 	return false, nil
 }
 
-// want notes scopes for the next login. It reports false if all were asked for already, since asking again would not help.
-func (c *Client) want(caller *identity.Caller, scopes []string) bool {
+// addWantedScopes notes scopes for the next login. It reports false if all were asked for already, since asking again would not help.
+func (c *Client) addWantedScopes(caller *identity.Caller, scopes []string) bool {
 	const maxScopes = 100
 	a := c.account(c.userOf(caller))
-	release, err := c.hold(a)
+	release, err := c.lockAccount(a)
 	if err != nil {
 		return false
 	}

@@ -65,7 +65,7 @@ type provider struct {
 	configured bool
 }
 
-// resourceMetadata is RFC 9728's.
+// resourceMetadata is a protected resource's metadata (RFC 9728).
 type resourceMetadata struct {
 	Resource string   `json:"resource"`
 	Servers  []string `json:"authorization_servers"`
@@ -100,7 +100,7 @@ func (c *Client) discover(ctx context.Context) (*provider, error) {
 		candidates = []string{wellKnown(c.resource, "oauth-protected-resource"), wellKnown(origin(c.resource), "oauth-protected-resource")}
 	}
 	var about resourceMetadata
-	switch err := c.first(ctx, candidates, "resource", &about); {
+	switch err := c.firstDocument(ctx, candidates, "resource", &about); {
 	case errors.Is(err, errNoDocument) && asked.metadataURL == "":
 		// Revision 2025-03-26 has the server be its own authorization server.
 		about = resourceMetadata{Resource: c.resource, Servers: []string{origin(c.resource)}}
@@ -120,7 +120,7 @@ func (c *Client) discover(ctx context.Context) (*provider, error) {
 	}
 	trimmed := strings.TrimSuffix(issuer, "/")
 	candidates = []string{wellKnown(trimmed, "oauth-authorization-server"), wellKnown(trimmed, "openid-configuration"), trimmed + "/.well-known/openid-configuration"}
-	if err := c.first(ctx, candidates, "issuer", p); err != nil {
+	if err := c.firstDocument(ctx, candidates, "issuer", p); err != nil {
 		return nil, fmt.Errorf("reading the metadata of its authorization server, %.200s: %w; oauth.authorize_url and oauth.token_url can stand in for it", issuer, err)
 	}
 	if !sameIssuer(p.Issuer, issuer) || p.TokenURL == "" {
@@ -134,7 +134,7 @@ func sameIssuer(a, b string) bool {
 	return a == b || (strings.TrimSuffix(a, "/") == origin(a) && strings.TrimSuffix(b, "/") == origin(a))
 }
 
-// chooseIssuer keeps to the one that the configured client belongs to, if the upstream still names it.
+// chooseIssuer prefers the issuer that the configured client belongs to, if the upstream still names it.
 func (c *Client) chooseIssuer(named []string) string {
 	var bound string
 	if len(named) > 1 {
@@ -156,7 +156,7 @@ func wellKnown(address, name string) string {
 	return base + "/.well-known/" + name + strings.TrimSuffix(strings.TrimPrefix(address, base), "/")
 }
 
-// probe asks the upstream without a token, to hear its challenge.
+// probe asks the upstream without a token, to get its challenge.
 func (c *Client) probe(ctx context.Context) (challenge, error) {
 	method := http.MethodPost
 	body := `{"jsonrpc":"2.0","id":0,"method":"tools/list","params":{}}`
@@ -175,8 +175,8 @@ func (c *Client) probe(ctx context.Context) (challenge, error) {
 		return challenge{}, withoutURL(err)
 	}
 	_ = response.Body.Close()
-	if heard := c.heard.Load(); heard != nil && response.StatusCode != http.StatusUnauthorized {
-		return *heard, nil
+	if lastChallenge := c.lastChallenge.Load(); lastChallenge != nil && response.StatusCode != http.StatusUnauthorized {
+		return *lastChallenge, nil
 	}
 	return challengeOf(response.Header), nil
 }
@@ -191,8 +191,8 @@ func withoutURL(err error) error {
 
 var errNoDocument = errors.New("there is none")
 
-// first decodes the first of the documents that has the member: some hosts answer every path with 200 and JSON.
-func (c *Client) first(ctx context.Context, addresses []string, member string, into any) error {
+// firstDocument decodes the first of the documents that has the member: some hosts answer every path with 200 and JSON.
+func (c *Client) firstDocument(ctx context.Context, addresses []string, member string, into any) error {
 	var failure error
 	for _, address := range slices.Compact(addresses) {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)

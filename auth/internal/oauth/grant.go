@@ -38,7 +38,8 @@ type grant struct {
 	LoggedInAt time.Time `json:"logged_in_at,omitzero"`
 }
 
-func (g *grant) good(until time.Time) bool {
+// validUntil reports whether the grant has an access token and the deadline has not passed. Zero means no deadline.
+func (g *grant) validUntil(until time.Time) bool {
 	return g != nil && g.Access != "" && (until.IsZero() || time.Now().Before(until))
 }
 
@@ -51,7 +52,7 @@ func union(lists ...[]string) (all []string) {
 	return all
 }
 
-// refusal is an authorization server's no, as opposed to its being down.
+// refusal is an error response from an authorization server, as opposed to an outage.
 type refusal struct{ code, text string }
 
 func (r *refusal) Error() string { return r.text }
@@ -95,7 +96,7 @@ func (c *Client) redeem(ctx context.Context, g grant, params url.Values) (*grant
 	if err != nil {
 		return nil, fmt.Errorf("the token endpoint: %w", withoutURL(err))
 	}
-	// Providers have many words for a bearer token, so only these two, which are not one, are refused.
+	// Providers have many words for a bearer token, so only these two, which are not bearer tokens, are refused.
 	if kind := strings.ToLower(token.TokenType); kind == "dpop" || kind == "n_a" {
 		return nil, &refusal{text: "the token endpoint gave a token of type " + token.TokenType + ", and the gateway sends only bearer tokens"}
 	}

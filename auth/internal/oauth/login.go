@@ -14,7 +14,7 @@ import (
 	"golang.org/x/oauth2"
 )
 
-// Login is the start of one.
+// Login holds the parameters that start an OAuth login.
 type Login struct {
 	// User is a caller's id, or "" for the shared login.
 	User string
@@ -24,7 +24,7 @@ type Login struct {
 	Callback, DocumentURL string
 }
 
-// pending is a login that waits for its person. An account has one at a time.
+// pending is a login that waits for the user to approve it. An account has one at a time.
 type pending struct {
 	Login       Login  `json:"login"`
 	Verifier    string `json:"verifier"`
@@ -81,7 +81,7 @@ func (c *Client) Begin(ctx context.Context, login Login) (string, error) {
 		g.Scopes = union(g.Scopes, []string{"offline_access"})
 		query.Set("prompt", "consent")
 	}
-	c.narrow(query, g.Scopes)
+	c.setScopeAndAudience(query, g.Scopes)
 	for name, value := range map[string]string{
 		"response_type": "code", "client_id": g.Client.ID, "redirect_uri": g.Redirect, "state": login.State,
 		"code_challenge": oauth2.S256ChallengeFromVerifier(verifier), "code_challenge_method": "S256",
@@ -101,7 +101,7 @@ var ErrNotPending = errors.New("this login has expired, was already finished, or
 // Finish takes the query that the browser came back with. It works once.
 func (c *Client) Finish(ctx context.Context, user, browser string, query url.Values) error {
 	a := c.account(user)
-	release, err := c.hold(a)
+	release, err := c.lockAccount(a)
 	if err != nil {
 		return err
 	}
@@ -147,17 +147,17 @@ func (c *Client) LoggedInAt(user string) time.Time {
 		defer a.busy.Unlock()
 		g, _ = c.load(a)
 	}
-	if g == nil || (g.Refresh == "" && !g.good(g.Expiry)) {
+	if g == nil || (g.Refresh == "" && !g.validUntil(g.Expiry)) {
 		return time.Time{}
 	}
 	return g.LoggedInAt
 }
 
-// Logout forgets an account's tokens. The shared one's also takes the
-// registration along, and frees the configured client from its issuer.
+// Logout forgets an account's tokens. Logging out of the shared account also deletes
+// the registration, and frees the configured client from its issuer.
 func (c *Client) Logout(user string) error {
 	a := c.account(user)
-	release, err := c.hold(a)
+	release, err := c.lockAccount(a)
 	if err != nil {
 		return err
 	}

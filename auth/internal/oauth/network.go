@@ -23,7 +23,7 @@ import (
 
 const requestTimeout = 20 * time.Second
 
-// reach is how far in an address lies.
+// reach classifies an address, from the most public to the most private.
 type reach int
 
 const (
@@ -96,7 +96,7 @@ func sameOrigin(a *url.URL, other string) bool {
 	return err == nil && a.Scheme == b.Scheme && strings.EqualFold(a.Host, b.Host)
 }
 
-// boundary takes the upstream for as public as the most public of its addresses.
+// boundary classifies the upstream by the most public of its addresses.
 func (n network) boundary(ctx context.Context) boundary {
 	b := boundary{allowPrivate: n.server.OAuth.AllowPrivate}
 	if u, err := url.Parse(n.server.URL); err == nil {
@@ -140,7 +140,7 @@ func (n network) RoundTrip(r *http.Request) (*http.Response, error) {
 	own := sameOrigin(r.URL, n.server.URL)
 	named := own || sameOrigin(r.URL, server.OAuth.TokenURL)
 	if server.SSLVerify == "false" && !named {
-		server.SSLVerify = "true" // it was turned off for the upstream, not for wherever that points
+		server.SSLVerify = "true" // verification was turned off for the upstream, not for the hosts that it names
 	}
 	settings, err := clienttls.For(server, roots)
 	if err != nil {

@@ -30,9 +30,9 @@ type Vault struct {
 	db store.Store
 	// shared is set if other processes change the store too.
 	shared bool
-	// rekeying keeps a write from using a key that is being replaced.
-	rekeying sync.RWMutex
-	sealer   *seal.Sealer
+	// rekeyMu keeps a write from using a key that is being replaced.
+	rekeyMu sync.RWMutex
+	sealer  *seal.Sealer
 	// accounts outlive the Clients that a reload replaces, so that a refresh is still one at a time.
 	accounts sync.Map
 }
@@ -57,15 +57,15 @@ func NewVault(db store.Store, shared bool) *Vault { return &Vault{db: db, shared
 
 // Use sets the keys.
 func (v *Vault) Use(sealer *seal.Sealer) {
-	v.rekeying.Lock()
-	defer v.rekeying.Unlock()
+	v.rekeyMu.Lock()
+	defer v.rekeyMu.Unlock()
 	v.sealer = sealer
 }
 
 // Reseal seals all that is stored with the first key, so that the others can be dropped later.
 func (v *Vault) Reseal() error {
-	v.rekeying.RLock()
-	defer v.rekeying.RUnlock()
+	v.rekeyMu.RLock()
+	defer v.rekeyMu.RUnlock()
 	entries, err := v.db.List(store.OAuth, "")
 	for _, e := range entries {
 		if token, expiry, changed := v.sealer.Reseal(string(e.Value), purpose, e.Key); changed && err == nil {
@@ -89,7 +89,7 @@ func (v *Vault) Flush() {
 	}
 }
 
-// lock keeps other replicas from changing an account. It lapses if this one dies.
+// lock keeps other replicas from changing an account. The lock expires if this replica dies.
 func (v *Vault) lock(ctx context.Context, a *account) (unlock func(), _ error) {
 	const lease, pause = requestTimeout + 10*time.Second, 25 * time.Millisecond
 	if !v.shared {
@@ -122,8 +122,8 @@ func (v *Vault) account(key string) *account {
 
 // get leaves into as it is if there is nothing, or nothing that the keys open.
 func (v *Vault) get(key string, into any) error {
-	v.rekeying.RLock()
-	defer v.rekeying.RUnlock()
+	v.rekeyMu.RLock()
+	defer v.rekeyMu.RUnlock()
 	sealed, err := v.db.Get(store.OAuth, key)
 	if text, _, unopened := v.sealer.Open(string(sealed), purpose, key); err == nil && unopened == nil {
 		return json.Unmarshal(text, into)
@@ -132,8 +132,8 @@ func (v *Vault) get(key string, into any) error {
 }
 
 func (v *Vault) put(key string, value any, lifetime time.Duration) error {
-	v.rekeying.RLock()
-	defer v.rekeying.RUnlock()
+	v.rekeyMu.RLock()
+	defer v.rekeyMu.RUnlock()
 	expiry := time.Now().Add(lifetime)
 	return v.db.Put(store.OAuth, key, []byte(v.sealer.Seal(wire.Encode(value), expiry, purpose, key)), expiry)
 }

@@ -24,7 +24,7 @@ import (
 // Entry is one tool, prompt, resource or template.
 type Entry struct {
 	Server string
-	// Own is the upstream's name or URI for it, and Name the clients'.
+	// Own is the upstream's name or URI for the item. Name is what clients see.
 	Own, Name    string
 	ReadOnly     bool
 	HeaderParams []mcp.ParamHeaderBinding
@@ -34,7 +34,7 @@ type Entry struct {
 	// Connect marks the tool that stands for an upstream until its user has logged in.
 	Connect bool
 
-	// modern and legacy are its definition for each era; most often they are one slice.
+	// modern and legacy are its definition for each era; usually they share one slice.
 	modern, legacy []byte
 	derived        *derived
 	// exact is set if Name needed no sanitising or shortening.
@@ -42,7 +42,7 @@ type Entry struct {
 	matches *regexp.Regexp // the URIs that a template covers
 }
 
-// derived is what only some views need of an entry, and is made when one first does.
+// derived is what only some views need of an entry, and is computed on first use.
 type derived struct {
 	document       func() document
 	modern, legacy func() []byte
@@ -154,7 +154,7 @@ func trustRank(server config.Server) int {
 	return slices.Index([]string{"full", "read_only", "untrusted", "restricted"}, server.Trust)
 }
 
-// merge gives each item its final name. A contested one goes to the more
+// merge gives each item its final name. A contested name goes to the more
 // trusted upstream, then to the item that needed no change, then by name.
 func (c *Catalog) merge(kind relay.Kind, naming config.Naming) {
 	var all []*Entry

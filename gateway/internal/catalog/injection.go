@@ -13,9 +13,9 @@ import (
 // This file looks for the well-known ways in which a tool's prose gives a model
 // orders. It catches the careless, and is no proof that a text is harmless.
 
-// signs are tried on text in lower case with single spaces. One of a sign's
+// injectionPatterns are tried on text in lower case with single spaces. One of a pattern's
 // cues must be there too, which spares nearly all text the slow expression.
-var signs = []struct {
+var injectionPatterns = []struct {
 	what    string
 	cues    []string
 	pattern *regexp.Regexp
@@ -58,7 +58,7 @@ func injectionIn(text string) string {
 		}
 		return unicode.ToLower(r)
 	}, text)
-	for _, sign := range signs {
+	for _, sign := range injectionPatterns {
 		if slices.ContainsFunc(sign.cues, func(cue string) bool { return strings.Contains(text, cue) }) &&
 			sign.pattern.MatchString(strings.Join(strings.Fields(text), " ")) {
 			return sign.what

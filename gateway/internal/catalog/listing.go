@@ -94,7 +94,7 @@ func Pieces(entries []*Entry, form Form) [][]byte {
 	return pieces[:max(0, len(pieces)-1)]
 }
 
-// Encoded is Pieces for the whole listing. They must not be changed.
+// Encoded is Pieces for the whole listing. The pieces must not be changed.
 func (l *Listing) Encoded(form Form) [][]byte { return l.joined[form]() }
 
 // Entries returns the items, which must not be changed.

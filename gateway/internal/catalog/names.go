@@ -21,8 +21,8 @@ func sanitise(name string) string {
 	}, name)
 }
 
-// christen gives a tool or prompt the name that it would like.
-func (s *section) christen(e *Entry, name string) {
+// setPublicName gives a tool or prompt its prefixed name. merge resolves collisions later.
+func (s *section) setPublicName(e *Entry, name string) {
 	if s.server.Prefix != "" {
 		name = s.server.Prefix + s.naming.Separator + name
 	}

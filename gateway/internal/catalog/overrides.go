@@ -25,7 +25,7 @@ func compileOverrides(byKey map[string]config.Override) overrides {
 	o := overrides{byKey: byKey}
 	for key, override := range byKey {
 		if glob.IsPattern(key) {
-			names, _ := glob.Compile([]string{key}) // Load has checked it
+			names, _ := glob.Compile([]string{key}) // Load has checked the pattern
 			o.patterns = append(o.patterns, overridePattern{override, key, names})
 		}
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// section is one upstream's items, checked and encoded under the names that they would like.
+// section is one upstream's items, checked and encoded under their public names before collisions are resolved.
 type section struct {
 	name   string
 	server config.Server
@@ -49,7 +49,7 @@ func (s *section) isFor(source Source) bool {
 
 func (s *section) connectTool() *Entry {
 	e := &Entry{Server: s.name, Own: "connect", Connect: true}
-	s.christen(e, e.Own)
+	s.setPublicName(e, e.Own)
 	e.modern = wire.Encode(mcp.NewTool(e.Name, mcp.WithDestructiveHintAnnotation(false), mcp.WithDescription(
 		"Connect the user's account at "+s.name+". It returns a link for the user to open; the tools of "+s.name+" can be used after that.")))
 	e.legacy = e.modern
@@ -127,7 +127,7 @@ func (s *section) fill(kind relay.Kind) {
 	}
 }
 
-// entry checks one item and encodes it. remark hears what an operator should know of it.
+// entry checks one item and encodes it. remark is called with each warning for the operator.
 func (s *section) entry(kind relay.Kind, own string, raw []byte, remark func(string)) (*Entry, error) {
 	item, err := wire.Parse(raw, wire.Strict, s.depth)
 	if err != nil {
@@ -151,7 +151,7 @@ func (s *section) entry(kind relay.Kind, own string, raw []byte, remark func(str
 	case relay.Tools:
 		return e.derive(), s.tool(e, item, repaired)
 	case relay.Prompts:
-		s.christen(e, own)
+		s.setPublicName(e, own)
 	case relay.Templates:
 		if template, err := uritemplate.New(own); err == nil {
 			e.matches = template.Regexp()

@@ -28,7 +28,7 @@ func (s *section) tool(e *Entry, item wire.Value, repaired func(string)) error {
 	}
 
 	override := s.overrides.forTool(e.Own)
-	s.christen(e, cmp.Or(override.Name, e.Own))
+	s.setPublicName(e, cmp.Or(override.Name, e.Own))
 	item.Get("name").ReplaceText(e.Name)
 	if override.Description != nil {
 		item.Set("description", wire.String(*override.Description))
@@ -45,7 +45,7 @@ func (s *section) tool(e *Entry, item wire.Value, repaired func(string)) error {
 	s.uris.ExposeApp(item)
 	e.modern = item.Copy()
 
-	suitOldClients(item, repaired)
+	adaptForLegacy(item, repaired)
 	e.legacy = item.Raw()
 	if bytes.Equal(e.legacy, e.modern) {
 		e.legacy = e.modern
@@ -55,8 +55,8 @@ func (s *section) tool(e *Entry, item wire.Value, repaired func(string)) error {
 	return err
 }
 
-// suitOldClients removes what the old protocol's clients refuse a whole list for.
-func suitOldClients(item wire.Value, repaired func(string)) {
+// adaptForLegacy removes whatever would make a legacy client refuse the whole list.
+func adaptForLegacy(item wire.Value, repaired func(string)) {
 	if output := item.Get("outputSchema"); output.Exists() {
 		err := errors.New(`it is not of type "object"`)
 		if output.Get("type").Is("object") {

@@ -63,8 +63,8 @@ func (s *Set) Variants(tool string) []Pin {
 // Keeper holds every upstream's pins, in the store and in memory.
 type Keeper struct {
 	db store.Store
-	// reading keeps an earlier read from replacing a later one.
-	reading sync.Mutex
+	// readMu keeps an earlier read from replacing a later one.
+	readMu sync.Mutex
 
 	mu   sync.Mutex
 	sets map[string]*Set
@@ -82,8 +82,8 @@ func (k *Keeper) Known(server string) *Set {
 
 // Read returns an upstream's pins from the store: the same Set as before, if they have not changed.
 func (k *Keeper) Read(server string) (*Set, error) {
-	k.reading.Lock()
-	defer k.reading.Unlock()
+	k.readMu.Lock()
+	defer k.readMu.Unlock()
 	known := k.Known(server)
 	stored, err := k.db.Get(store.Pins, server)
 	if err != nil || (known != nil && bytes.Equal(stored, known.stored)) {

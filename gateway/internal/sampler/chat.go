@@ -31,7 +31,7 @@ type chatMessage struct {
 	ToolCallID string          `json:"tool_call_id,omitempty"`
 }
 
-// chatTool is a tool's definition or a call of one, which have one outline.
+// chatTool is a tool's definition or a tool call; the two have the same shape.
 type chatTool struct {
 	ID       string       `json:"id,omitempty"`
 	Type     string       `json:"type"`

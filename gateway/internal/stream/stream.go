@@ -1,6 +1,6 @@
 // Package stream writes one HTTP response to a client: plain JSON if the answer
 // comes quickly, and server-sent events once there is more to say or a long
-// silence. A slow client never blocks those who send to it.
+// keepAliveInterval. A slow client never blocks those who send to it.
 package stream
 
 import (
@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// silence is the longest that a client goes without a byte.
-	silence = 10 * time.Second
-	// Past backlog, what may be dropped is. Past hardBacklog the client is given up.
+	// keepAliveInterval is the longest that a client goes without a byte.
+	keepAliveInterval = 10 * time.Second
+	// Past backlog, optional notifications are dropped. Past hardBacklog, the stream is ended.
 	backlog     = 1 << 20
 	hardBacklog = 32 << 20
 	// Up to shortReply, the listener's own bound on a write will do.
@@ -76,7 +76,7 @@ func (s *Stream) KeepAlive() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.timer == nil && !s.closed {
-		s.timer = time.AfterFunc(silence, s.beat)
+		s.timer = time.AfterFunc(keepAliveInterval, s.sendKeepAlive)
 	}
 }
 
@@ -86,16 +86,16 @@ func (s *Stream) Open(broken func()) {
 	s.mu.Lock()
 	s.onBreak = broken
 	s.mu.Unlock()
-	s.beat()
+	s.sendKeepAlive()
 }
 
-func (s *Stream) beat() {
+func (s *Stream) sendKeepAlive() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
 		return
 	}
-	s.timer.Reset(silence)
+	s.timer.Reset(keepAliveInterval)
 	if len(s.pending) > 0 {
 		return
 	}
@@ -104,7 +104,7 @@ func (s *Stream) beat() {
 	if s.accepts.Events {
 		s.pending = append(s.pending[:0], ": keep-alive\n\n"...)
 	}
-	s.kick()
+	s.startFlush()
 }
 
 // Notify queues a message that the client can do without, and reports whether it did.
@@ -120,18 +120,18 @@ func (s *Stream) push(message []byte, limit int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.pending) > limit && limit == hardBacklog {
-		s.giveUp()
+		s.dropClient()
 	}
 	if s.closed || len(s.pending) > limit {
 		return false
 	}
 	s.pending = wire.AppendEvent(s.pending, message)
-	s.kick()
+	s.startFlush()
 	return true
 }
 
-// giveUp ends a stream whose client does not read. Call it with mu held.
-func (s *Stream) giveUp() {
+// dropClient ends a stream whose client does not read. Call it with mu held.
+func (s *Stream) dropClient() {
 	if !s.closed && s.onBreak != nil {
 		s.onBreak()
 	}
@@ -139,8 +139,8 @@ func (s *Stream) giveUp() {
 	s.pending = nil
 }
 
-// kick makes sure that a goroutine is writing. Call it with mu held.
-func (s *Stream) kick() {
+// startFlush makes sure that a goroutine is writing. Call it with mu held.
+func (s *Stream) startFlush() {
 	s.started = true
 	if s.flushed == nil {
 		s.flushed = make(chan struct{})
@@ -158,7 +158,7 @@ func (s *Stream) flush() {
 		err := s.write(chunk)
 		s.mu.Lock()
 		if err != nil {
-			s.giveUp()
+			s.dropClient()
 		}
 	}
 	close(s.flushed)

@@ -20,8 +20,8 @@ import (
 const (
 	// maxMessage is the most that any gateway can be set to take or send.
 	maxMessage = 512 << 20
-	// lastAnswers is how long requests may still finish once stdin has ended.
-	lastAnswers = 10 * time.Second
+	// drainTimeout is how long requests may still finish once stdin has ended.
+	drainTimeout = 10 * time.Second
 )
 
 var errCancelled = errors.New("the client cancelled the request")
@@ -36,12 +36,12 @@ type bridge struct {
 	writing sync.Mutex
 	out     io.Writer
 
-	// renewing makes one new session serve all who found the old one gone.
-	renewing sync.Mutex
+	// renewMu makes all requests that find the session lost share one replacement.
+	renewMu sync.Mutex
 
 	mu               sync.Mutex
 	session, version string
-	hello            []byte // the client's initialize
+	initRequest      []byte // the client's initialize
 	cancels          map[string]context.CancelCauseFunc
 	tools            map[string]*mcp.Tool
 }
@@ -60,7 +60,7 @@ func Run(ctx context.Context, client *http.Client, url, token string, in io.Read
 			b.running.Wait()
 			close(finished)
 		}()
-		task.Await(ctx, finished, lastAnswers)
+		task.Await(ctx, finished, drainTimeout)
 	case <-ctx.Done():
 	}
 	b.streams.Stop(errCancelled)
@@ -82,14 +82,14 @@ func (b *bridge) read(in io.Reader) error {
 		case err != nil:
 			b.write(wire.AppendError(nil, nil, wire.Errorf(mcp.INVALID_REQUEST, "%v", err)))
 		case len(bytes.TrimSpace(line.B)) > 0:
-			b.take(bytes.Clone(bytes.TrimPrefix(line.B, []byte("\uFEFF"))))
+			b.dispatch(bytes.Clone(bytes.TrimPrefix(line.B, []byte("\uFEFF"))))
 		}
 		line.Release()
 	}
 }
 
-// take returns once the message is on its way, so that the next cannot overtake it.
-func (b *bridge) take(text []byte) {
+// dispatch returns once the message is on its way, so that the next cannot overtake it.
+func (b *bridge) dispatch(text []byte) {
 	m := wire.Trusted(text)
 	method := mcp.MCPMethod(m.Get("method").Text())
 	key := m.Get("id").AsKey()
@@ -100,7 +100,7 @@ func (b *bridge) take(text []byte) {
 	b.mu.Unlock()
 	switch {
 	case method == mcp.MethodNotificationCancelled && cancel != nil:
-		cancel(errCancelled) // over HTTP, the new protocol's signal is the closed stream
+		cancel(errCancelled) // over HTTP, the modern protocol's signal is the closed stream
 		return
 	case method == mcp.MethodSubscriptionsListen:
 		group = b.streams
@@ -116,7 +116,7 @@ func (b *bridge) take(text []byte) {
 	release := sync.OnceFunc(func() { close(onItsWay) })
 	sent := release
 	if method == mcp.MethodInitialize || (key == "" && m.IsObject()) {
-		sent = func() {} // what follows may depend on it
+		sent = func() {} // later messages may depend on this one
 	}
 	b.running.Add(1)
 	started := group.Go(func(context.Context) {

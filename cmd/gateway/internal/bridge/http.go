@@ -29,7 +29,7 @@ func (b *bridge) relay(ctx context.Context, text []byte, sent func()) {
 	reply, err := b.post(ctx, text, sent, b.write)
 	// After either of these refusals, nothing has run.
 	if code, _ := wire.Trusted(reply.body).Get("error").Get("code").Int(); (reply.lostSession != "" && b.renew(ctx, reply.lostSession)) ||
-		(code == mcp.HEADER_MISMATCH && method == mcp.MethodToolsCall && reply.status == http.StatusBadRequest && b.learnTools(ctx, m)) {
+		(code == mcp.HEADER_MISMATCH && method == mcp.MethodToolsCall && reply.status == http.StatusBadRequest && b.readHeaderParams(ctx, m)) {
 		reply, err = b.post(ctx, text, sent, b.write)
 	}
 	id := m.Get("id").Raw()
@@ -38,7 +38,7 @@ func (b *bridge) relay(ctx context.Context, text []byte, sent func()) {
 	case ctx.Err() != nil, m.IsObject() && (method == "" || id == nil):
 		return
 	case err == nil && reply.body == nil && reply.status/100 == 2 && versionOf(m) == "":
-		return // an old client has cancelled it, or it was a batch with no request
+		return // a legacy client has cancelled the request, or it was a batch with no request
 	case reply.status == http.StatusUnauthorized:
 		err = errors.New("it wants a credential that it knows; set MCP_GATEWAY_TOKEN in this server's env")
 	case err == nil && !answer.IsArray() && !answer.Get("jsonrpc").Exists():
@@ -49,9 +49,9 @@ func (b *bridge) relay(ctx context.Context, text []byte, sent func()) {
 		return
 	}
 	if answer.Get("id").IsNull() && id != nil {
-		answer.Set("id", id) // it was refused before it was read
+		answer.Set("id", id) // the gateway refused the request before reading its id
 	}
-	if method == mcp.MethodInitialize && b.adopt(text, reply) {
+	if method == mcp.MethodInitialize && b.setSession(text, reply) {
 		b.streams.Go(b.listen)
 	}
 	b.write(answer.Raw())
@@ -61,7 +61,7 @@ func (b *bridge) relay(ctx context.Context, text []byte, sent func()) {
 type reply struct {
 	status  int
 	session string
-	// lostSession is the one that was sent, if the gateway no longer knows it.
+	// lostSession is the session id that was sent, if the gateway no longer knows it.
 	lostSession string
 	body        []byte
 }
@@ -158,8 +158,8 @@ func (b *bridge) headers(m wire.Value) http.Header {
 	return header
 }
 
-// learnTools reads which arguments go into headers too, which a client on stdio has no reason to know.
-func (b *bridge) learnTools(ctx context.Context, call wire.Value) bool {
+// readHeaderParams reads which arguments go into headers too, which a client on stdio has no reason to know.
+func (b *bridge) readHeaderParams(ctx context.Context, call wire.Value) bool {
 	params := wire.Trusted([]byte("{}"))
 	params.Set("_meta", call.Get("params").Get("_meta").Raw())
 	r, _ := b.post(ctx, wire.Request([]byte("0"), string(mcp.MethodToolsList), params.Raw()), func() {}, func([]byte) {})
@@ -177,13 +177,13 @@ func (b *bridge) learnTools(ctx context.Context, call wire.Value) bool {
 	return len(tools) > 0
 }
 
-// adopt takes up the session that initialize has returned, and reports whether it is the first.
-func (b *bridge) adopt(hello []byte, r reply) (first bool) {
+// setSession takes up the session that initialize has returned, and reports whether it is the first.
+func (b *bridge) setSession(initRequest []byte, r reply) (first bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if r.session != "" {
-		first = b.hello == nil
-		b.hello = hello
+		first = b.initRequest == nil
+		b.initRequest = initRequest
 		b.session = r.session
 		b.version = wire.Trusted(r.body).Get("result").Get("protocolVersion").Text()
 	}
@@ -192,23 +192,23 @@ func (b *bridge) adopt(hello []byte, r reply) (first bool) {
 
 // renew replaces a session that the gateway has lost, since a client on stdio would never shake hands again.
 func (b *bridge) renew(ctx context.Context, lost string) bool {
-	b.renewing.Lock()
-	defer b.renewing.Unlock()
+	b.renewMu.Lock()
+	defer b.renewMu.Unlock()
 	b.mu.Lock()
-	hello, session := b.hello, b.session
+	initRequest, session := b.initRequest, b.session
 	b.mu.Unlock()
 	if session != lost {
 		return true
 	}
-	r, _ := b.post(ctx, hello, func() {}, b.write)
-	b.adopt(hello, r)
+	r, _ := b.post(ctx, initRequest, func() {}, b.write)
+	b.setSession(initRequest, r)
 	if r.session != "" {
 		_, _ = b.post(ctx, wire.Request(nil, string(mcp.MethodNotificationInitialized), nil), func() {}, b.write)
 	}
 	return r.session != ""
 }
 
-// listen keeps an old session's stream open.
+// listen keeps a legacy session's stream open.
 func (b *bridge) listen(ctx context.Context) {
 	const longest = 10 * time.Second
 	for wait := pause; ; wait = min(2*wait, longest) {
@@ -229,6 +229,6 @@ func (b *bridge) endSession() {
 	if session != "" {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
-		_, _ = b.do(ctx, http.MethodDelete, nil, b.write) // it expires otherwise
+		_, _ = b.do(ctx, http.MethodDelete, nil, b.write) // the session expires otherwise
 	}
 }
