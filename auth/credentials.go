@@ -34,7 +34,12 @@ func (k *Keyring) Credentials(name string, server config.Server) *Credentials {
 	if len(server.IdentityHeader)+len(server.ForwardHeaders) == 0 && server.Auth != "oauth" {
 		return nil
 	}
-	c := &Credentials{keyring: k, headers: server.IdentityHeader, resource: oauth.Canonical(server.URL), gateway: identity.New(identity.Admin, identity.Gateway)}
+	c := &Credentials{
+		keyring:  k,
+		headers:  server.IdentityHeader,
+		resource: oauth.Canonical(server.URL),
+		gateway:  identity.New(identity.Admin, identity.Gateway),
+	}
 	if server.Auth == "oauth" {
 		c.OAuth = oauth.NewClient(name, server, k.vault)
 	}
@@ -52,7 +57,8 @@ func (c *Credentials) Authorize(ctx context.Context, client relay.Client, header
 	for _, h := range c.headers {
 		value, err := c.valueOf(h, cmp.Or(client.Caller, c.gateway), client.View)
 		if err != nil {
-			return fault.New(fault.Unavailable, "The gateway could not sign the request. Nothing was sent.").Because(err.Error())
+			return fault.New(fault.Unavailable,
+				"The gateway could not sign the request. Nothing was sent.").Because(err.Error())
 		}
 		if value != "" {
 			header.Set(h.Name, value)

@@ -83,7 +83,8 @@ func (k *Keyring) Rekey(secrets []string, sealer *seal.Sealer, issuer string) er
 		private = append(private, jwk)
 		public = append(public, jwk.Public())
 	}
-	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: private[0]}, new(jose.SignerOptions).WithType("JWT"))
+	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: private[0]},
+		new(jose.SignerOptions).WithType("JWT"))
 	if err != nil {
 		return fmt.Errorf("taking up the secret keys: %w", err)
 	}

@@ -84,13 +84,15 @@ func (l *Limiter) Take(caller *identity.Caller, server string, kind relay.Kind, 
 		wait = l.takeLocal(caller, limits)
 	}
 	if wait > 0 {
-		return fault.New(fault.RateLimited, "This call is over a rate limit. Nothing was sent. Retry in %s.", fault.Seconds(wait)).After(wait + time.Millisecond)
+		return fault.New(fault.RateLimited, "This call is over a rate limit. Nothing was sent. Retry in %s.",
+			fault.Seconds(wait)).After(wait + time.Millisecond)
 	}
 	return nil
 }
 
 func idOf(entry config.RateLimit, earlier []*limit) string {
-	twins := slices.DeleteFunc(slices.Clone(earlier), func(other *limit) bool { return !reflect.DeepEqual(other.RateLimit, entry) })
+	twins := slices.DeleteFunc(slices.Clone(earlier),
+		func(other *limit) bool { return !reflect.DeepEqual(other.RateLimit, entry) })
 	sum := sha256.Sum256(fmt.Append(nil, entry.Match, entry.Per, entry.PerSecond, entry.Burst, len(twins)))
 	return hex.EncodeToString(sum[:8])
 }
@@ -140,6 +142,7 @@ func (l *Limiter) Sweep() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, limit := range l.limits {
-		maps.DeleteFunc(limit.buckets, func(_ string, bucket *rate.Limiter) bool { return bucket.Tokens() >= float64(limit.Burst) })
+		maps.DeleteFunc(limit.buckets,
+			func(_ string, bucket *rate.Limiter) bool { return bucket.Tokens() >= float64(limit.Burst) })
 	}
 }

@@ -62,7 +62,9 @@ func (is *issuer) namesItself() bool {
 func nonceOf(verifier string) string { return oauth2.S256ChallengeFromVerifier("nonce " + verifier) }
 
 // FinishSignIn returns who signed in, from the query that the browser came back with.
-func (a *Authenticator) FinishSignIn(ctx context.Context, redirect, verifier string, query url.Values) (*identity.Caller, error) {
+func (a *Authenticator) FinishSignIn(
+	ctx context.Context, redirect, verifier string, query url.Values,
+) (*identity.Caller, error) {
 	is, client, err := a.signInClient(ctx, redirect)
 	switch {
 	case err != nil:

@@ -29,7 +29,8 @@ func plainURI(uri string) (string, bool) {
 			return plain
 		})
 	}
-	uri = strings.NewReplacer(`\`, "/", "\t", "", "\n", "", "\r", "").Replace(strings.TrimFunc(uri, func(r rune) bool { return r <= ' ' }))
+	uri = strings.NewReplacer(`\`, "/", "\t", "", "\n", "", "\r", "").Replace(strings.TrimFunc(uri,
+		func(r rune) bool { return r <= ' ' }))
 	safe := !dotSegment.MatchString(uri) && !percentEscape.MatchString(uri)
 	uri = schemeAndHost.ReplaceAllStringFunc(uri, func(start string) string {
 		// In file://Secret the name may be meant as a path, which keeps its case.

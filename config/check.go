@@ -34,11 +34,13 @@ func (r *reader) finish(cfg *Config) {
 	r.checkStore(cfg)
 	for i, key := range cfg.SecretKeys {
 		if len(key) < minSecretKey {
-			r.fail(keyPath{"secret_keys", strconv.Itoa(i)}, "needs at least %d characters; try: openssl rand -hex 32", minSecretKey)
+			r.fail(keyPath{"secret_keys", strconv.Itoa(i)}, "needs at least %d characters; try: openssl rand -hex 32",
+				minSecretKey)
 		}
 	}
 	if !legalSeparator.MatchString(cfg.Naming.Separator) {
-		r.fail(keyPath{"naming", "separator"}, "must be 1 to 8 letters, digits, _ or -, since clients refuse other characters in a tool's name")
+		r.fail(keyPath{"naming", "separator"},
+			"must be 1 to 8 letters, digits, _ or -, since clients refuse other characters in a tool's name")
 	}
 	if cfg.DataDir == "" {
 		cfg.DataDir = r.defaultDataDir()
@@ -85,8 +87,10 @@ func (r *reader) checkStore(cfg *Config) {
 			r.fail(at.with("url"), "is empty; give the store's address, or remove the store section")
 		}
 		return
-	case err != nil || (u.Scheme != "redis" && u.Scheme != "rediss") || u.Hostname() == "" || strings.Trim(u.Path, "/0123456789") != "":
-		r.fail(at.with("url"), "must be redis://HOST:PORT, or rediss:// for TLS, with /N for a database; a password with special characters goes in store.password")
+	case err != nil || (u.Scheme != "redis" && u.Scheme != "rediss") || u.Hostname() == "" ||
+		strings.Trim(u.Path, "/0123456789") != "":
+		r.fail(at.with("url"), "must be redis://HOST:PORT, or rediss:// for TLS, with /N for a database; "+
+			"a password with special characters goes in store.password")
 	case u.Scheme == "redis" && s.CAFile+s.CertFile != "":
 		r.fail(at.with("url"), "must start with rediss:// for its certificates to be used")
 	case (s.CertFile == "") != (s.KeyFile == ""):
@@ -119,8 +123,10 @@ func (r *reader) checkReach(cfg *Config) {
 	}
 	for i, origin := range cfg.AllowedOrigins {
 		origin = strings.TrimSuffix(origin, "/")
-		if u, err := url.Parse(origin); origin != "*" && (err != nil || u.Host == "" || u.Scheme == "" || u.Path != "" || strings.Contains(u.Host, "*")) {
-			r.fail(keyPath{"allowed_origins", strconv.Itoa(i)}, "must be a scheme and a host with no wildcard, such as https://app.example.com")
+		if u, err := url.Parse(origin); origin != "*" &&
+			(err != nil || u.Host == "" || u.Scheme == "" || u.Path != "" || strings.Contains(u.Host, "*")) {
+			r.fail(keyPath{"allowed_origins", strconv.Itoa(i)},
+				"must be a scheme and a host with no wildcard, such as https://app.example.com")
 		}
 		// Browsers leave out a default port.
 		cfg.AllowedOrigins[i] = strings.TrimSuffix(origin, ":80")
@@ -148,7 +154,8 @@ func (r *reader) checkAuth(cfg *Config) {
 	if cfg.Auth.Anonymous || len(cfg.Auth.APIKeys)+len(cfg.Auth.OIDC) > 0 {
 		return
 	}
-	const remedy = "add auth.api_keys or auth.oidc, or set auth.anonymous: true to let anyone who can reach it call every tool"
+	const remedy = "add auth.api_keys or auth.oidc, " +
+		"or set auth.anonymous: true to let anyone who can reach it call every tool"
 	listenHost, _, _ := net.SplitHostPort(cfg.Listen)
 	switch {
 	case cfg.PublicURL != "":

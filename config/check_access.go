@@ -37,16 +37,20 @@ func (r *reader) checkIssuers(cfg *Config) {
 			r.fail(at, "needs a name, since there are several ways to sign in; rules then call its users user:NAME/SUBJECT")
 		case issuer.Name != "" && !plainName.MatchString(issuer.Name):
 			r.fail(at.with("name"), "must be letters, digits, _, . and -")
-		case slices.ContainsFunc(auth.OIDC[:i], func(other Issuer) bool { return other.Name == issuer.Name || other.Issuer == issuer.Issuer }):
+		case slices.ContainsFunc(auth.OIDC[:i],
+			func(other Issuer) bool { return other.Name == issuer.Name || other.Issuer == issuer.Issuer }):
 			r.fail(at, "has the name or the issuer of an earlier entry; an entry may list several audiences")
-		case slices.ContainsFunc(auth.APIKeys, func(key APIKey) bool { return strings.HasPrefix(key.Subject, issuer.Name+"/") }):
-			r.fail(at.with("name"), "also starts the subject of an API key, so two callers could have one name; change either")
+		case slices.ContainsFunc(auth.APIKeys,
+			func(key APIKey) bool { return strings.HasPrefix(key.Subject, issuer.Name+"/") }):
+			r.fail(at.with("name"),
+				"also starts the subject of an API key, so two callers could have one name; change either")
 		}
 		if len(issuer.Audience) == 0 && cfg.PublicURL != "" {
 			issuer.Audience = []string{cfg.PublicURL + "/mcp"}
 		}
 		if len(issuer.Audience) == 0 || slices.Contains(issuer.Audience, "") {
-			r.fail(at.with("audience"), "is needed, or tokens meant for other services would open the gateway; it is usually the URL of /mcp")
+			r.fail(at.with("audience"),
+				"is needed, or tokens meant for other services would open the gateway; it is usually the URL of /mcp")
 		}
 	}
 	if login := auth.ConsoleLogin; login.Issuer+login.ClientID+login.ClientSecret != "" {
@@ -66,7 +70,8 @@ func (r *reader) checkPrincipals(auth Auth, who []string, at keyPath) {
 		if !principal.MatchString(name) {
 			r.fail(at.with(strconv.Itoa(i)), "must be user:NAME, group:NAME or *")
 		} else if !couldBeSomeone(auth, name) {
-			r.fail(at.with(strconv.Itoa(i)), "can be nobody: no API key has it, and an issuer's users and groups are written like %s",
+			r.fail(at.with(strconv.Itoa(i)),
+				"can be nobody: no API key has it, and an issuer's users and groups are written like %s",
 				strings.Replace(name, ":", ":"+auth.OIDC[0].Name+"/", 1))
 		}
 	}
@@ -76,7 +81,8 @@ func (r *reader) checkPrincipals(auth Auth, who []string, at keyPath) {
 func couldBeSomeone(auth Auth, who string) bool {
 	kind, name, _ := strings.Cut(who, ":")
 	return who == "*" || len(auth.OIDC) == 0 || name == identity.Gateway || name == identity.Anonymous ||
-		slices.ContainsFunc(auth.OIDC, func(is Issuer) bool { return is.Name == "" || strings.HasPrefix(name, is.Name+"/") }) ||
+		slices.ContainsFunc(auth.OIDC,
+			func(is Issuer) bool { return is.Name == "" || strings.HasPrefix(name, is.Name+"/") }) ||
 		slices.ContainsFunc(auth.APIKeys, func(key APIKey) bool {
 			return (kind == "user" && key.Subject == name) || (kind == "group" && slices.Contains(key.Groups, name))
 		})
@@ -91,8 +97,10 @@ func (r *reader) checkTargets(cfg *Config, patterns []string, at keyPath) {
 		kind := func(k string) bool {
 			return parts[1] == k || (wild && len(parts) == 2 && strings.HasPrefix(k, parts[1]))
 		}
-		if (!wild && len(parts) < 3) || (len(parts) > 1 && !slices.ContainsFunc([]string{"tools", "prompts", "resources"}, kind)) {
-			r.fail(at, "must be SERVER/tools/NAME, SERVER/prompts/NAME or SERVER/resources/URI, with * for any part, as in github/*")
+		if (!wild && len(parts) < 3) ||
+			(len(parts) > 1 && !slices.ContainsFunc([]string{"tools", "prompts", "resources"}, kind)) {
+			r.fail(at, "must be SERVER/tools/NAME, SERVER/prompts/NAME or SERVER/resources/URI, with * for any part, "+
+				"as in github/*")
 		} else if _, known := cfg.Servers[parts[0]]; len(parts) > 1 && !known {
 			r.warn(at, "names a server that is not in mcp_servers")
 		}
@@ -156,8 +164,11 @@ func (r *reader) checkPolicy(cfg *Config) {
 func (r *reader) checkIdentity(s *Server, at keyPath) {
 	reserved := func(name string) bool {
 		name = strings.ToLower(name)
-		return !httpguts.ValidHeaderFieldName(name) || slices.Contains(syntax.OwnHeaders, name) || strings.HasPrefix(name, "mcp-") ||
-			slices.Contains([]string{"host", "accept", "content-type", "content-encoding", "accept-encoding", "upgrade", "te", "expect"}, name)
+		return !httpguts.ValidHeaderFieldName(name) || slices.Contains(syntax.OwnHeaders, name) ||
+			strings.HasPrefix(name, "mcp-") ||
+			slices.Contains([]string{
+				"host", "accept", "content-type", "content-encoding", "accept-encoding", "upgrade", "te", "expect",
+			}, name)
 	}
 	var names []string
 	for i, header := range s.IdentityHeader {
@@ -175,16 +186,19 @@ func (r *reader) checkIdentity(s *Server, at keyPath) {
 	for i, name := range s.ForwardHeaders {
 		name = strings.ToLower(name)
 		if reserved(name) || slices.Contains(names, name) || strings.HasSuffix(name, "authorization") || name == "cookie" {
-			r.fail(at.with("forward_headers", strconv.Itoa(i)), "cannot be forwarded: it is the client's credential, an identity header, or the gateway's to set")
+			r.fail(at.with("forward_headers", strconv.Itoa(i)),
+				"cannot be forwarded: it is the client's credential, an identity header, or the gateway's to set")
 		}
 	}
 	personal := func(h IdentityHeader) bool { return h.ValueFrom != "static" && h.ValueFrom != "view" }
 	switch {
 	case s.Isolation != "shared" || s.Protocol == "modern":
 	case s.OAuth.PerUser:
-		r.fail(at.with("isolation"), "shared would put several users' credentials on one old-protocol session; use user or session, or set protocol: modern")
+		r.fail(at.with("isolation"), "shared would put several users' credentials on one old-protocol session; "+
+			"use user or session, or set protocol: modern")
 	case slices.ContainsFunc(s.IdentityHeader, personal):
-		r.warn(at.with("isolation"), "shared puts all users on one session, so the server must read their identity from each request and keep nothing in the session")
+		r.warn(at.with("isolation"), "shared puts all users on one session, "+
+			"so the server must read their identity from each request and keep nothing in the session")
 	}
 	if s.IsChild() && (len(names)+len(s.ForwardHeaders) > 0 || s.Auth == "oauth") {
 		r.fail(at, "identity_header, forward_headers and auth need a url; a child has no headers")
@@ -209,9 +223,15 @@ func (r *reader) finishOAuth(auth Auth, s *Server, at keyPath) {
 	}
 	o.Scope = strings.Fields(strings.Join(o.Scope, " "))
 	if o.RedirectURI == "" && o.RedirectPort != 0 {
-		o.RedirectURI = "http://" + net.JoinHostPort(cmp.Or(o.RedirectHost, "127.0.0.1"), strconv.Itoa(o.RedirectPort)) + "/callback"
+		host := net.JoinHostPort(cmp.Or(o.RedirectHost, "127.0.0.1"), strconv.Itoa(o.RedirectPort))
+		o.RedirectURI = "http://" + host + "/callback"
 	}
-	for key, address := range map[string]string{"token_url": o.TokenURL, "authorize_url": o.AuthorizeURL, "redirect_uri": o.RedirectURI, "client_metadata_url": o.ClientMetadataURL} {
+	for key, address := range map[string]string{
+		"token_url":           o.TokenURL,
+		"authorize_url":       o.AuthorizeURL,
+		"redirect_uri":        o.RedirectURI,
+		"client_metadata_url": o.ClientMetadataURL,
+	} {
 		if address != "" {
 			r.checkURL(address, section.with(key))
 		}
@@ -219,21 +239,26 @@ func (r *reader) finishOAuth(auth Auth, s *Server, at keyPath) {
 	if o.PrivateKey != "" && !strings.Contains(o.PrivateKey, "-----BEGIN") {
 		o.PrivateKey, _ = r.fileValue(r.resolve(o.PrivateKey), section.with("private_key"))
 	}
-	if o.PerUser && o.Grant == "authorization_code" && slices.ContainsFunc(auth.OIDC, func(is Issuer) bool { return is.Issuer != auth.ConsoleLogin.Issuer }) {
-		r.warn(section.with("per_user"), "users of an issuer can connect an account only if auth.console_login names that issuer")
+	if o.PerUser && o.Grant == "authorization_code" &&
+		slices.ContainsFunc(auth.OIDC, func(is Issuer) bool { return is.Issuer != auth.ConsoleLogin.Issuer }) {
+		r.warn(section.with("per_user"),
+			"users of an issuer can connect an account only if auth.console_login names that issuer")
 	}
 	if o.PerUser && s.Catalog == "shared" {
-		r.warn(at.with("catalog"), "shared lists as the gateway itself, so the server must list without a login, or have a shared one from 'gateway login'")
+		r.warn(at.with("catalog"), "shared lists as the gateway itself, so the server must list without a login, "+
+			"or have a shared one from 'gateway login'")
 	}
 	given := func(key string) bool { return r.written(section.with(key)) }
 	switch {
 	case o.PerUser && o.Grant == "authorization_code" && o.RedirectPort != 0:
-		r.fail(section.with("redirect_port"), "cannot serve per_user, whose browsers come back to the gateway's /oauth/callback; remove it")
+		r.fail(section.with("redirect_port"),
+			"cannot serve per_user, whose browsers come back to the gateway's /oauth/callback; remove it")
 	case o.PerUser && o.Grant == "client_credentials":
 		r.fail(section.with("per_user"), "client_credentials is the gateway's own identity, and cannot be per user")
 	case o.Grant == "authorization_code" && given("token_url") != given("authorize_url"):
 		r.fail(section, "give both authorize_url and token_url, or neither")
-	case !given("client_id") && (o.Grant != "authorization_code" || given("client_secret") || given("private_key") || given("token_url")):
+	case !given("client_id") &&
+		(o.Grant != "authorization_code" || given("client_secret") || given("private_key") || given("token_url")):
 		r.fail(section.with("client_id"), "is needed here")
 	case o.Grant == "client_credentials" && !given("client_secret") && !given("private_key"):
 		r.fail(section, "client_credentials needs a client_secret or a private_key")

@@ -68,7 +68,8 @@ func (r *reader) finishServer(cfg *Config, name string, s *Server) {
 	}
 	r.checkPrincipals(cfg.Auth, s.Approval.Approvers, at.with("approval", "approvers"))
 	r.checkTools(s.Tools, at.with("tools"))
-	if limits := s.Sampling; limits.Model != "" && len(limits.AllowedModels) > 0 && !slices.Contains(limits.AllowedModels, limits.Model) {
+	if limits := s.Sampling; limits.Model != "" && len(limits.AllowedModels) > 0 &&
+		!slices.Contains(limits.AllowedModels, limits.Model) {
 		r.fail(at.with("sampling", "model"), "is not among allowed_models; add it there")
 	}
 
@@ -150,7 +151,8 @@ func (r *reader) finishChild(s *Server, at keyPath) {
 		r.findSecrets(name, value, at.with("args", strconv.Itoa(i)))
 	}
 	if match := suspicious(s.Command, s.Args); match != "" && !s.AllowSuspicious {
-		r.failServer(at.with("command"), "refused as suspicious: it runs a shell script that uses %s; set allow_suspicious: true if that is meant", match)
+		r.failServer(at.with("command"), "refused as suspicious: it runs a shell script that uses %s; "+
+			"set allow_suspicious: true if that is meant", match)
 	}
 }
 
@@ -228,7 +230,8 @@ func (r *reader) finishURL(s *Server, at keyPath) {
 			r.fail(path, "is also set in another letter case; keep one")
 		}
 		seen[lower] = true
-		if !slices.Contains(syntax.PublicHeaders, lower) && (syntax.SensitiveName.MatchString(name) || syntax.LooksRandom(value)) {
+		if !slices.Contains(syntax.PublicHeaders, lower) &&
+			(syntax.SensitiveName.MatchString(name) || syntax.LooksRandom(value)) {
 			r.keepSecret(value, path)
 			r.keepSecret(value[strings.LastIndexByte(value, ' ')+1:], path) // the token without its scheme
 		}

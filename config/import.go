@@ -53,7 +53,8 @@ func importFile(merger *clientfile.Merger, path string) (notes []string, err err
 		return nil, errors.New(strings.Join(inOrder(r.mistakes), "\n"))
 	}
 	if dialect == clientfile.Hermes && yamlnode.Lookup(root, "mcp_servers") == nil {
-		return nil, fmt.Errorf("%s: has no mcpServers, servers or mcp_servers; name a client's MCP config, such as .mcp.json", path)
+		return nil, fmt.Errorf("%s: has no mcpServers, servers or mcp_servers; name a client's MCP config, "+
+			"such as .mcp.json", path)
 	}
 	if len(entries) == 0 {
 		r.warn(nil, "has no server to import")

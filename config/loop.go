@@ -54,5 +54,6 @@ func isOwnURL(cfg *Config, address string) bool {
 // loopback.IsHost it takes the wildcard addresses, and not 127.0.0.2, where another server can have the same port.
 func isDefaultLocalHost(host string) bool {
 	ip, _ := netip.ParseAddr(host)
-	return host == "" || strings.EqualFold(host, "localhost") || ip.IsUnspecified() || ip == netip.IPv6Loopback() || host == "127.0.0.1"
+	return host == "" || strings.EqualFold(host, "localhost") || ip.IsUnspecified() || ip == netip.IPv6Loopback() ||
+		host == "127.0.0.1"
 }

@@ -60,7 +60,8 @@ func parse(path string, text []byte) (*yaml.Node, error) {
 	if err != nil {
 		// The pasted text is the cause only if the file fails otherwise without it.
 		cleaned := bytes.ReplaceAll(invisible.ReplaceAll(text, []byte(" ")), []byte("```"), []byte("#"))
-		if _, after := format(path, curlyQuote.ReplaceAll(cleaned, []byte(`"`))); after == nil || after.Error() != err.Error() {
+		if _, after := format(path, curlyQuote.ReplaceAll(cleaned, []byte(`"`))); after == nil ||
+			after.Error() != err.Error() {
 			err = cmp.Or(pasteError(path, text), err)
 		}
 	}
@@ -101,11 +102,14 @@ var (
 
 func syntaxError(path string, text []byte, err error) error {
 	if _, bad := hujson.Parse(text); jsonStart.Match(text) && bad != nil {
-		cause := hujsonLiteral.ReplaceAllString(bad.Error(), `a value is not in double quotes, or has a \ that is not written \\`)
-		return fmt.Errorf("%s:%s; check the commas, brackets and quotes here", path, hujsonLine.ReplaceAllString(cause, "$1: "))
+		cause := hujsonLiteral.ReplaceAllString(bad.Error(),
+			`a value is not in double quotes, or has a \ that is not written \\`)
+		return fmt.Errorf("%s:%s; check the commas, brackets and quotes here",
+			path, hujsonLine.ReplaceAllString(cause, "$1: "))
 	}
 	if tab := tabIndent.FindIndex(text); tab != nil {
-		return fmt.Errorf("%s:%d: this line is indented with a tab; YAML takes only spaces", path, 1+bytes.Count(text[:tab[0]], []byte("\n")))
+		return fmt.Errorf("%s:%d: this line is indented with a tab; YAML takes only spaces",
+			path, 1+bytes.Count(text[:tab[0]], []byte("\n")))
 	}
 	// The parser names the line where the enclosing section starts, or none. The
 	// fault is on the first line at which the text so far fails in the same way.
@@ -114,7 +118,8 @@ func syntaxError(path string, text []byte, err error) error {
 		partial := yaml.Unmarshal(bytes.Join(lines[:n+1], nil), new(yaml.Node))
 		return partial != nil && partial.Error() == err.Error()
 	})
-	return fmt.Errorf("%s:%d: %s; check the indentation, brackets and quotes here, and quote a value that starts with * or has ${...} inside [...] or {...}",
+	return fmt.Errorf("%s:%d: %s; check the indentation, brackets and quotes here, "+
+		"and quote a value that starts with * or has ${...} inside [...] or {...}",
 		path, min(line+1, len(lines)), yamlLine.ReplaceAllString(err.Error(), ""))
 }
 

@@ -111,7 +111,10 @@ func parseDuration(text string) (int64, error) {
 }
 
 func parseSize(text string) (int64, error) {
-	units := map[string]float64{"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30}
+	units := map[string]float64{
+		"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "ki": 1 << 10,
+		"mi": 1 << 20, "gi": 1 << 30,
+	}
 	number := strings.TrimRight(text, "bBkKmMgGiI")
 	unit, known := units[strings.ToLower(text[len(number):])]
 	if n, ok := syntax.Scale(strings.TrimSpace(number), unit); ok && known {

@@ -47,18 +47,26 @@ func New() *Metrics {
 	long := []float64{.001, .005, .025, .1, .25, 1, 2.5, 10, 30, 120, 300}
 	short := []float64{.00005, .0001, .00025, .001, .0025, .01, .05, .25, 1}
 	m := &Metrics{bound: map[Request]*series{}}
-	m.requests = m.counter("requests_total", "MCP requests from clients, by how they ended.", []string{"method", "server", "tool", "outcome"})
-	m.duration = m.histogram("request_duration_seconds", "Time from a client's request to its answer.", long, "method", "server")
-	m.own = m.histogram("own_duration_seconds", "The gateway's share of a call that took one round trip and no approval.", short, "server")
-	m.upstream = m.histogram("upstream_duration_seconds", "The upstream's share of such a call, with its queue and its connect.", long, "server")
+	m.requests = m.counter("requests_total",
+		"MCP requests from clients, by how they ended.", []string{"method", "server", "tool", "outcome"})
+	m.duration = m.histogram("request_duration_seconds",
+		"Time from a client's request to its answer.", long, "method", "server")
+	m.own = m.histogram("own_duration_seconds",
+		"The gateway's share of a call that took one round trip and no approval.", short, "server")
+	m.upstream = m.histogram("upstream_duration_seconds",
+		"The upstream's share of such a call, with its queue and its connect.", long, "server")
 	m.reloads = m.counter("config_reloads_total", "Reloads of the config, by outcome.", []string{"outcome"}, "ok", "error")
 	m.approvals = m.counter("approvals_total", "What has happened to requests for approval.", []string{"server", "event"})
-	m.authFailures = m.counter("auth_failures_total", "Requests that were refused for their credential.", []string{"reason"}, "missing", "invalid", "issuer_down")
-	m.storeOperations = m.counter("store_operations_total", "Operations on the store, by outcome.", []string{"operation", "outcome"})
+	m.authFailures = m.counter("auth_failures_total",
+		"Requests that were refused for their credential.", []string{"reason"}, "missing", "invalid", "issuer_down")
+	m.storeOperations = m.counter("store_operations_total", "Operations on the store, by outcome.",
+		[]string{"operation", "outcome"})
 	m.storeDuration = m.histogram("store_operation_duration_seconds", "Time that an operation on the store took.", short)
-	m.forwards = m.counter("forwards_total", "Requests passed to the replica that owns their state, by whether it answered.", []string{"outcome"}, "ok", "error")
+	m.forwards = m.counter("forwards_total", "Requests passed to the replica that owns their state, "+
+		"by whether it answered.", []string{"outcome"}, "ok", "error")
 	m.reloadOK = prometheus.NewGauge(prometheus.GaugeOpts{
-		Name: prefix + "config_last_reload_successful", Help: "0 while the file is refused and the last good config is running.",
+		Name: prefix + "config_last_reload_successful",
+		Help: "0 while the file is refused and the last good config is running.",
 	})
 	m.reloadOK.Set(1)
 	return m
@@ -89,7 +97,8 @@ func (m *Metrics) Request(r Request, took, atUpstream time.Duration) {
 	m.mu.RUnlock()
 	if s == nil {
 		server := r.Server
-		s = &series{m.requests.WithLabelValues(r.Method, server, r.Tool, r.Outcome), m.duration.WithLabelValues(r.Method, server),
+		s = &series{m.requests.WithLabelValues(r.Method, server, r.Tool, r.Outcome),
+			m.duration.WithLabelValues(r.Method, server),
 			sync.OnceValues(func() (_, _ prometheus.Observer) {
 				return m.own.WithLabelValues(server), m.upstream.WithLabelValues(server)
 			})}

@@ -26,20 +26,24 @@ type Process struct {
 
 func (from Sources) collectors() []prometheus.Collector {
 	counter := func(name, help string, count *atomic.Int64) prometheus.Collector {
-		return prometheus.NewCounterFunc(prometheus.CounterOpts{Name: prefix + name, Help: help}, func() float64 { return float64(count.Load()) })
+		return prometheus.NewCounterFunc(prometheus.CounterOpts{Name: prefix + name, Help: help},
+			func() float64 { return float64(count.Load()) })
 	}
 	gauge := func(name, help string, labels prometheus.Labels, read func() int) prometheus.Collector {
-		return prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: prefix + name, Help: help, ConstLabels: labels}, func() float64 { return float64(read()) })
+		return prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: prefix + name, Help: help, ConstLabels: labels},
+			func() float64 { return float64(read()) })
 	}
 	return []prometheus.Collector{
 		newUpstreams(from.Health),
-		newByServer("approvals_pending", "Requests that wait for a decision. Every replica reports all of them.", from.Pending),
+		newByServer("approvals_pending",
+			"Requests that wait for a decision. Every replica reports all of them.", from.Pending),
 		newByServer("tools_quarantined", "Tools that are held back until their definitions are accepted.", from.Quarantined),
 		counter("audit_lines_dropped_total", "Audit lines that were lost.", &from.Trail.Dropped),
 		counter("audit_write_failures_total", "Writes of the audit trail that failed.", &from.Trail.Failures),
 		gauge("build_info", "1, with the version.", prometheus.Labels{"version": version.String()}, func() int { return 1 }),
 		gauge("streams", "Listening streams that clients hold open.", nil, func() int { return from.Process().Streams }),
-		gauge("replicas", "Replicas that this one knows to be running, itself included.", nil, func() int { return from.Process().Replicas }),
+		gauge("replicas", "Replicas that this one knows to be running, itself included.", nil,
+			func() int { return from.Process().Replicas }),
 		gauge("store_up", "0 while the shared store does not answer.", nil, func() int {
 			if from.Process().StoreUp {
 				return 1

@@ -31,7 +31,9 @@ func newUpstreams(health func() map[string]relay.Health) *upstreams {
 }
 
 func (u *upstreams) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{u.state, u.breaker, u.inFlight, u.queued, u.sessions, u.restarts, u.callsLimit, u.sessionsLimit} {
+	for _, desc := range []*prometheus.Desc{
+		u.state, u.breaker, u.inFlight, u.queued, u.sessions, u.restarts, u.callsLimit, u.sessionsLimit,
+	} {
 		out <- desc
 	}
 }
@@ -39,7 +41,8 @@ func (u *upstreams) Describe(out chan<- *prometheus.Desc) {
 func (u *upstreams) Collect(out chan<- prometheus.Metric) {
 	for server, h := range u.health() {
 		gauge := func(desc *prometheus.Desc, value int, labels ...string) {
-			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), append([]string{server}, labels...)...)
+			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value),
+				append([]string{server}, labels...)...)
 		}
 		oneOf := func(desc *prometheus.Desc, current, state string) {
 			if current == state {
@@ -48,7 +51,10 @@ func (u *upstreams) Collect(out chan<- prometheus.Metric) {
 				gauge(desc, 0, state)
 			}
 		}
-		for _, state := range []relay.State{relay.Disabled, relay.Connecting, relay.Connected, relay.Degraded, relay.Parked, relay.Dormant, relay.Failed, relay.LoginRequired} {
+		for _, state := range []relay.State{
+			relay.Disabled, relay.Connecting, relay.Connected, relay.Degraded, relay.Parked, relay.Dormant,
+			relay.Failed, relay.LoginRequired,
+		} {
 			oneOf(u.state, string(h.State), string(state))
 		}
 		for _, state := range []string{"closed", "half-open", "open"} {

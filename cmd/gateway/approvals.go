@@ -15,13 +15,21 @@ import (
 
 func approvalsCommand() *cobra.Command {
 	return group("approvals", "List and decide the calls that wait for approval",
-		remoteCommand(&cobra.Command{Use: "list", Short: "List the calls that wait for approval", Args: cobra.NoArgs}, listApprovals),
+		remoteCommand(&cobra.Command{
+			Use:   "list",
+			Short: "List the calls that wait for approval",
+			Args:  cobra.NoArgs,
+		}, listApprovals),
 		remoteCommand(&cobra.Command{
 			Use: "approve ID", Short: "Show a call, and let it run once", Args: cobra.ExactArgs(1),
-			Long: "Show a call, and let it run once. It asks at the terminal; without one it needs --token, so that an agent with a shell does not approve its own calls by the way.",
+			Long: "Show a call, and let it run once. It asks at the terminal; without one it needs --token, " +
+				"so that an agent with a shell does not approve its own calls by the way.",
 		}, approve),
-		remoteCommand(&cobra.Command{Use: "deny ID", Short: "Refuse a call, or withdraw its approval", Args: cobra.ExactArgs(1)},
-			func(ctx context.Context, r *remote, args []string) error { return r.decide(ctx, args[0], "deny") }))
+		remoteCommand(&cobra.Command{
+			Use:   "deny ID",
+			Short: "Refuse a call, or withdraw its approval",
+			Args:  cobra.ExactArgs(1),
+		}, func(ctx context.Context, r *remote, args []string) error { return r.decide(ctx, args[0], "deny") }))
 }
 
 func listApprovals(ctx context.Context, r *remote, _ []string) error {
@@ -42,7 +50,10 @@ func listApprovals(ctx context.Context, r *remote, _ []string) error {
 		if a.Arguments != nil {
 			arguments = oneLine(string(a.Arguments), 60)
 		}
-		rows = append(rows, []string{oneLine(a.ID, 40), oneLine(a.Subject, 40), oneLine(a.Server, 40), oneLine(a.Tool, 60), "in " + formatDuration(time.Until(a.ExpiresAt)), arguments})
+		rows = append(rows, []string{
+			oneLine(a.ID, 40), oneLine(a.Subject, 40), oneLine(a.Server, 40), oneLine(a.Tool, 60),
+			"in " + formatDuration(time.Until(a.ExpiresAt)), arguments,
+		})
 	}
 	printTable(rows)
 	return nil

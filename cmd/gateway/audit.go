@@ -20,7 +20,12 @@ import (
 )
 
 func auditCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "audit", Short: "Show who ran what, and who approved it", Args: cobra.NoArgs, Example: "  gateway audit --subject alice --since 2h"}
+	cmd := &cobra.Command{
+		Use:     "audit",
+		Short:   "Show who ran what, and who approved it",
+		Args:    cobra.NoArgs,
+		Example: "  gateway audit --subject alice --since 2h",
+	}
 	filters := map[string]*string{
 		"subject": cmd.Flags().String("subject", "", "only this caller's lines"),
 		"server":  cmd.Flags().String("server", "", "only this server's"),

@@ -26,7 +26,9 @@ type resultRecorder struct {
 	last []byte
 }
 
-func (t *resultRecorder) SendRequest(ctx context.Context, request transport.JSONRPCRequest) (*transport.JSONRPCResponse, error) {
+func (t *resultRecorder) SendRequest(
+	ctx context.Context, request transport.JSONRPCRequest,
+) (*transport.JSONRPCResponse, error) {
 	response, err := t.StreamableHTTP.SendRequest(ctx, request)
 	t.last = nil
 	if err == nil && response.Error == nil {
@@ -40,7 +42,8 @@ func (r *remote) connect(ctx context.Context) (*mcpClient, error) {
 	if r.token != "" {
 		headers["Authorization"] = "Bearer " + r.token
 	}
-	streamable, err := transport.NewStreamableHTTP(r.endpoint, transport.WithHTTPBasicClient(r.client), transport.WithHTTPHeaders(headers))
+	streamable, err := transport.NewStreamableHTTP(r.endpoint, transport.WithHTTPBasicClient(r.client),
+		transport.WithHTTPHeaders(headers))
 	if err != nil {
 		return nil, usageError{err}
 	}

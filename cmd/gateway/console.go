@@ -16,7 +16,11 @@ import (
 )
 
 func consoleCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "console", Short: "Print a link that signs you in to the console once, and open it", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:   "console",
+		Short: "Print a link that signs you in to the console once, and open it",
+		Args:  cobra.NoArgs,
+	}
 	noOpen := cmd.Flags().Bool("no-open", false, "only print the link")
 	return remoteCommand(cmd, func(ctx context.Context, r *remote, _ []string) error {
 		var link api.Link

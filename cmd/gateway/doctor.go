@@ -32,7 +32,8 @@ import (
 
 const progressInterval = 2 * time.Second
 
-// clientLimits are as clients' users report them, and change by release. prefix is what each adds to a name, for a server called "gateway".
+// clientLimits are as clients' users report them, and change by release.
+// prefix is what each adds to a name, for a server called "gateway".
 var clientLimits = []struct {
 	client              string
 	tools, name, prefix int
@@ -114,7 +115,8 @@ func (g trialGateway) awaitServers(ctx context.Context) (status api.Status, _ er
 					waiting = append(waiting, s.Name)
 				}
 			}
-			fmt.Fprintf(os.Stderr, "%s: waiting for %s\n", formatDuration(time.Since(g.started)), cmp.Or(oneLine(strings.Join(waiting, ", "), 200), "the lists"))
+			fmt.Fprintf(os.Stderr, "%s: waiting for %s\n",
+				formatDuration(time.Since(g.started)), cmp.Or(oneLine(strings.Join(waiting, ", "), 200), "the lists"))
 			lastProgress = time.Now()
 		}
 	}
@@ -144,7 +146,10 @@ func (g trialGateway) printServers(servers []api.Server, tools []api.Tool) (fail
 				lines = append(lines, "stderr: "+line)
 			}
 		}
-		rows = append(rows, []string{oneLine(s.Name, 60), string(s.State), took, cmp.Or(s.Transport, "-"), era, strconv.Itoa(s.Tools), strconv.Itoa(s.Prompts), strconv.Itoa(s.Resources)})
+		rows = append(rows, []string{
+			oneLine(s.Name, 60), string(s.State), took, cmp.Or(s.Transport, "-"), era, strconv.Itoa(s.Tools),
+			strconv.Itoa(s.Prompts), strconv.Itoa(s.Resources),
+		})
 		for i, line := range lines {
 			if i == 0 {
 				notes += "\n" + visible.Line(s.Name) + "\n"
@@ -174,7 +179,9 @@ func (g trialGateway) notesOn(s api.Server, tools []api.Tool) []string {
 		}
 	}
 	lines := slices.Clone(s.Reports)
-	for _, group := range [][2]string{{"renamed", "renamed"}, {"approval", "needs approval"}, {"approval_by_rule", "needs approval where a rule says so"}} {
+	for _, group := range [][2]string{
+		{"renamed", "renamed"}, {"approval", "needs approval"}, {"approval_by_rule", "needs approval where a rule says so"},
+	} {
 		if names := groups[group[0]]; names != nil {
 			lines = append(lines, group[1]+": "+strings.Join(names, ", "))
 		}
@@ -226,7 +233,10 @@ func printViews(views []api.View) {
 		if v.BareArrays > 0 {
 			verdicts = append(verdicts, plural(v.BareArrays, "schema")+" that Gemini CLI refuses: set schemas: portable")
 		}
-		rows = append(rows, []string{v.Name, strconv.Itoa(v.Tools), fmt.Sprintf("%.1f KiB", float64(v.Bytes)/1024), cmp.Or(strings.Join(verdicts, "; "), "fits all")})
+		rows = append(rows, []string{
+			v.Name, strconv.Itoa(v.Tools), fmt.Sprintf("%.1f KiB", float64(v.Bytes)/1024),
+			cmp.Or(strings.Join(verdicts, "; "), "fits all"),
+		})
 	}
 	fmt.Println()
 	printTable(rows)

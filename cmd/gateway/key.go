@@ -32,7 +32,8 @@ func keyCommand() *cobra.Command {
 		RunE: func(_ *cobra.Command, args []string) error {
 			made.Subject = args[0]
 			made.Key = "mcpgw_" + strings.ToLower(rand.Text()+rand.Text())
-			if s := made.Subject; s == "" || s == identity.Gateway || s == identity.Anonymous || strings.ContainsFunc(s, unicode.IsControl) {
+			if s := made.Subject; s == "" || s == identity.Gateway || s == identity.Anonymous ||
+				strings.ContainsFunc(s, unicode.IsControl) {
 				return usageError{errors.New("that subject is empty, reserved or not one line; choose another")}
 			}
 			digest := sha256.Sum256([]byte(made.Key))
@@ -42,7 +43,8 @@ func keyCommand() *cobra.Command {
 			}
 			// JSON is YAML, but for the config's own use of $.
 			quote := func(v any) string { return strings.ReplaceAll(string(wire.Encode(v)), "$", "$$") }
-			fmt.Printf("# The key, which is shown only this once:\n#\n#   %s\n#\n# Its entry, for the config:\nauth:\n  api_keys:\n    - subject: %s\n      key_sha256: %q\n",
+			fmt.Printf("# The key, which is shown only this once:\n#\n#   %s\n#\n"+
+				"# Its entry, for the config:\nauth:\n  api_keys:\n    - subject: %s\n      key_sha256: %q\n",
 				made.Key, quote(made.Subject), made.Digest)
 			if made.Groups != nil {
 				fmt.Printf("      groups: %s\n", quote(made.Groups))

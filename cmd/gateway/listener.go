@@ -56,7 +56,9 @@ func (l *listener) close() {
 }
 
 // listen serves in the background, and returns the URL by which this machine reaches the listener.
-func (p *process) listen(key, address string, handler http.Handler, secure bool, failed chan<- error) (*listener, string, error) {
+func (p *process) listen(
+	key, address string, handler http.Handler, secure bool, failed chan<- error,
+) (*listener, string, error) {
 	opened, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
 	if err != nil {
 		return nil, "", fmt.Errorf("%w; stop what is using that address, or set %s to another", err, key)
@@ -111,10 +113,11 @@ func (p *process) bound(socket *net.TCPListener, key string, secure bool) net.Li
 		body = wire.AppendError(nil, nil, refusal)
 	}
 	warning := &rate.Sometimes{Interval: time.Minute}
-	return &http1.Bounded{TCPListener: socket, Limit: func() int { return int(p.connections.Load()) }, Refused: func() []byte {
-		warning.Do(func() { p.log.Warn("refusing connections: "+why, "at", key) })
-		return body
-	}}
+	return &http1.Bounded{TCPListener: socket, Limit: func() int { return int(p.connections.Load()) },
+		Refused: func() []byte {
+			warning.Do(func() { p.log.Warn("refusing connections: "+why, "at", key) })
+			return body
+		}}
 }
 
 func localURL(address string, secure bool) string {

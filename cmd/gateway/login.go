@@ -24,7 +24,11 @@ import (
 const loginWait = 10 * time.Minute
 
 func loginCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "login SERVER", Short: "Log the gateway in to a server that uses OAuth", Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{
+		Use:   "login SERVER",
+		Short: "Log the gateway in to a server that uses OAuth",
+		Args:  cobra.ExactArgs(1),
+	}
 	return remoteCommand(cmd, func(ctx context.Context, r *remote, args []string) error {
 		route := "servers/" + url.PathEscape(args[0]) + "/login"
 		var begun api.Login
@@ -43,7 +47,8 @@ func loginCommand() *cobra.Command {
 		} else {
 			fmt.Printf("Open this address in a browser:\n\n  %s\n\n", visible.Text(begun.URL))
 			if begun.RedirectURI != "" {
-				fmt.Println("If the browser is on another machine, it ends on a page that does not load. Paste that page's address here.")
+				fmt.Println("If the browser is on another machine, it ends on a page that does not load. " +
+					"Paste that page's address here.")
 			}
 		}
 		err := r.awaitLogin(ctx, route, begun, redirects)
@@ -82,7 +87,8 @@ func readPasted(redirects chan<- string) {
 	}
 }
 
-// catchRedirect listens at a redirect URI that is on loopback and is not the gateway's. If it cannot listen, the user can still paste the URL.
+// catchRedirect listens at a redirect URI that is on loopback and is not the gateway's.
+// If it cannot listen, the user can still paste the URL.
 func catchRedirect(ctx context.Context, redirect, gateway string, redirects chan<- string) (stop func()) {
 	u, err := url.Parse(redirect)
 	if err != nil || u.Scheme != "http" || strings.HasPrefix(redirect, gateway+"/") || !loopback.IsHost(u.Hostname()) {
@@ -92,23 +98,28 @@ func catchRedirect(ctx context.Context, redirect, gateway string, redirects chan
 	if err != nil {
 		return func() {}
 	}
-	server := &http.Server{ReadHeaderTimeout: headerTimeout, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !r.URL.Query().Has("state") {
-			http.NotFound(w, r)
-			return
-		}
-		fmt.Fprintln(w, "You can close this page. The terminal says how the login went.")
-		select {
-		case redirects <- r.URL.String():
-		default:
-		}
-	})}
+	server := &http.Server{ReadHeaderTimeout: headerTimeout,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if !r.URL.Query().Has("state") {
+				http.NotFound(w, r)
+				return
+			}
+			fmt.Fprintln(w, "You can close this page. The terminal says how the login went.")
+			select {
+			case redirects <- r.URL.String():
+			default:
+			}
+		})}
 	go func() { _ = server.Serve(listener) }()
 	return func() { _ = server.Close() }
 }
 
 func logoutCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "logout SERVER", Short: "Forget the tokens of a server that uses OAuth", Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{
+		Use:   "logout SERVER",
+		Short: "Forget the tokens of a server that uses OAuth",
+		Args:  cobra.ExactArgs(1),
+	}
 	return remoteCommand(cmd, func(ctx context.Context, r *remote, args []string) error {
 		body, err := r.api(ctx, http.MethodPost, "servers/"+url.PathEscape(args[0])+"/logout", nil, new(api.Login))
 		switch {

@@ -32,8 +32,10 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true, SilenceUsage: true,
 		Version: version.String(),
 	}
-	root.PersistentFlags().StringP("config", "c", "", "the config `FILE` (default: $MCP_GATEWAY_CONFIG, ./config.yaml, then the user's config directory)")
-	root.AddCommand(serveCommand(), checkCommand(), importCommand(), schemaCommand(), stdioCommand(), toolsCommand(), callCommand(),
+	root.PersistentFlags().StringP("config", "c", "",
+		"the config `FILE` (default: $MCP_GATEWAY_CONFIG, ./config.yaml, then the user's config directory)")
+	root.AddCommand(serveCommand(), checkCommand(), importCommand(), schemaCommand(), stdioCommand(),
+		toolsCommand(), callCommand(),
 		statusCommand(), reconnectCommand(), loginCommand(), logoutCommand(), keyCommand(), approvalsCommand(), pinsCommand(),
 		auditCommand(), consoleCommand(), versionCommand())
 	addCompletion(root)

@@ -19,12 +19,19 @@ import (
 
 func pinsCommand() *cobra.Command {
 	var digest string
-	accept := remoteCommand(&cobra.Command{Use: "accept SERVER", Short: "Show a server's quarantined tools, and pin them as they are now", Args: cobra.ExactArgs(1)},
-		func(ctx context.Context, r *remote, args []string) error { return r.acceptPins(ctx, args[0], digest) })
+	accept := remoteCommand(&cobra.Command{
+		Use:   "accept SERVER",
+		Short: "Show a server's quarantined tools, and pin them as they are now",
+		Args:  cobra.ExactArgs(1),
+	}, func(ctx context.Context, r *remote, args []string) error { return r.acceptPins(ctx, args[0], digest) })
 	accept.Flags().StringVar(&digest, "digest", "", "accept only the changes that 'pins diff' showed with this `DIGEST`")
 	return group("pins", "Review the tools that are in quarantine",
 		remoteCommand(&cobra.Command{Use: "list", Short: "List the pinned servers", Args: cobra.NoArgs}, listPins),
-		remoteCommand(&cobra.Command{Use: "diff SERVER", Short: "Show how a server's tools differ from their pins", Args: cobra.ExactArgs(1)}, diffPins),
+		remoteCommand(&cobra.Command{
+			Use:   "diff SERVER",
+			Short: "Show how a server's tools differ from their pins",
+			Args:  cobra.ExactArgs(1),
+		}, diffPins),
 		accept)
 }
 
@@ -43,7 +50,9 @@ func listPins(ctx context.Context, r *remote, _ []string) error {
 		for _, change := range s.Quarantined {
 			names = append(names, change.Tool)
 		}
-		rows = append(rows, []string{oneLine(s.Server, 60), strconv.Itoa(s.Pinned), cmp.Or(oneLine(strings.Join(names, ", "), 100), "-")})
+		rows = append(rows, []string{
+			oneLine(s.Server, 60), strconv.Itoa(s.Pinned), cmp.Or(oneLine(strings.Join(names, ", "), 100), "-"),
+		})
 	}
 	printTable(rows)
 	return nil
@@ -81,7 +90,8 @@ func diffPins(ctx context.Context, r *remote, args []string) error {
 	}
 	fmt.Print(describeChanges(s))
 	if s.Digest != "" {
-		fmt.Printf("To accept exactly this: gateway pins accept %s --digest %s\n", visible.Line(s.Server), visible.Line(s.Digest))
+		fmt.Printf("To accept exactly this: gateway pins accept %s --digest %s\n",
+			visible.Line(s.Server), visible.Line(s.Digest))
 	}
 	return nil
 }
@@ -100,7 +110,8 @@ func (r *remote) acceptPins(ctx context.Context, server, digest string) error {
 			return err
 		}
 	}
-	body, err := r.api(ctx, http.MethodPost, "pins/"+url.PathEscape(server)+"/accept", api.ServerPins{Digest: digest}, new(api.ServerPins))
+	body, err := r.api(ctx, http.MethodPost, "pins/"+url.PathEscape(server)+"/accept", api.ServerPins{Digest: digest},
+		new(api.ServerPins))
 	switch {
 	case err != nil:
 		return err

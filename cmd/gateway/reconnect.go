@@ -22,7 +22,11 @@ import (
 const reconnectWait = 20 * time.Second
 
 func reconnectCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "reconnect SERVER", Short: "Connect to a server afresh, now, and close its breaker", Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{
+		Use:   "reconnect SERVER",
+		Short: "Connect to a server afresh, now, and close its breaker",
+		Args:  cobra.ExactArgs(1),
+	}
 	return remoteCommand(cmd, func(ctx context.Context, r *remote, args []string) error {
 		var before api.Server
 		if _, err := r.api(ctx, http.MethodPost, "servers/"+url.PathEscape(args[0])+"/reconnect", nil, &before); err != nil {

@@ -41,7 +41,8 @@ type remote struct {
 func remoteCommand(cmd *cobra.Command, run func(ctx context.Context, r *remote, args []string) error) *cobra.Command {
 	r := new(remote)
 	cmd.Flags().StringVar(&r.url, "url", "", "the gateway's `URL` (default: $MCP_GATEWAY_URL, else found through the config)")
-	cmd.Flags().StringVar(&r.token, "token", "", "a bearer `TOKEN` (default: $MCP_GATEWAY_TOKEN, else the local gateway's admin token)")
+	cmd.Flags().StringVar(&r.token, "token", "",
+		"a bearer `TOKEN` (default: $MCP_GATEWAY_TOKEN, else the local gateway's admin token)")
 	cmd.Flags().BoolVar(&r.asJSON, "json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := r.find(cmd); err != nil {
@@ -104,7 +105,8 @@ func (r *remote) trust(cfg *config.Config) {
 }
 
 func (r *remote) unreachable(err error) error {
-	return fmt.Errorf("cannot reach the gateway at %s: %w\nStart it with 'gateway serve', or name another with --config or --url", r.base, err)
+	return fmt.Errorf("cannot reach the gateway at %s: %w\nStart it with 'gateway serve', "+
+		"or name another with --config or --url", r.base, err)
 }
 
 // api calls /api/v1, decodes the answer into out, and returns it as it came.
@@ -134,13 +136,15 @@ func (r *remote) api(ctx context.Context, method, path string, in, out any) ([]b
 	var refusal api.Error
 	switch {
 	case response.StatusCode == http.StatusUnauthorized:
-		return nil, errors.New("the gateway wants a credential that it knows, such as its admin token; set MCP_GATEWAY_TOKEN or --token, or pass --config on the gateway's own machine")
+		return nil, errors.New("the gateway wants a credential that it knows, such as its admin token; " +
+			"set MCP_GATEWAY_TOKEN or --token, or pass --config on the gateway's own machine")
 	case response.StatusCode != http.StatusOK && json.Unmarshal(body, &refusal) == nil && refusal.Error != "":
 		return nil, errors.New(refusal.Error)
 	case wire.Trusted(body).Get("error").Get("message").IsString():
 		return nil, errors.New(oneLine(wire.Trusted(body).Get("error").Get("message").Text(), 200))
 	case response.StatusCode != http.StatusOK || json.Unmarshal(body, out) != nil:
-		return nil, fmt.Errorf("%s does not answer as a gateway does: %s %s", r.base, response.Status, oneLine(string(body), 200))
+		return nil, fmt.Errorf("%s does not answer as a gateway does: %s %s",
+			r.base, response.Status, oneLine(string(body), 200))
 	}
 	return body, nil
 }

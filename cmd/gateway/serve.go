@@ -55,7 +55,9 @@ func serveCommand() *cobra.Command {
 				}
 				defer pprof.StopCPUProfile()
 			}
-			p := &process{load: func() (*config.Config, error) { return config.Load(cfg.Files[0], config.WithListen(listen)) }}
+			p := &process{load: func() (*config.Config, error) {
+				return config.Load(cfg.Files[0], config.WithListen(listen))
+			}}
 			return p.serve(cfg)
 		},
 	}

@@ -20,7 +20,11 @@ import (
 const shownLines = 10
 
 func statusCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "status", Short: "Show each server's condition, and what is wrong with any", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show each server's condition, and what is wrong with any",
+		Args:  cobra.NoArgs,
+	}
 	return remoteCommand(cmd, func(ctx context.Context, r *remote, _ []string) error {
 		var status api.Status
 		body, err := r.api(ctx, http.MethodGet, "servers", nil, &status)
@@ -38,7 +42,8 @@ func statusCommand() *cobra.Command {
 func printStatus(status api.Status) {
 	if c := status.Config; c.Error != "" {
 		fmt.Printf("The config was refused %s ago, and the one loaded %s ago is still running:\n  %s\n\n",
-			formatDuration(time.Since(c.ErrorAt)), formatDuration(time.Since(c.LoadedAt)), strings.ReplaceAll(visible.Text(c.Error), "\n", "\n  "))
+			formatDuration(time.Since(c.ErrorAt)), formatDuration(time.Since(c.LoadedAt)),
+			strings.ReplaceAll(visible.Text(c.Error), "\n", "\n  "))
 	}
 	rows := [][]string{{"SERVER", "STATE", "TRANSPORT", "ERA", "TOOLS", "BREAKER", "CALLS", "SESSIONS"}}
 	for _, s := range status.Servers {
@@ -68,12 +73,14 @@ func printDetails(s api.Server) {
 	var lines []string
 	add := func(format string, args ...any) { lines = append(lines, visible.Text(fmt.Sprintf(format, args...))) }
 	if s.Users != nil {
-		add("each user has a connection and a catalog of their own; users by state: %s", strings.TrimPrefix(fmt.Sprint(s.Users), "map"))
+		add("each user has a connection and a catalog of their own; users by state: %s",
+			strings.TrimPrefix(fmt.Sprint(s.Users), "map"))
 	}
 	if s.LastError != "" {
 		add("last error, %s ago: %s", formatDuration(time.Since(s.LastErrorAt)), s.LastError)
 	}
-	if trying := s.State == relay.Connecting || s.State == relay.Degraded || s.State == relay.Parked; trying && time.Until(s.NextRetry) > 0 {
+	trying := s.State == relay.Connecting || s.State == relay.Degraded || s.State == relay.Parked
+	if trying && time.Until(s.NextRetry) > 0 {
 		add("next retry in %s; 'gateway reconnect %s' tries now", formatDuration(time.Until(s.NextRetry)), s.Name)
 	} else if trying {
 		add("waiting for its handshake, for %s so far", formatDuration(min(time.Since(s.Since), time.Since(s.NextRetry))))
@@ -82,7 +89,8 @@ func printDetails(s api.Server) {
 		add("its breaker refuses calls for %s more", formatDuration(time.Until(s.BreakerUntil)))
 	}
 	if s.PausedUsers > 0 {
-		add("the own child of %s keeps failing, and its breaker is open; the log names who; 'gateway reconnect %s' closes it", plural(s.PausedUsers, "user"), s.Name)
+		add("the own child of %s keeps failing, and its breaker is open; the log names who; "+
+			"'gateway reconnect %s' closes it", plural(s.PausedUsers, "user"), s.Name)
 	}
 	for _, report := range s.Reports[:min(len(s.Reports), shownLines)] {
 		add("catalog: %s", report)

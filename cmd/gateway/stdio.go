@@ -26,7 +26,8 @@ func stdioCommand() *cobra.Command {
 			return bridge.Run(ctx, r.client, r.endpoint, token, os.Stdin, os.Stdout)
 		},
 	}
-	cmd.Flags().StringVar(&r.url, "url", "", "the `URL` of the gateway or of a view (default: $MCP_GATEWAY_URL, else found through the config)")
+	cmd.Flags().StringVar(&r.url, "url", "",
+		"the `URL` of the gateway or of a view (default: $MCP_GATEWAY_URL, else found through the config)")
 	cmd.Flags().StringVar(&r.token, "token", "", "a bearer `TOKEN` (default: $MCP_GATEWAY_TOKEN)")
 	return cmd
 }

@@ -32,7 +32,8 @@ func toolsCommand() *cobra.Command {
 			if tool.Get("annotations").Get("readOnlyHint").IsTrue() {
 				access = "read"
 			}
-			rows = append(rows, []string{oneLine(tool.Get("name").Text(), 128), access, oneLine(tool.Get("description").Text(), 80)})
+			rows = append(rows,
+				[]string{oneLine(tool.Get("name").Text(), 128), access, oneLine(tool.Get("description").Text(), 80)})
 		}
 		printTable(rows)
 		return nil

@@ -44,7 +44,9 @@ func newTracerProvider(log *slog.Logger) (*sdktrace.TracerProvider, error) {
 	if err != nil {
 		return nil, err
 	}
-	about, err := resource.New(ctx, resource.WithAttributes(semconv.ServiceName(version.Name), semconv.ServiceVersion(version.String())), resource.WithFromEnv())
+	about, err := resource.New(ctx,
+		resource.WithAttributes(semconv.ServiceName(version.Name), semconv.ServiceVersion(version.String())),
+		resource.WithFromEnv())
 	if err != nil {
 		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
 	}

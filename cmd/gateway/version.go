@@ -17,7 +17,8 @@ func versionCommand() *cobra.Command {
 		Short: "Print the version, and the MCP revisions that it speaks",
 		Args:  cobra.NoArgs,
 		Run: func(*cobra.Command, []string) {
-			fmt.Printf("%s %s (%s, %s/%s)\nMCP %s\n", version.Name, version.String(), runtime.Version(), runtime.GOOS, runtime.GOARCH,
+			fmt.Printf("%s %s (%s, %s/%s)\nMCP %s\n",
+				version.Name, version.String(), runtime.Version(), runtime.GOOS, runtime.GOARCH,
 				strings.Join(mcp.ValidProtocolVersions, ", "))
 		},
 	}

@@ -25,7 +25,10 @@ func repeated(block string) func(int) (string, int) {
 }
 
 var growths = []growth{
-	{"KiB in a request", 1024, func(n int) (string, int) { return `{"text":"","pad":"` + strings.Repeat("x", n<<10) + `"}`, 1 }},
+	{
+		"KiB in a request", 1024,
+		func(n int) (string, int) { return `{"text":"","pad":"` + strings.Repeat("x", n<<10) + `"}`, 1 },
+	},
 	{"members in its arguments", 20_000, func(n int) (string, int) {
 		var members strings.Builder
 		for i := range n {
@@ -64,7 +67,8 @@ func (a *arena) grow(g growth, size int) error {
 		}
 		took = append(took, time.Since(started))
 		body := c.response.Bytes()
-		if result := wire.Trusted(body[max(0, bytes.IndexByte(body, '{')):]).Get("result"); result.Get(member).Len() != want || result.Get("isError").IsTrue() {
+		if result := wire.Trusted(body[max(0, bytes.IndexByte(body,
+			'{')):]).Get("result"); result.Get(member).Len() != want || result.Get("isError").IsTrue() {
 			return fmt.Errorf("%s: a wrong reply: %.300s", a.name, body)
 		}
 	}

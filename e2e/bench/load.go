@@ -46,14 +46,17 @@ func (t target) connect() (*caller, error) {
 		return nil, err
 	}
 	c := &caller{target: t, conn: conn, reader: bufio.NewReaderSize(conn, 4<<10)}
-	c.headers = "Host: " + t.address + "\r\nAuthorization: Bearer " + t.token + "\r\nContent-Type: application/json\r\nAccept: application/json, text/event-stream\r\n"
+	c.headers = "Host: " + t.address + "\r\nAuthorization: Bearer " + t.token + "\r\nContent-Type: " +
+		"application/json\r\nAccept: application/json, text/event-stream\r\n"
 	if t.modern {
 		c.headers += "Mcp-Protocol-Version: " + mcptest.Modern + "\r\n"
 		return c, nil
 	}
-	response, err := c.post("", `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"`+mcptest.Legacy+`","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}}`)
+	response, err := c.post("", `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"`+
+		mcptest.Legacy+`","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}}`)
 	if err == nil {
-		c.headers += "Mcp-Protocol-Version: " + mcptest.Legacy + "\r\nMcp-Session-Id: " + response.Get("Mcp-Session-Id") + "\r\n"
+		c.headers += "Mcp-Protocol-Version: " + mcptest.Legacy + "\r\nMcp-Session-Id: " +
+			response.Get("Mcp-Session-Id") + "\r\n"
 		_, err = c.post("", `{"jsonrpc":"2.0","method":"notifications/initialized"}`)
 	}
 	return c, err
@@ -61,7 +64,8 @@ func (t target) connect() (*caller, error) {
 
 // send returns a response whose body is still to be read.
 func (c *caller) send(method, headers, body string) (*http.Response, error) {
-	c.request = fmt.Appendf(c.request[:0], "%s %s HTTP/1.1\r\n%s%sContent-Length: %d\r\n\r\n%s", method, c.path, c.headers, headers, len(body), body)
+	c.request = fmt.Appendf(c.request[:0], "%s %s HTTP/1.1\r\n%s%sContent-Length: %d\r\n\r\n%s",
+		method, c.path, c.headers, headers, len(body), body)
 	if _, err := c.conn.Write(c.request); err != nil {
 		return nil, err
 	}
@@ -115,7 +119,8 @@ func (c *caller) call(tool string, tools int) error {
 		params += modernMeta + ","
 		headers = "Mcp-Method: " + method + "\r\nMcp-Name: " + c.prefix + tool + "\r\n"
 	}
-	if _, err := c.post(headers, fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":%q,"params":{%s}}`, c.id, method, params[:max(0, len(params)-1)])); err != nil {
+	if _, err := c.post(headers, fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":%q,"params":{%s}}`,
+		c.id, method, params[:max(0, len(params)-1)])); err != nil {
 		return err
 	}
 	body := c.response.Bytes()

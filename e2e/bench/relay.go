@@ -11,7 +11,8 @@ import (
 	"github.com/mark3labs/mcp-go/server"
 )
 
-// serveRelay is the gateway that one would write in an afternoon: mcp-go's server in front of its client. With no URL, its upstream is a child.
+// serveRelay is the gateway that one would write in an afternoon: mcp-go's server in front of its client.
+// With no URL, its upstream is a child.
 func serveRelay(address, url string) (err error) {
 	ctx := context.Background()
 	var upstream *client.Client
@@ -36,7 +37,10 @@ func serveRelay(address, url string) (err error) {
 	relay := server.NewMCPServer("relay", "1")
 	for _, tool := range tools.Tools {
 		relay.AddTool(tool, func(ctx context.Context, request mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-			return upstream.CallTool(ctx, mcp.CallToolRequest{Params: mcp.CallToolParams{Name: request.Params.Name, Arguments: request.Params.Arguments}})
+			return upstream.CallTool(ctx, mcp.CallToolRequest{Params: mcp.CallToolParams{
+				Name:      request.Params.Name,
+				Arguments: request.Params.Arguments,
+			}})
 		})
 	}
 	return server.NewStreamableHTTPServer(relay).Start(address)

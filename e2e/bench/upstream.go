@@ -33,7 +33,9 @@ var (
 func toolList(count int) string {
 	list, ok := toolLists.Load(count)
 	if !ok {
-		list = strings.Join(append([]string{`{"name":"echo","inputSchema":{"type":"object"},"annotations":{"readOnlyHint":true}}`, mcptest.Tool("large")}, mcptest.ManyTools(max(count-2, 0))...), ",")
+		list = strings.Join(append([]string{
+			`{"name":"echo","inputSchema":{"type":"object"},"annotations":{"readOnlyHint":true}}`, mcptest.Tool("large"),
+		}, mcptest.ManyTools(max(count-2, 0))...), ",")
 		toolLists.Store(count, list)
 	}
 	return list.(string)
@@ -62,7 +64,8 @@ func respond(text []byte, query url.Values) []string {
 		block := string(params.Get("arguments").Get("block").Raw())
 		return []string{result + `"content":[`, strings.Repeat(block+",", int(times)-1), block + "]}}"}
 	case method == "tools/call":
-		return []string{result + `"content":[{"type":"text","text":` + string(params.Get("arguments").Get("text").Raw()) + "}]}}"}
+		return []string{result + `"content":[{"type":"text","text":` +
+			string(params.Get("arguments").Get("text").Raw()) + "}]}}"}
 	case method == "tools/list":
 		count, _ := strconv.Atoi(query.Get("tools"))
 		changing := ""
@@ -73,7 +76,8 @@ func respond(text []byte, query url.Values) []string {
 	case method == "server/discover" && modern:
 		return []string{result + `"supportedVersions":["` + mcptest.Modern + `"],` + capabilities}
 	case method == "initialize":
-		return []string{result + `"protocolVersion":"` + mcptest.Legacy + `","serverInfo":{"name":"bench","version":"1"},` + capabilities}
+		return []string{result + `"protocolVersion":"` + mcptest.Legacy +
+			`","serverInfo":{"name":"bench","version":"1"},` + capabilities}
 	}
 	return []string{start + `,"error":{"code":-32601,"message":"no such method"}}`}
 }

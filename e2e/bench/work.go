@@ -62,7 +62,8 @@ func (w work) config(upstream string, others int) string {
 		}
 		fmt.Fprintf(&servers, "  other%d: {url: %q}\n", i, "http://"+upstream+w.path()+habit)
 		if w.crowd && i < 98 {
-			fmt.Fprintf(&rules, "  - {who: \"group:eng\", match: [\"other%d/tools/delete_*\", \"*/tools/drop_%[1]d_*\"], action: deny}\n", i)
+			fmt.Fprintf(&rules, "  - {who: \"group:eng\", match: [\"other%d/tools/delete_*\", "+
+				"\"*/tools/drop_%[1]d_*\"], action: deny}\n", i)
 		}
 	}
 	return fmt.Sprintf(`auth: {api_keys: [{subject: alice, key: %s, groups: [eng]}]}
@@ -86,7 +87,8 @@ type contender struct {
 type round struct{ cpu, rate, p50, p99, slowest, resident float64 }
 
 func (c *contender) median(of func(round) float64) float64 {
-	return of(slices.SortedFunc(slices.Values(c.rounds), func(a, b round) int { return cmp.Compare(of(a), of(b)) })[len(c.rounds)/2])
+	return of(slices.SortedFunc(slices.Values(c.rounds),
+		func(a, b round) int { return cmp.Compare(of(a), of(b)) })[len(c.rounds)/2])
 }
 
 func cpuOf(r round) float64 { return r.cpu }
@@ -102,7 +104,10 @@ func (c *contender) run(w work, duration time.Duration) error {
 	}
 	calls := float64(len(took))
 	ms := func(percent int) float64 { return took[len(took)*percent/100].Seconds() * 1e3 }
-	c.rounds = append(c.rounds, round{(c.cpu() - before).Seconds() * 1e6 / calls, calls / time.Since(started).Seconds(), ms(50), ms(99), took[len(took)-1].Seconds() * 1e3, c.memory("VmRSS")})
+	c.rounds = append(c.rounds, round{
+		(c.cpu() - before).Seconds() * 1e6 / calls, calls / time.Since(started).Seconds(), ms(50), ms(99),
+		took[len(took)-1].Seconds() * 1e3, c.memory("VmRSS"),
+	})
 	return nil
 }
 
@@ -159,7 +164,8 @@ func (a *arena) setUp() error {
 	if !a.child {
 		// nginx joins no eras, so its client speaks the upstream's.
 		p, err := launchNginx(a.dir, a.upstream)
-		if err := a.enter("nginx", p, err, target{path: a.path(), token: key, modern: strings.Contains(a.work.upstream, "new")}); err != nil {
+		if err := a.enter("nginx", p, err,
+			target{path: a.path(), token: key, modern: strings.Contains(a.work.upstream, "new")}); err != nil {
 			return err
 		}
 		url = "http://" + a.upstream + a.path()
@@ -199,8 +205,10 @@ func (a *arena) measure() error {
 		if i == 0 {
 			name = a.name
 		}
-		fmt.Printf("| %s | %s | %.1f | %s | %.0f | %.2f | %.2f | %.0f | %.0f |\n", name, c.name, c.median(cpuOf), ratio, c.median(func(r round) float64 { return r.rate }),
-			c.median(func(r round) float64 { return r.p50 }), c.median(func(r round) float64 { return r.p99 }), c.median(func(r round) float64 { return r.slowest }),
+		fmt.Printf("| %s | %s | %.1f | %s | %.0f | %.2f | %.2f | %.0f | %.0f |\n",
+			name, c.name, c.median(cpuOf), ratio, c.median(func(r round) float64 { return r.rate }),
+			c.median(func(r round) float64 { return r.p50 }), c.median(func(r round) float64 { return r.p99 }),
+			c.median(func(r round) float64 { return r.slowest }),
 			c.median(func(r round) float64 { return r.resident }))
 	}
 	return nil
@@ -247,15 +255,18 @@ func run(s settings) error {
 		a.close()
 		return errors.Join(err, os.RemoveAll(dir))
 	}
-	fmt.Println("| Work | Proxy | CPU, µs a call | Ratio to the next | Calls a second | p50, ms | p99, ms | Slowest, ms | Resident, MiB |\n|---|---|--:|--:|--:|--:|--:|--:|--:|")
+	fmt.Println("| Work | Proxy | CPU, µs a call | Ratio to the next | Calls a second | p50, ms | p99, ms | Slowest, " +
+		"ms | Resident, MiB |\n|---|---|--:|--:|--:|--:|--:|--:|--:|")
 	for _, w := range works {
 		if err := within(w, (*arena).measure); err != nil {
 			return err
 		}
 	}
 	err = errors.Join(
-		within(work{name: fmt.Sprint(s.sessions, " old sessions, each with a stream"), tools: 50}, func(a *arena) error { return a.measureMemory(0, s.sessions) }),
-		within(work{name: fmt.Sprint(s.sessions, " new clients, each with a stream"), tools: 50, modern: true}, func(a *arena) error { return a.measureMemory(0, s.sessions) }),
+		within(work{name: fmt.Sprint(s.sessions, " old sessions, each with a stream"), tools: 50},
+			func(a *arena) error { return a.measureMemory(0, s.sessions) }),
+		within(work{name: fmt.Sprint(s.sessions, " new clients, each with a stream"), tools: 50, modern: true},
+			func(a *arena) error { return a.measureMemory(0, s.sessions) }),
 		within(work{name: "idle, 10 upstreams", tools: 50}, func(a *arena) error { return a.measureMemory(9, 0) }))
 	fmt.Println("\n| Input | Time, ms | Peak resident, MiB |\n|---|--:|--:|")
 	for _, g := range growths {

@@ -25,7 +25,11 @@ func (s scenario) oauthKeys() string {
 		return ""
 	}
 	keys := "client_metadata_url: 'https://conformance-test.local/client-metadata.json'"
-	for key, value := range map[string]string{"client_id": s.ClientID, "client_secret": s.ClientSecret, "private_key": s.PrivateKey} {
+	for key, value := range map[string]string{
+		"client_id":     s.ClientID,
+		"client_secret": s.ClientSecret,
+		"private_key":   s.PrivateKey,
+	} {
 		if value != "" {
 			keys += fmt.Sprintf(", %s: %q", key, value)
 		}
@@ -64,7 +68,8 @@ func callAPI(ctx context.Context, method, url string, into any) error {
 
 func awaitsLogin(ctx context.Context, base string) bool {
 	var status api.Status
-	return callAPI(ctx, http.MethodGet, base+"/api/v1/servers", &status) == nil && status.Servers[0].State == relay.LoginRequired
+	return callAPI(ctx, http.MethodGet, base+"/api/v1/servers", &status) == nil &&
+		status.Servers[0].State == relay.LoginRequired
 }
 
 // logIn follows the redirects as a browser would; the suite's provider approves by itself.

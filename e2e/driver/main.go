@@ -52,7 +52,9 @@ func run(ctx context.Context, url string) error {
 	}
 	defer os.RemoveAll(dir)
 	path := filepath.Join(dir, "config.yaml")
-	if err := os.WriteFile(path, fmt.Appendf(nil, "data_dir: state\nadmin_token: %s\nmcp_servers: {suite: {url: %q, prefix: '', %s}}", adminToken, url, given.oauthKeys()), 0o600); err != nil {
+	if err := os.WriteFile(path,
+		fmt.Appendf(nil, "data_dir: state\nadmin_token: %s\nmcp_servers: {suite: {url: %q, prefix: '', %s}}",
+			adminToken, url, given.oauthKeys()), 0o600); err != nil {
 		return err
 	}
 	cfg, err := config.Load(path)
@@ -87,7 +89,8 @@ func useEverything(ctx context.Context, url string, given scenario) error {
 		},
 	})
 	// A legacy client, so that the gateway itself writes all that the modern protocol adds.
-	session, err := client.Connect(ctx, &mcp.StreamableClientTransport{Endpoint: url}, &mcp.ClientSessionOptions{ProtocolVersion: "2025-11-25"})
+	session, err := client.Connect(ctx, &mcp.StreamableClientTransport{Endpoint: url},
+		&mcp.ClientSessionOptions{ProtocolVersion: "2025-11-25"})
 	if err != nil {
 		return err
 	}

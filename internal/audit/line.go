@@ -62,7 +62,8 @@ func (l *Line) appendTo(dst []byte) []byte {
 	dst = append(strconv.AppendInt(append(dst, `{"v":`...), Format, 10), `,"time":"`...)
 	dst = append(l.Time.UTC().AppendFormat(dst, time.RFC3339Nano), '"')
 	for _, member := range [...]struct{ name, text string }{
-		{`,"event":`, l.Event}, {`,"subject":`, l.Subject}, {`,"source":`, l.Source}, {`,"view":`, l.View}, {`,"method":`, l.Method},
+		{`,"event":`, l.Event}, {`,"subject":`, l.Subject}, {`,"source":`, l.Source}, {`,"view":`, l.View},
+		{`,"method":`, l.Method},
 		{`,"server":`, l.Server}, {`,"tool":`, l.Tool}, {`,"arguments_sha256":`, l.Digest}, {`,"outcome":`, l.Outcome},
 		{`,"approval_id":`, l.ApprovalID}, {`,"approver":`, l.Approver}, {`,"detail":`, l.Detail},
 	} {
@@ -91,7 +92,8 @@ type Query struct {
 
 func (q Query) matches(l Line) bool {
 	is := func(wanted, got string) bool { return wanted == "" || wanted == got }
-	return is(q.Subject, l.Subject) && is(q.Source, l.Source) && is(q.Server, l.Server) && is(q.Tool, l.Tool) && is(q.Event, l.Event) && !l.Time.Before(q.Since)
+	return is(q.Subject, l.Subject) && is(q.Source, l.Source) && is(q.Server, l.Server) && is(q.Tool, l.Tool) &&
+		is(q.Event, l.Event) && !l.Time.Before(q.Since)
 }
 
 // ParseSince reads a time, a date in UTC, or how long ago.
@@ -107,5 +109,6 @@ func ParseSince(text string) (time.Time, error) {
 	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
 		return time.Now().Add(-ago), nil
 	}
-	return time.Time{}, errors.New("since must be how long ago, such as 90m or 7d, a date such as 2026-12-01, or an RFC 3339 time")
+	return time.Time{}, errors.New("since must be how long ago, such as 90m or 7d, a date such as 2026-12-01, " +
+		"or an RFC 3339 time")
 }

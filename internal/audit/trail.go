@@ -52,7 +52,12 @@ type Trail struct {
 
 // Open opens the trail. Close must be called.
 func Open(settings config.Audit, dataDir string, shared *store.Redis, log *slog.Logger) (*Trail, error) {
-	t := &Trail{log: log, shared: shared, tasks: task.NewGroup(), file: file{path: settings.Path, maxSize: int64(settings.MaxSize), keep: settings.Keep}}
+	t := &Trail{
+		log:    log,
+		shared: shared,
+		tasks:  task.NewGroup(),
+		file:   file{path: settings.Path, maxSize: int64(settings.MaxSize), keep: settings.Keep},
+	}
 	if settings.Path == "-" {
 		t.echo = os.Stdout
 		t.file.path = ""
@@ -166,7 +171,8 @@ func (q Query) collector(found *[]Line) func(text []byte) bool {
 	server := wire.String(q.Server)
 	return func(text []byte) bool {
 		// Decoding is slow, and most lines can be passed over without it.
-		if q.Since.IsZero() && ((q.Subject != "" && !bytes.Contains(text, subject)) || (q.Server != "" && !bytes.Contains(text, server))) {
+		if q.Since.IsZero() &&
+			((q.Subject != "" && !bytes.Contains(text, subject)) || (q.Server != "" && !bytes.Contains(text, server))) {
 			return true
 		}
 		var l Line
@@ -183,14 +189,16 @@ func (q Query) collector(found *[]Line) func(text []byte) bool {
 // Close writes what is queued.
 func (t *Trail) Close() error {
 	t.tasks.Stop(nil)
-	err := errors.Join(t.flush(nil), t.flush(nil)) // the second flush writes the Gap line for any lines dropped before the first
+	// The second flush writes the Gap line for any lines that were dropped before the first.
+	err := errors.Join(t.flush(nil), t.flush(nil))
 	t.writeMu.Lock()
 	defer t.writeMu.Unlock()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	err = errors.Join(err, t.file.close())
 	if err != nil {
-		return fmt.Errorf("%d lines of the audit trail could not be written: %w", bytes.Count(t.queued, []byte("\n"))+t.gap, err)
+		return fmt.Errorf("%d lines of the audit trail could not be written: %w",
+			bytes.Count(t.queued, []byte("\n"))+t.gap, err)
 	}
 	return nil
 }

@@ -22,7 +22,8 @@ const maxCost = 1_000_000
 
 var environment = sync.OnceValues(func() (*cel.Env, error) {
 	object := cel.MapType(cel.StringType, cel.DynType)
-	return cel.NewEnv(cel.Variable("args", object), cel.Variable("caller", object), cel.CrossTypeNumericComparisons(true), cel.OptionalTypes(), ext.Strings())
+	return cel.NewEnv(cel.Variable("args", object), cel.Variable("caller", object),
+		cel.CrossTypeNumericComparisons(true), cel.OptionalTypes(), ext.Strings())
 })
 
 // Condition is one compiled condition.
@@ -41,7 +42,8 @@ func Compile(text string) (*Condition, error) {
 	checked, issues := env.Compile(text)
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
-		return nil, fmt.Errorf("is not a CEL condition over args and caller: %s, at column %d", first.Message, first.Location.Column()+1)
+		return nil, fmt.Errorf("is not a CEL condition over args and caller: %s, at column %d",
+			first.Message, first.Location.Column()+1)
 	}
 	if out := checked.OutputType(); !out.IsExactType(cel.BoolType) && !out.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("must be true or false, but is of type %s", out)
@@ -144,7 +146,13 @@ func describe(caller *identity.Caller, missing identity.Missing) map[string]any 
 	if v := wire.Trusted(caller.Claims); v.IsObject() {
 		claims = plain(v)
 	}
-	facts := map[string]any{"subject": caller.Name, "source": caller.Source, "email": caller.Email, "groups": caller.Groups, "claims": claims}
+	facts := map[string]any{
+		"subject": caller.Name,
+		"source":  caller.Source,
+		"email":   caller.Email,
+		"groups":  caller.Groups,
+		"claims":  claims,
+	}
 	if missing.Groups != "" {
 		facts["groups"] = types.NewErr("the groups are not known")
 	}

@@ -57,7 +57,8 @@ func Secret(dir, name string) (string, error) {
 		err = Write(dir, name, secret)
 	}
 	if err == nil && len(secret) < shortest {
-		err = fmt.Errorf("%s holds fewer than %d characters; restore it, or delete it to have a new one made", filepath.Join(dir, name), shortest)
+		err = fmt.Errorf("%s holds fewer than %d characters; restore it, or delete it to have a new one made",
+			filepath.Join(dir, name), shortest)
 	}
 	return secret, err
 }

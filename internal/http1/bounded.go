@@ -22,7 +22,8 @@ func WriteDeadline(size int) time.Time {
 type Bounded struct {
 	*net.TCPListener
 	Limit func() int
-	// Refused is called for each connection past the limit. It returns the JSON body of a 503, or nil to close with no response.
+	// Refused is called for each connection past the limit.
+	// It returns the JSON body of a 503, or nil to close with no response.
 	Refused func() []byte
 
 	open, refusing atomic.Int32
@@ -60,7 +61,8 @@ func (l *Bounded) refuse(conn *net.TCPConn, body []byte) {
 		return
 	}
 	text, _ := appendHeader(appendStatus(nil, http.StatusServiceUnavailable), http.Header{
-		"Connection": {"close"}, "Retry-After": {"1"}, "Content-Type": {"application/json"}, "Content-Length": {strconv.Itoa(len(body))},
+		"Connection": {"close"}, "Retry-After": {"1"}, "Content-Type": {"application/json"},
+		"Content-Length": {strconv.Itoa(len(body))},
 	})
 	_, _ = conn.Write(append(append(text, "\r\n"...), body...))
 	_ = conn.CloseWrite()

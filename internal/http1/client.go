@@ -242,7 +242,14 @@ func (c *Client) receive(conn *clientConn, r *http.Request) (*http.Response, err
 	text, _ := conn.reader.Peek(conn.reader.Buffered())
 	if h, plain := parseHead(text); plain && (h.length >= 0 || h.chunked) && strings.HasPrefix(h.line, "HTTP/1.1 200 ") {
 		_, _ = conn.reader.Discard(h.size)
-		e.response = http.Response{Status: h.line[len("HTTP/1.1 "):], StatusCode: http.StatusOK, Header: h.header, ContentLength: h.length, Close: h.closes, Request: r}
+		e.response = http.Response{
+			Status:        h.line[len("HTTP/1.1 "):],
+			StatusCode:    http.StatusOK,
+			Header:        h.header,
+			ContentLength: h.length,
+			Close:         h.closes,
+			Request:       r,
+		}
 		e.limited = io.LimitedReader{R: conn.reader, N: h.length}
 		e.source = &e.limited
 		e.chunked = h.chunked

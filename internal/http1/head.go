@@ -69,7 +69,8 @@ func parseHead(text []byte) (h head, ok bool) {
 // isUsual spares the names that nearly every message has their checks.
 func isUsual(name string) bool {
 	switch name {
-	case "Host", "Date", "Accept", "User-Agent", "Content-Type", "Content-Length", "Authorization", "Mcp-Session-Id", "Mcp-Protocol-Version", "Mcp-Method", "Mcp-Name":
+	case "Host", "Date", "Accept", "User-Agent", "Content-Type", "Content-Length", "Authorization", "Mcp-Session-Id",
+		"Mcp-Protocol-Version", "Mcp-Method", "Mcp-Name":
 		return true
 	}
 	return false

@@ -52,7 +52,8 @@ func (w *response) compose(empty bool) {
 	w.left = -1
 	w.status = cmp.Or(w.status, http.StatusOK)
 	c := w.conn
-	w.closes = c.request.Close || (c.unread > 0 && c.unread > int64(c.reader.Buffered())) || c.server.stopping.Load() || len(w.header["Connection"]) > 0
+	w.closes = c.request.Close || (c.unread > 0 && c.unread > int64(c.reader.Buffered())) || c.server.stopping.Load() ||
+		len(w.header["Connection"]) > 0
 	if now := time.Now(); now.Unix() != w.dateUnix {
 		w.date = now.UTC().AppendFormat(w.date[:0], http.TimeFormat)
 		w.dateUnix = now.Unix()

@@ -47,7 +47,14 @@ type Server struct {
 
 // NewServer starts to accept. full must have its timeouts and its ErrorLog, and must Serve the result.
 func NewServer(listener net.Listener, full *http.Server) *Server {
-	s := &Server{Listener: listener, full: full, passed: make(chan net.Conn), failure: make(chan error), closed: make(chan struct{}), conns: map[*serverConn]struct{}{}}
+	s := &Server{
+		Listener: listener,
+		full:     full,
+		passed:   make(chan net.Conn),
+		failure:  make(chan error),
+		closed:   make(chan struct{}),
+		conns:    map[*serverConn]struct{}{},
+	}
 	s.close = sync.OnceValue(func() error {
 		close(s.closed)
 		return listener.Close()
@@ -95,7 +102,8 @@ func (s *Server) Accept() (net.Conn, error) {
 // Close implements net.Listener.
 func (s *Server) Close() error { return s.close() }
 
-// Shutdown closes each connection once it is idle, and returns when all are closed or ctx ends. With force it closes them now.
+// Shutdown closes each connection once it is idle, and returns when all are closed or ctx ends.
+// With force it closes them now.
 func (s *Server) Shutdown(ctx context.Context, force bool) {
 	s.stopping.Store(true)
 	for {
@@ -164,7 +172,13 @@ func (c *serverConn) serve() {
 		c.watched <- struct{}{}
 	})
 	c.watcher.Stop()
-	template := (&http.Request{Method: http.MethodPost, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, RemoteAddr: c.RemoteAddr().String()}).WithContext(ctx)
+	template := (&http.Request{
+		Method:     http.MethodPost,
+		Proto:      "HTTP/1.1",
+		ProtoMajor: 1,
+		ProtoMinor: 1,
+		RemoteAddr: c.RemoteAddr().String(),
+	}).WithContext(ctx)
 	for timeout := c.server.full.ReadHeaderTimeout; ; timeout = c.server.full.IdleTimeout {
 		text, err := c.awaitHead(timeout)
 		if err != nil {
@@ -194,7 +208,8 @@ func (c *serverConn) awaitHead(timeout time.Duration) ([]byte, error) {
 	}
 	for first := true; ; first = false {
 		text, _ := c.reader.Peek(c.reader.Buffered())
-		if len(text) == headRoom || text[0] != 'P' || bytes.Contains(text, endOfHead[1:]) || bytes.Contains(text, []byte("\n\n")) {
+		if len(text) == headRoom || text[0] != 'P' || bytes.Contains(text, endOfHead[1:]) ||
+			bytes.Contains(text, []byte("\n\n")) {
 			return text, nil
 		}
 		if first {
@@ -220,7 +235,8 @@ func (c *serverConn) take(text []byte) bool {
 	odd := func(r rune) bool {
 		return r != '/' && r != '-' && r != '_' && r != '.' && (r < '0' || r > '9') && (r|0x20 < 'a' || r|0x20 > 'z')
 	}
-	if !plain || !isPost || !isCurrent || h.length < 0 || host == nil || host[0] == "" || !httpguts.ValidHostHeader(host[0]) ||
+	if !plain || !isPost || !isCurrent || h.length < 0 || host == nil || host[0] == "" ||
+		!httpguts.ValidHostHeader(host[0]) ||
 		!strings.HasPrefix(path, "/") || strings.ContainsFunc(path, odd) {
 		return false
 	}

@@ -17,7 +17,8 @@ import (
 // Build compiles a package of this module into dir, and returns the binary's path.
 func Build(dir, pkg string) (string, error) {
 	path := filepath.Join(dir, filepath.Base(pkg))
-	build := exec.CommandContext(context.Background(), "go", "build", "-trimpath", "-o", path, "github.com/mcpgateway/mcp-gateway/"+pkg)
+	build := exec.CommandContext(context.Background(), "go", "build", "-trimpath", "-o", path,
+		"github.com/mcpgateway/mcp-gateway/"+pkg)
 	build.Env = append(os.Environ(), "CGO_ENABLED=0") // as in a release
 	output, err := build.CombinedOutput()
 	if err != nil {

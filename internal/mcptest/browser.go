@@ -30,15 +30,16 @@ type Page struct {
 func NewBrowser(t testing.TB, user string) *Browser {
 	b := &Browser{User: user, t: t}
 	jar, _ := cookiejar.New(nil)
-	b.client = &http.Client{Jar: jar, Transport: &http.Transport{DisableKeepAlives: true}, CheckRedirect: func(r *http.Request, _ []*http.Request) error {
-		if r.URL.Path == "/authorize" {
-			r.URL.RawQuery += "&user=" + url.QueryEscape(b.User)
-		}
-		if r.URL.Path == b.StopAt {
-			return http.ErrUseLastResponse
-		}
-		return nil
-	}}
+	b.client = &http.Client{Jar: jar, Transport: &http.Transport{DisableKeepAlives: true},
+		CheckRedirect: func(r *http.Request, _ []*http.Request) error {
+			if r.URL.Path == "/authorize" {
+				r.URL.RawQuery += "&user=" + url.QueryEscape(b.User)
+			}
+			if r.URL.Path == b.StopAt {
+				return http.ErrUseLastResponse
+			}
+			return nil
+		}}
 	return b
 }
 

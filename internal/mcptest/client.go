@@ -72,7 +72,8 @@ func (c Client) Connect(t testing.TB) *Client {
 	if c.Modern || c.Session != "" {
 		return &c
 	}
-	r := c.Request("initialize", `{"protocolVersion":"`+cmp.Or(c.Version, Legacy)+`","capabilities":`+c.Capabilities+`,"clientInfo":{"name":"t","version":"1"}}`)
+	r := c.Request("initialize", `{"protocolVersion":"`+cmp.Or(c.Version,
+		Legacy)+`","capabilities":`+c.Capabilities+`,"clientInfo":{"name":"t","version":"1"}}`)
 	c.Session = r.Header.Get("Mcp-Session-Id")
 	if c.Session == "" {
 		t.Fatalf("initialize: %+v", r)
@@ -84,14 +85,16 @@ func (c Client) Connect(t testing.TB) *Client {
 // Encode returns a request with what the client's era adds. id is JSON; "" takes the next number.
 func (c *Client) Encode(id, method, params string) string {
 	if c.Modern {
-		meta := `{"io.modelcontextprotocol/protocolVersion":"` + Modern + `","io.modelcontextprotocol/clientCapabilities":` + c.Capabilities + `}`
+		meta := `{"io.modelcontextprotocol/protocolVersion":"` + Modern +
+			`","io.modelcontextprotocol/clientCapabilities":` + c.Capabilities + `}`
 		if own := At(params, "_meta"); own != "" {
 			params = strings.Replace(params, `"_meta":`+own, `"_meta":`+join(own, meta), 1)
 		} else {
 			params = join(params, `{"_meta":`+meta+`}`)
 		}
 	}
-	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"method":%q,"params":%s}`, cmp.Or(id, strconv.FormatInt(c.lastID.Add(1), 10)), method, params)
+	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"method":%q,"params":%s}`,
+		cmp.Or(id, strconv.FormatInt(c.lastID.Add(1), 10)), method, params)
 }
 
 // Request sends one request.
@@ -182,7 +185,9 @@ func (c *Client) send(ctx context.Context, method, body string, headers []string
 	if err != nil {
 		return nil, err
 	}
-	standard := []string{"Content-Type", "application/json", "Accept", "application/json, text/event-stream", "Mcp-Session-Id", c.Session}
+	standard := []string{
+		"Content-Type", "application/json", "Accept", "application/json, text/event-stream", "Mcp-Session-Id", c.Session,
+	}
 	if c.Modern {
 		name := TextAt(body, "params", "name") + TextAt(body, "params", "uri") + TextAt(body, "params", "taskId")
 		standard = append(standard, "Mcp-Protocol-Version", Modern, "Mcp-Method", TextAt(body, "method"), "Mcp-Name", name)

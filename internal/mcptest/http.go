@@ -182,7 +182,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		in.session = s.newSession(rand.Text())
 		w.Header().Set("Mcp-Session-Id", in.session.id)
 	case id == "":
-		http.Error(w, `{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"not initialized"}}`, http.StatusBadRequest)
+		http.Error(w, `{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"not initialized"}}`,
+			http.StatusBadRequest)
 		return
 	case in.session == nil:
 		http.Error(w, "no such session", http.StatusNotFound)

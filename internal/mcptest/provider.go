@@ -126,7 +126,8 @@ func (p *Provider) Revoke(logins bool) {
 func (p *Provider) Requests(grant string) []url.Values {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(p.requests), func(form url.Values) bool { return !strings.HasSuffix(form.Get("grant_type"), grant) })
+	return slices.DeleteFunc(slices.Clone(p.requests),
+		func(form url.Values) bool { return !strings.HasSuffix(form.Get("grant_type"), grant) })
 }
 
 // Holder returns the claims of the live access token in a request's header.
@@ -180,7 +181,8 @@ func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == "/authorize":
 		code := rand.Text()
 		p.codes[code] = r.Form
-		http.Redirect(w, r, r.Form.Get("redirect_uri")+"?"+url.Values{"code": {code}, "state": r.Form["state"]}.Encode(), http.StatusFound)
+		http.Redirect(w, r, r.Form.Get("redirect_uri")+"?"+
+			url.Values{"code": {code}, "state": r.Form["state"]}.Encode(), http.StatusFound)
 	case r.URL.Path == "/token":
 		p.token(w, r)
 	case p.habits.CatchAll:
@@ -204,7 +206,12 @@ func (p *Provider) token(w http.ResponseWriter, r *http.Request) {
 		proof := sha256.Sum256([]byte(form.Get("code_verifier")))
 		delete(p.codes, form.Get("code"))
 		if asked.Get("code_challenge") == base64.RawURLEncoding.EncodeToString(proof[:]) {
-			claims = Claims{Subject: cmp.Or(asked.Get("user"), "operator"), Scope: asked.Get("scope"), Nonce: asked.Get("nonce"), Audience: asked.Get("client_id")}
+			claims = Claims{
+				Subject:  cmp.Or(asked.Get("user"), "operator"),
+				Scope:    asked.Get("scope"),
+				Nonce:    asked.Get("nonce"),
+				Audience: asked.Get("client_id"),
+			}
 		}
 	case "refresh_token":
 		claims = p.refresh[form.Get("refresh_token")]

@@ -99,7 +99,13 @@ type stream struct {
 }
 
 func newServer(options Options) *Server {
-	s := &Server{options: options, tools: options.Tools, sessions: map[string]*session{}, streams: map[*stream]struct{}{}, tasks: map[string]string{}}
+	s := &Server{
+		options:  options,
+		tools:    options.Tools,
+		sessions: map[string]*session{},
+		streams:  map[*stream]struct{}{},
+		tasks:    map[string]string{},
+	}
 	if s.tools == nil {
 		s.tools = standardTools()
 	}
@@ -134,7 +140,8 @@ func (s *Server) Received(method string) (entries []Entry) {
 	text, _ := os.ReadFile(s.options.Journal)
 	for line := range bytes.Lines(text) {
 		var entry Entry
-		if json.Unmarshal(line, &entry) == nil && json.Unmarshal([]byte(entry.Body), &entry.Message) == nil && entry.Message.Method == method {
+		if json.Unmarshal(line, &entry) == nil && json.Unmarshal([]byte(entry.Body), &entry.Message) == nil &&
+			entry.Message.Method == method {
 			entries = append(entries, entry)
 		}
 	}
@@ -252,7 +259,8 @@ func (s *Server) serve(r request) (member, value string) {
 	case s.options.Modern && !modern:
 		return "error", `{"code":-32022,"message":"unsupported","data":{"supported":["` + Modern + `"]}}`
 	case r.Method == "server/discover" && s.options.Modern:
-		return "result", `{"supportedVersions":["` + Modern + `"],"instructions":` + instructions + `,"capabilities":` + capabilities +
+		return "result", `{"supportedVersions":["` + Modern + `"],"instructions":` + instructions +
+			`,"capabilities":` + capabilities +
 			`,"extensions":{"io.modelcontextprotocol/tasks":{}}}}`
 	case r.Method == "server/discover" && s.options.OnDiscover == "die":
 		r.sever("")
@@ -260,7 +268,8 @@ func (s *Server) serve(r request) (member, value string) {
 	case r.Method == "server/discover" && s.options.OnDiscover == "ignore":
 		return "", ""
 	case r.Method == "initialize":
-		return "result", `{"protocolVersion":"` + Legacy + `","serverInfo":{"name":"t","version":"1"},"instructions":` + instructions + `,"capabilities":` + capabilities + `}}`
+		return "result", `{"protocolVersion":"` + Legacy + `","serverInfo":{"name":"t","version":"1"},"instructions":` +
+			instructions + `,"capabilities":` + capabilities + `}}`
 	}
 	return s.serveItems(r)
 }
@@ -307,7 +316,8 @@ func (s *Server) serveItems(r request) (member, value string) {
 		return "result", "{}"
 	case "subscriptions/listen":
 		filter := At(r.Params, "notifications")
-		defer s.attach(&stream{id: r.ID, filter: filter, send: r.send}, notification("notifications/subscriptions/acknowledged", `{"notifications":`+filter+`}`, r.ID))()
+		defer s.attach(&stream{id: r.ID, filter: filter, send: r.send},
+			notification("notifications/subscriptions/acknowledged", `{"notifications":`+filter+`}`, r.ID))()
 		<-r.ctx.Done()
 		return "", ""
 	case "tasks/get", "tasks/update", "tasks/cancel":

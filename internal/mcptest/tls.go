@@ -31,7 +31,12 @@ func NewCertificate(t testing.TB) Certificate {
 	}
 	public, private, err := ed25519.GenerateKey(rand.Reader)
 	must(err)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, IsCA: true, BasicConstraintsValid: true}
+	template := &x509.Certificate{
+		NotAfter:              time.Now().Add(time.Hour),
+		IPAddresses:           []net.IP{net.IPv4(127, 0, 0, 1)},
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+	}
 	template.Subject.CommonName = rand.Text()
 	signed, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	must(err)
@@ -41,7 +46,11 @@ func NewCertificate(t testing.TB) Certificate {
 	both := append(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), cert...)
 
 	dir := t.TempDir()
-	c := Certificate{CertFile: filepath.Join(dir, "cert.pem"), BothFile: filepath.Join(dir, "both.pem"), Pool: x509.NewCertPool()}
+	c := Certificate{
+		CertFile: filepath.Join(dir, "cert.pem"),
+		BothFile: filepath.Join(dir, "both.pem"),
+		Pool:     x509.NewCertPool(),
+	}
 	must(os.WriteFile(c.CertFile, cert, 0o600))
 	must(os.WriteFile(c.BothFile, both, 0o600))
 	c.Pool.AppendCertsFromPEM(cert)

@@ -156,7 +156,8 @@ func askInRounds(r request, questions []json.RawMessage) (member, value string) 
 	if len(heard) >= len(questions) {
 		return text(JSON(heard))
 	}
-	return "result", `{"resultType":"input_required","inputRequests":{"q":` + string(questions[len(heard)]) + `},"requestState":` + JSON(JSON(heard)) + `}`
+	return "result", `{"resultType":"input_required","inputRequests":{"q":` + string(questions[len(heard)]) +
+		`},"requestState":` + JSON(JSON(heard)) + `}`
 }
 
 func (s *Server) serveTask(r request) (member, value string) {
@@ -172,7 +173,8 @@ func (s *Server) serveTask(r request) (member, value string) {
 	case r.Method == "tasks/cancel":
 		task = `{"taskId":"` + id + `","status":"cancelled"}`
 	default:
-		task = `{"taskId":"` + id + `","status":"completed","result":{"content":[{"type":"resource_link","uri":"file:///done","name":"done"}]}}`
+		task = `{"taskId":"` + id +
+			`","status":"completed","result":{"content":[{"type":"resource_link","uri":"file:///done","name":"done"}]}}`
 	}
 	s.mu.Lock()
 	s.tasks[id] = task
@@ -188,9 +190,10 @@ func ManyTools(n int) (tools []string) {
 	for i := range n {
 		verb := verbs[i%10]
 		noun := nouns[i/10%10]
-		tools = append(tools, fmt.Sprintf(`{"name":"%s_%s_%d","description":"%[1]s the %[2]s records of team %[3]d, and return what has changed. It needs the id of a record.",`+
-			`"inputSchema":{"type":"object","properties":{"id":{"type":"string","description":"The id of the %[2]s"},"fields":{"type":"array","items":{"type":"string"}}},"required":["id"]}}`,
-			verb, noun, i/100))
+		tools = append(tools,
+			fmt.Sprintf(`{"name":"%s_%s_%d","description":"%[1]s the %[2]s records of team %[3]d, and return what has changed. It needs the id of a record.",`+
+				`"inputSchema":{"type":"object","properties":{"id":{"type":"string","description":"The id of the %[2]s"},"fields":{"type":"array","items":{"type":"string"}}},"required":["id"]}}`,
+				verb, noun, i/100))
 	}
 	return tools
 }

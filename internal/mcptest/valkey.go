@@ -24,7 +24,8 @@ func FreePort(t testing.TB) string {
 	t.Helper()
 	for range 100 {
 		port := strconv.Itoa(20000 + rand.IntN(12000))
-		if listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:"+port); err == nil && listener.Close() == nil {
+		if listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:"+port); err == nil &&
+			listener.Close() == nil {
 			return port
 		}
 	}
@@ -63,7 +64,8 @@ func (v *Valkey) Stop() {
 // Do runs a command with valkey-cli, and returns what that prints.
 func (v *Valkey) Do(command ...string) string {
 	v.t.Helper()
-	said, err := exec.CommandContext(v.t.Context(), "valkey-cli", append([]string{"-p", v.Port}, command...)...).CombinedOutput()
+	said, err := exec.CommandContext(v.t.Context(), "valkey-cli",
+		append([]string{"-p", v.Port}, command...)...).CombinedOutput()
 	if err != nil {
 		v.t.Fatalf("%s: %v: %s", command, err, said)
 	}

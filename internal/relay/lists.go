@@ -21,7 +21,9 @@ const (
 
 // Method is the request that fetches the list.
 func (k Kind) Method() mcp.MCPMethod {
-	return [Kinds]mcp.MCPMethod{mcp.MethodToolsList, mcp.MethodPromptsList, mcp.MethodResourcesList, mcp.MethodResourcesTemplatesList}[k]
+	return [Kinds]mcp.MCPMethod{
+		mcp.MethodToolsList, mcp.MethodPromptsList, mcp.MethodResourcesList, mcp.MethodResourcesTemplatesList,
+	}[k]
 }
 
 // Member is where that request's result holds the list.

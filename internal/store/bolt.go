@@ -33,7 +33,8 @@ func OpenBolt(dir string, observe Observer) (*Bolt, error) {
 	path := filepath.Join(dir, fileName)
 	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait})
 	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, fmt.Errorf("another gateway is already running on the data_dir %s; stop it, or give this one its own data_dir", dir)
+		return nil, fmt.Errorf("another gateway is already running on the data_dir %s; stop it, "+
+			"or give this one its own data_dir", dir)
 	}
 	if err == nil {
 		err = db.Update(checkFormat)
@@ -130,7 +131,8 @@ func (s *Bolt) List(bucket Bucket, prefix string) (entries []Entry, err error) {
 			return nil
 		}
 		cursor := b.Cursor()
-		for key, stored := cursor.Seek([]byte(prefix)); key != nil && bytes.HasPrefix(key, []byte(prefix)); key, stored = cursor.Next() {
+		for key, stored := cursor.Seek([]byte(prefix)); key != nil &&
+			bytes.HasPrefix(key, []byte(prefix)); key, stored = cursor.Next() {
 			if live(stored) {
 				entries = append(entries, Entry{string(key), bytes.Clone(stored[expirySize:])})
 			}

@@ -64,7 +64,8 @@ func OpenRedis(settings config.Store, observe Observer, log *slog.Logger) (*Redi
 	if err := s.connect(); err != nil {
 		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 		if untrusted || redis.IsAuthError(err) || errors.Is(err, errFormat) {
-			return nil, fmt.Errorf("the store at %s: %w; check the store section of the config", s.options.Addr, errors.Join(err, s.Close()))
+			return nil, fmt.Errorf("the store at %s: %w; check the store section of the config",
+				s.options.Addr, errors.Join(err, s.Close()))
 		}
 		s.fail(err)
 	}
@@ -222,7 +223,9 @@ else
 end
 return 1`)
 
-func (s *Redis) write(operation string, bucket Bucket, key string, value []byte, expiry time.Time, expect ...any) (done bool, _ error) {
+func (s *Redis) write(
+	operation string, bucket Bucket, key string, value []byte, expiry time.Time, expect ...any,
+) (done bool, _ error) {
 	keys := s.keysOf(bucket, key)
 	args := append([]any{key, value, time.Until(expiry).Milliseconds()}, expect...)
 	err := s.do(operation, func(ctx context.Context, c *redis.Client) (err error) {
@@ -259,8 +262,16 @@ func (s *Redis) Swap(bucket Bucket, key string, old, value []byte, expiry time.T
 }
 
 // pages passes on the index's keys that have a prefix, a page at a time, with their full names.
-func (s *Redis) pages(ctx context.Context, c *redis.Client, bucket Bucket, prefix string, each func(keys, names []string) error) error {
-	span := redis.ZRangeArgs{Key: s.keysOf(bucket, "")[1], ByLex: true, Start: "[" + prefix, Stop: "(" + prefix + "\xff", Count: pageSize}
+func (s *Redis) pages(
+	ctx context.Context, c *redis.Client, bucket Bucket, prefix string, each func(keys, names []string) error,
+) error {
+	span := redis.ZRangeArgs{
+		Key:   s.keysOf(bucket, "")[1],
+		ByLex: true,
+		Start: "[" + prefix,
+		Stop:  "(" + prefix + "\xff",
+		Count: pageSize,
+	}
 	for {
 		keys, err := c.ZRangeArgs(ctx, span).Result()
 		if err != nil || len(keys) == 0 {
@@ -303,7 +314,9 @@ return 1`)
 // Sweep implements Store. The values expire by themselves, and only the indexes need it.
 func (s *Redis) Sweep() error {
 	return s.do("sweep", func(ctx context.Context, c *redis.Client) (err error) {
-		for _, bucket := range []Bucket{Catalogs, Sessions, OAuth, Pins, Approvals, ApprovalDetails, Nonces, Console, Locks, Replicas, Leases} {
+		for _, bucket := range []Bucket{
+			Catalogs, Sessions, OAuth, Pins, Approvals, ApprovalDetails, Nonces, Console, Locks, Replicas, Leases,
+		} {
 			err = cmp.Or(err, s.pages(ctx, c, bucket, "", func(keys, names []string) error {
 				return sweepScript.Run(ctx, c, slices.Concat(names, s.keysOf(bucket, "")[1:]), keys).Err()
 			}))

@@ -92,7 +92,8 @@ func (s *Scope) Detach() {
 
 // Err implements context.Context.
 func (s *Scope) Err() error {
-	if s.real.Load() == nil && !s.ended.Load() && s.parent.Err() == nil && (s.other == nil || s.detached.Load() || s.other.Err() == nil) {
+	if s.real.Load() == nil && !s.ended.Load() && s.parent.Err() == nil &&
+		(s.other == nil || s.detached.Load() || s.other.Err() == nil) {
 		return nil
 	}
 	return s.realise().Err()

@@ -23,7 +23,8 @@ func hidden(r rune) bool {
 	if r < 0x7f {
 		return r < ' '
 	}
-	return !unicode.IsPrint(r) || r == blankBraille || unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
+	return !unicode.IsPrint(r) || r == blankBraille ||
+		unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
 }
 
 // spell writes what cannot be seen as JSON's escapes, except for the characters in keep.

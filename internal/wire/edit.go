@@ -33,7 +33,11 @@ func (v Value) Set(name string, raw []byte) Value {
 	d.added = append(d.added, ',')
 	from := d.end()
 	d.added = append(AppendString(d.added, name), ':')
-	return v.add(node{head: span{from, d.end()}, key: span{from, d.end() - 1}, plain: isPlain(d.bytes(span{from, d.end()}))}, raw)
+	return v.add(node{
+		head:  span{from, d.end()},
+		key:   span{from, d.end() - 1},
+		plain: isPlain(d.bytes(span{from, d.end()})),
+	}, raw)
 }
 
 // Object returns a member that is an object, first making it an empty one if it is not.

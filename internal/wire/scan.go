@@ -130,7 +130,8 @@ func (s *scanner) container(i, room int, under int32, closer byte) int {
 				s.err = ErrTooComplex
 				return -1
 			}
-			child = s.doc.link(under, previous, node{head: s.span(head, i), key: s.span(key, keyEnd), plain: isPlain(s.text[key:keyEnd])})
+			child = s.doc.link(under, previous,
+				node{head: s.span(head, i), key: s.span(key, keyEnd), plain: isPlain(s.text[key:keyEnd])})
 			previous = child
 			if closer == ']' || eager(s.text[key:keyEnd]) {
 				into = child

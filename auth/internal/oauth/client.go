@@ -37,7 +37,14 @@ type Client struct {
 
 // NewClient contacts nothing.
 func NewClient(name string, server config.Server, vault *Vault) *Client {
-	return &Client{name: name, resource: Canonical(server.URL), server: server, settings: server.OAuth, vault: vault, http: newHTTPClient(server)}
+	return &Client{
+		name:     name,
+		resource: Canonical(server.URL),
+		server:   server,
+		settings: server.OAuth,
+		vault:    vault,
+		http:     newHTTPClient(server),
+	}
 }
 
 // Interactive reports whether a token takes a person's login.
@@ -199,7 +206,8 @@ func (c *Client) renew(ctx context.Context, a *account, g grant, caller *identit
 	renewed, err := c.redeem(ctx, g, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {g.Refresh}})
 	no, refused := errors.AsType[*refusal](err)
 	// Only these say that the login itself is over. After any other failure it is tried again.
-	if !refused || (no.code != "invalid_grant" && no.code != "bad_refresh_token" && (no.code != "invalid_client" || c.settings.ClientID != "")) {
+	if !refused || (no.code != "invalid_grant" && no.code != "bad_refresh_token" &&
+		(no.code != "invalid_client" || c.settings.ClientID != "")) {
 		return renewed, err
 	}
 	if no.code == "invalid_client" {
@@ -223,7 +231,8 @@ func (c *Client) obtain(ctx context.Context, g grant, caller *identity.Caller) (
 		return nil, err
 	}
 	if exchange && !p.configured && p.Issuer != caller.Source {
-		return nil, &refusal{text: "its authorization server is not the issuer of the caller's token; set oauth.token_url to trust it with callers' tokens"}
+		return nil, &refusal{text: "its authorization server is not the issuer of the caller's token; " +
+			"set oauth.token_url to trust it with callers' tokens"}
 	}
 	g.Client, err = c.preRegistered(p)
 	if err != nil {
@@ -265,14 +274,18 @@ func (c *Client) explain(err error) error {
 	_, refused := errors.AsType[*refusal](err)
 	switch {
 	case errors.Is(err, errNoLogin) && c.settings.PerUser:
-		return fault.New(fault.LoginRequired, "The user must connect their account at the server %s first. The request did not run.", c.name).Because(err.Error())
+		return fault.New(fault.LoginRequired, "The user must connect their account at the server %s first. "+
+			"The request did not run.", c.name).Because(err.Error())
 	case errors.Is(err, errNoLogin):
-		return fault.New(fault.LoginRequired, "The gateway is not logged in to the server %s. The request did not run. Do not retry; its operator must run 'gateway login %[1]s'.", c.name).
+		return fault.New(fault.LoginRequired, "The gateway is not logged in to the server %s. "+
+			"The request did not run. Do not retry; its operator must run 'gateway login %[1]s'.", c.name).
 			Because(fmt.Sprintf("%v; run 'gateway login %s'", err, c.name))
 	case refused && c.settings.Grant == "token_exchange":
-		return fault.New(fault.Denied, "The caller's sign-in cannot be exchanged for access to the server %s. The request did not run. Do not retry.", c.name).Because(err.Error())
+		return fault.New(fault.Denied, "The caller's sign-in cannot be exchanged for access to the server %s. "+
+			"The request did not run. Do not retry.", c.name).Because(err.Error())
 	}
-	return fault.New(fault.Unavailable, "The gateway cannot get a token for the server %s just now. The request did not run, and is safe to retry later.", c.name).Because(err.Error())
+	return fault.New(fault.Unavailable, "The gateway cannot get a token for the server %s just now. "+
+		"The request did not run, and is safe to retry later.", c.name).Because(err.Error())
 }
 
 // Refused acts on an upstream's 401 or 403, and reports whether there is now a better token.
@@ -297,7 +310,8 @@ func (c *Client) Refused(ctx context.Context, caller *identity.Caller, response 
 	return false, nil
 }
 
-// addWantedScopes notes scopes for the next login. It reports false if all were asked for already, since asking again would not help.
+// addWantedScopes notes scopes for the next login. It reports false if all were asked for already, since asking again
+// would not help.
 func (c *Client) addWantedScopes(caller *identity.Caller, scopes []string) bool {
 	const maxScopes = 100
 	a := c.account(c.userOf(caller))

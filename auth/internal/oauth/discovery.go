@@ -89,7 +89,13 @@ func Canonical(address string) string {
 // discover finds the upstream's authorization server as it is now.
 func (c *Client) discover(ctx context.Context) (*provider, error) {
 	if o := c.settings; o.TokenURL != "" {
-		return &provider{TokenURL: o.TokenURL, AuthorizeURL: o.AuthorizeURL, PKCEMethods: []string{"S256"}, resource: c.resource, configured: true}, nil
+		return &provider{
+			TokenURL:     o.TokenURL,
+			AuthorizeURL: o.AuthorizeURL,
+			PKCEMethods:  []string{"S256"},
+			resource:     c.resource,
+			configured:   true,
+		}, nil
 	}
 	asked, err := c.probe(ctx)
 	if err != nil {
@@ -97,7 +103,9 @@ func (c *Client) discover(ctx context.Context) (*provider, error) {
 	}
 	candidates := []string{asked.metadataURL}
 	if asked.metadataURL == "" {
-		candidates = []string{wellKnown(c.resource, "oauth-protected-resource"), wellKnown(origin(c.resource), "oauth-protected-resource")}
+		candidates = []string{
+			wellKnown(c.resource, "oauth-protected-resource"), wellKnown(origin(c.resource), "oauth-protected-resource"),
+		}
 	}
 	var about resourceMetadata
 	switch err := c.firstDocument(ctx, candidates, "resource", &about); {
@@ -119,12 +127,17 @@ func (c *Client) discover(ctx context.Context) (*provider, error) {
 		p.wanted = about.Scopes
 	}
 	trimmed := strings.TrimSuffix(issuer, "/")
-	candidates = []string{wellKnown(trimmed, "oauth-authorization-server"), wellKnown(trimmed, "openid-configuration"), trimmed + "/.well-known/openid-configuration"}
+	candidates = []string{
+		wellKnown(trimmed, "oauth-authorization-server"), wellKnown(trimmed, "openid-configuration"),
+		trimmed + "/.well-known/openid-configuration",
+	}
 	if err := c.firstDocument(ctx, candidates, "issuer", p); err != nil {
-		return nil, fmt.Errorf("reading the metadata of its authorization server, %.200s: %w; oauth.authorize_url and oauth.token_url can stand in for it", issuer, err)
+		return nil, fmt.Errorf("reading the metadata of its authorization server, %.200s: %w; "+
+			"oauth.authorize_url and oauth.token_url can stand in for it", issuer, err)
 	}
 	if !sameIssuer(p.Issuer, issuer) || p.TokenURL == "" {
-		return nil, fmt.Errorf("the metadata of %.200s has no token endpoint, or names another issuer, %.200q", issuer, p.Issuer)
+		return nil, fmt.Errorf("the metadata of %.200s has no token endpoint, or names another issuer, %.200q",
+			issuer, p.Issuer)
 	}
 	return p, nil
 }

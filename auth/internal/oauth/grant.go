@@ -63,7 +63,12 @@ func (c *Client) redeem(ctx context.Context, g grant, params url.Values) (*grant
 		params.Set("resource", g.Resource)
 	}
 	// This type sends whichever grant_type it is given, and so serves for all.
-	request := clientcredentials.Config{ClientID: g.Client.ID, TokenURL: g.TokenURL, EndpointParams: params, AuthStyle: oauth2.AuthStyleInParams}
+	request := clientcredentials.Config{
+		ClientID:       g.Client.ID,
+		TokenURL:       g.TokenURL,
+		EndpointParams: params,
+		AuthStyle:      oauth2.AuthStyleInParams,
+	}
 	secret := g.Client.Secret
 	if g.Client.ID == c.settings.ClientID {
 		secret = c.settings.ClientSecret
@@ -87,7 +92,8 @@ func (c *Client) redeem(ctx context.Context, g grant, params url.Values) (*grant
 	if answer, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		status := answer.Response.StatusCode
 		secrets := redact.New([]string{secret, g.Refresh, params.Get("code"), params.Get("subject_token")})
-		text := fmt.Sprintf("the token endpoint answered HTTP %d %.100s %.300s", status, answer.ErrorCode, secrets.Text(answer.ErrorDescription))
+		text := fmt.Sprintf("the token endpoint answered HTTP %d %.100s %.300s",
+			status, answer.ErrorCode, secrets.Text(answer.ErrorDescription))
 		if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests {
 			return nil, errors.New(strings.TrimSpace(text))
 		}
@@ -98,7 +104,8 @@ func (c *Client) redeem(ctx context.Context, g grant, params url.Values) (*grant
 	}
 	// Providers have many words for a bearer token, so only these two, which are not bearer tokens, are refused.
 	if kind := strings.ToLower(token.TokenType); kind == "dpop" || kind == "n_a" {
-		return nil, &refusal{text: "the token endpoint gave a token of type " + token.TokenType + ", and the gateway sends only bearer tokens"}
+		return nil, &refusal{text: "the token endpoint gave a token of type " + token.TokenType +
+			", and the gateway sends only bearer tokens"}
 	}
 	if !httpguts.ValidHeaderFieldValue(token.AccessToken) {
 		return nil, errors.New("the token endpoint gave a token that cannot go in a header")

@@ -51,7 +51,8 @@ func (c *Client) Begin(ctx context.Context, login Login) (string, error) {
 	case err != nil || address.Host == "":
 		return "", errors.New("its authorization server names no authorization endpoint")
 	case !slices.Contains(p.PKCEMethods, "S256"):
-		return "", errors.New("its authorization server does not declare PKCE; if it has it all the same, set oauth.authorize_url and oauth.token_url")
+		return "", errors.New("its authorization server does not declare PKCE; if it has it all the same, " +
+			"set oauth.authorize_url and oauth.token_url")
 	case !p.configured:
 		if err := c.http.Transport.(network).vet(ctx, address); err != nil {
 			return "", err
@@ -96,7 +97,8 @@ func (c *Client) Begin(ctx context.Context, login Login) (string, error) {
 }
 
 // ErrNotPending is for an answer to no login that is waiting.
-var ErrNotPending = errors.New("this login has expired, was already finished, or was started in another browser; start it again")
+var ErrNotPending = errors.New("this login has expired, was already finished, or was started in another browser; " +
+	"start it again")
 
 // Finish takes the query that the browser came back with. It works once.
 func (c *Client) Finish(ctx context.Context, user, browser string, query url.Values) error {
@@ -112,7 +114,8 @@ func (c *Client) Finish(ctx context.Context, user, browser string, query url.Val
 	}
 	same := func(x, y string) bool { return subtle.ConstantTimeCompare([]byte(x), []byte(y)) == 1 }
 	// Without the browser's secret, one user could have another approve a login that the first began.
-	if login := waiting.Login; login.State == "" || !same(login.State, query.Get("state")) || (login.Browser != "" && !same(login.Browser, browser)) {
+	if login := waiting.Login; login.State == "" || !same(login.State, query.Get("state")) ||
+		(login.Browser != "" && !same(login.Browser, browser)) {
 		return ErrNotPending
 	}
 	if err := c.vault.delete(pendingKey(a)); err != nil {
@@ -123,11 +126,13 @@ func (c *Client) Finish(ctx context.Context, user, browser string, query url.Val
 	case (waiting.NamesItself || (query.Has("iss") && g.Issuer != "")) && !slices.Equal(query["iss"], []string{g.Issuer}):
 		return errors.New("the answer does not name the authorization server that was asked, and is ignored")
 	case query.Has("error") || query.Get("code") == "":
-		return fmt.Errorf("the authorization server answered %.100q %.300s", query.Get("error"), query.Get("error_description"))
+		return fmt.Errorf("the authorization server answered %.100q %.300s",
+			query.Get("error"), query.Get("error_description"))
 	}
 	g.LoggedInAt = time.Now()
 	granted, err := c.redeem(ctx, g, url.Values{
-		"grant_type": {"authorization_code"}, "code": {query.Get("code")}, "redirect_uri": {g.Redirect}, "code_verifier": {waiting.Verifier},
+		"grant_type": {"authorization_code"}, "code": {query.Get("code")}, "redirect_uri": {g.Redirect},
+		"code_verifier": {waiting.Verifier},
 	})
 	if no, refused := errors.AsType[*refusal](err); refused && no.code == "invalid_client" {
 		err = errors.Join(err, c.vault.delete(c.registrationKey(g.Issuer, g.Redirect)))

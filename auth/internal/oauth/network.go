@@ -175,5 +175,10 @@ func (n network) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	// Some providers answer in JSON only when asked to.
 	r.Header.Set("Accept", cmp.Or(r.Header.Get("Accept"), "application/json"))
-	return (&http.Transport{Proxy: http.ProxyURL(proxy), DialContext: dialer.DialContext, TLSClientConfig: settings, DisableKeepAlives: true}).RoundTrip(r)
+	return (&http.Transport{
+		Proxy:             http.ProxyURL(proxy),
+		DialContext:       dialer.DialContext,
+		TLSClientConfig:   settings,
+		DisableKeepAlives: true,
+	}).RoundTrip(r)
 }

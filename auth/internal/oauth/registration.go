@@ -52,7 +52,8 @@ func (c *Client) Metadata(redirect string) Metadata {
 		kind = "native"
 	}
 	return Metadata{
-		Name: c.settings.ClientName, RedirectURIs: []string{redirect}, GrantTypes: []string{"authorization_code", "refresh_token"},
+		Name: c.settings.ClientName, RedirectURIs: []string{redirect},
+		GrantTypes:    []string{"authorization_code", "refresh_token"},
 		ResponseTypes: []string{"code"}, Method: "none", ApplicationType: cmp.Or(c.settings.ApplicationType, kind),
 	}
 }
@@ -110,11 +111,13 @@ func (c *Client) register(ctx context.Context, p *provider, redirect, documentUR
 	c.registering.Lock()
 	defer c.registering.Unlock()
 	key := c.registrationKey(p.Issuer, redirect)
-	if err := c.vault.get(key, &r); err != nil || (r.ID != "" && (r.SecretExpiry == 0 || r.SecretExpiry > time.Now().Unix())) {
+	if err := c.vault.get(key, &r); err != nil ||
+		(r.ID != "" && (r.SecretExpiry == 0 || r.SecretExpiry > time.Now().Unix())) {
 		return r, err
 	}
 	if p.RegisterURL == "" {
-		return r, fmt.Errorf("%.200s has no dynamic registration; register a client there with the redirect URI %s, and set oauth.client_id", p.Issuer, redirect)
+		return r, fmt.Errorf("%.200s has no dynamic registration; register a client there with the redirect URI %s, "+
+			"and set oauth.client_id", p.Issuer, redirect)
 	}
 	metadata := c.Metadata(redirect)
 	metadata.Method = c.method(p, "none", "client_secret_basic", "client_secret_post")
@@ -130,7 +133,8 @@ func (c *Client) register(ctx context.Context, p *provider, redirect, documentUR
 	r = (registration{})
 	if status/100 != 2 || json.Unmarshal(body, &r) != nil || r.ID == "" {
 		refusal := wire.Trusted(body)
-		return r, fmt.Errorf("the registration was refused: HTTP %d %.100s %.300s", status, refusal.Get("error").Text(), refusal.Get("error_description").Text())
+		return r, fmt.Errorf("the registration was refused: HTTP %d %.100s %.300s",
+			status, refusal.Get("error").Text(), refusal.Get("error_description").Text())
 	}
 	r.Method = cmp.Or(r.Method, metadata.Method)
 	if r.Secret == "" {
@@ -170,6 +174,7 @@ func (c *Client) assertion(audience string) (string, error) {
 	id := c.settings.ClientID
 	now := time.Now()
 	return jwt.Signed(signer).Claims(jwt.Claims{
-		Issuer: id, Subject: id, Audience: jwt.Audience{audience}, ID: rand.Text(), IssuedAt: jwt.NewNumericDate(now), Expiry: jwt.NewNumericDate(now.Add(time.Minute)),
+		Issuer: id, Subject: id, Audience: jwt.Audience{audience}, ID: rand.Text(), IssuedAt: jwt.NewNumericDate(now),
+		Expiry: jwt.NewNumericDate(now.Add(time.Minute)),
 	}).Serialize()
 }

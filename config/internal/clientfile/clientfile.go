@@ -54,7 +54,8 @@ func DialectOf(abs string, text []byte, root *yaml.Node) Dialect {
 	}
 	if servers := yamlnode.Lookup(root, "mcpServers"); servers != nil {
 		onlyGemini := func(entry *yaml.Node) bool {
-			return cmp.Or(yamlnode.Lookup(entry, "httpUrl"), yamlnode.Lookup(entry, "includeTools"), yamlnode.Lookup(entry, "excludeTools")) != nil
+			return cmp.Or(yamlnode.Lookup(entry, "httpUrl"), yamlnode.Lookup(entry, "includeTools"),
+				yamlnode.Lookup(entry, "excludeTools")) != nil
 		}
 		if folder == ".gemini" || filepath.Base(abs) == "settings.json" || slices.ContainsFunc(servers.Content, onlyGemini) {
 			return Gemini
@@ -66,7 +67,8 @@ func DialectOf(abs string, text []byte, root *yaml.Node) Dialect {
 		}
 	}
 	// The translation has the better message for this key in another letter case.
-	if yamlnode.IsSection(root) && slices.ContainsFunc(root.Content, func(key *yaml.Node) bool { return strings.EqualFold(key.Value, "mcpServers") }) {
+	if yamlnode.IsSection(root) && slices.ContainsFunc(root.Content,
+		func(key *yaml.Node) bool { return strings.EqualFold(key.Value, "mcpServers") }) {
 		return Common
 	}
 	return Native
@@ -162,7 +164,8 @@ func (f *File) Translate() *yaml.Node {
 			"write the rules, or remove the key")
 	}
 	// Someone who adds the gateway's keys means them, and a misspelt one among them must not pass.
-	if (f.dialect == Common || f.dialect == Gemini) && slices.ContainsFunc(rest, func(m member) bool { return hasKey(f.schema.Config, strings.ToLower(m.key)) }) {
+	if (f.dialect == Common || f.dialect == Gemini) &&
+		slices.ContainsFunc(rest, func(m member) bool { return hasKey(f.schema.Config, strings.ToLower(m.key)) }) {
 		for _, m := range rest {
 			out.Content = append(out.Content, yamlnode.NewText(m.key, m.line), m.value)
 		}
@@ -201,7 +204,8 @@ var (
 
 // otherKeys returns the top-level keys that the translation does not read.
 func (f *File) otherKeys() (rest []member) {
-	read := slices.Concat(serverSections, allowLists, denyLists, []keyPath{{"mcp_servers"}, {"inputs"}, {"mcp", "inputs"}, {"projects"}, {"$schema"}})
+	read := slices.Concat(serverSections, allowLists, denyLists,
+		[]keyPath{{"mcp_servers"}, {"inputs"}, {"mcp", "inputs"}, {"projects"}, {"$schema"}})
 	for _, m := range f.members(f.root, nil) {
 		members := []member{m}
 		if m.key == "mcp" && yamlnode.IsSection(m.value) {
@@ -228,7 +232,8 @@ func (f *File) warnIgnored(rest []member) {
 			"permissions", "tools", "excludetools", "coretools", "sandbox", "admin", "allowedmcpservers", "deniedmcpservers",
 			"approval_policy", "approvals", "toolsets", "platform_toolsets", "auth", "rules", "views", "rate_limits",
 		}, strings.ToLower(m.key)) {
-			f.Warn(m.at, "is NOT carried over: whatever it forbids is allowed through the gateway, unless rules, trust or tools.exclude say the same")
+			f.Warn(m.at, "is NOT carried over: whatever it forbids is allowed through the gateway, unless rules, "+
+				"trust or tools.exclude say the same")
 			continue
 		}
 		keys = append(keys, m.at.String())
@@ -277,7 +282,8 @@ func (f *File) serversIn(parent *yaml.Node, at, section keyPath) (entries []Entr
 }
 
 func namesServer(list *yaml.Node, name string) bool {
-	return slices.ContainsFunc(yamlnode.Items(list), func(n *yaml.Node) bool { return strings.EqualFold(strings.TrimSpace(n.Value), name) })
+	return slices.ContainsFunc(yamlnode.Items(list),
+		func(n *yaml.Node) bool { return strings.EqualFold(strings.TrimSpace(n.Value), name) })
 }
 
 func disable(entry *yaml.Node) {
@@ -295,7 +301,9 @@ func (f *File) projects() (projects []member) {
 		for _, list := range denyLists {
 			for _, name := range yamlnode.Items(yamlnode.Lookup(project.value, list...)) {
 				if yamlnode.Lookup(project.value, "mcpServers", name.Value) == nil {
-					f.Warn(project.at.with(list...), fmt.Sprintf("is NOT carried over: %s is off in that project alone, and the gateway serves every project alike", name.Value))
+					f.Warn(project.at.with(list...),
+						fmt.Sprintf("is NOT carried over: %s is off in that project alone, "+
+							"and the gateway serves every project alike", name.Value))
 				}
 			}
 		}

@@ -36,7 +36,8 @@ func (d *entryDraft) clientKeys() map[string]func(member) {
 	note := func(text string) func(member) { return func(m member) { d.Warn(m.at, text) } }
 	allow := func(m member) { d.list(&d.allowed, m) }
 	deny := func(m member) { d.list(&d.denied, m) }
-	const autoApproval = "is the client's own approval setting, and is ignored: it lifts no gate here, and the other tools get none; set trust for that"
+	const autoApproval = "is the client's own approval setting, and is ignored: it lifts no gate here, " +
+		"and the other tools get none; set trust for that"
 	return map[string]func(member){
 		"type": d.transport, "transport": d.transport, "transportType": d.transport,
 		"url": d.url, "serverUrl": d.url, "httpUrl": d.url,
@@ -44,7 +45,8 @@ func (d *entryDraft) clientKeys() map[string]func(member) {
 		"headers": d.headers, "http_headers": d.headers, "env_http_headers": d.headers,
 		"bearer_token_env_var": func(m member) { d.bearer(m, "${"+m.value.Value+"}") },
 		"bearer_token":         func(m member) { d.bearer(m, d.variables(m.value.Value, m.at)) },
-		"headersHelper":        note("is NOT carried over: the gateway runs no command for headers; write them under headers"),
+		"headersHelper": note("is NOT carried over: the gateway runs no command for headers; " +
+			"write them under headers"),
 
 		"timeout": d.timeout, "tool_timeout_sec": as("timeout"), "startup_timeout_sec": as("connect_timeout"),
 		"startup_timeout_ms": func(m member) {
@@ -58,7 +60,8 @@ func (d *entryDraft) clientKeys() map[string]func(member) {
 		"sandboxEnabled": func(m member) {
 			if d.flag(m) {
 				d.off = true
-				d.Warn(m.at, "is NOT carried over: the gateway has no sandbox, so the server is disabled; enable it only if it may run without one")
+				d.Warn(m.at, "is NOT carried over: the gateway has no sandbox, so the server is disabled; "+
+					"enable it only if it may run without one")
 			}
 		},
 		"includeTools": allow, "enabled_tools": allow, "enabledTools": allow,
@@ -80,7 +83,8 @@ func (f *File) entry(server member) *yaml.Node {
 		case hasKey(f.schema.Server, m.key):
 			d.carry(m, m.key)
 		default:
-			f.unknown(m, slices.AppendSeq(slices.Collect(maps.Keys(keys)), maps.Keys(maps.Collect(syntax.FieldsOf(f.schema.Server)))))
+			f.unknown(m, slices.AppendSeq(slices.Collect(maps.Keys(keys)),
+				maps.Keys(maps.Collect(syntax.FieldsOf(f.schema.Server)))))
 		}
 	}
 	if d.skipped {
@@ -159,7 +163,8 @@ func (f *File) copy(m member, t reflect.Type, tag reflect.StructTag) *yaml.Node 
 	case reflect.Slice:
 		out := yamlnode.NewList(nil, m.line)
 		for i, item := range yamlnode.Items(m.value) {
-			out.Content = append(out.Content, f.copy(member{value: item, at: m.at.with(strconv.Itoa(i)), line: item.Line}, t.Elem(), tag))
+			out.Content = append(out.Content,
+				f.copy(member{value: item, at: m.at.with(strconv.Itoa(i)), line: item.Line}, t.Elem(), tag))
 		}
 		return out
 	}
@@ -171,7 +176,8 @@ func (f *File) copy(m member, t reflect.Type, tag reflect.StructTag) *yaml.Node 
 		return yamlnode.NewPlain(text, m.line)
 	}
 	_, notFlag := syntax.ParseFlag(text)
-	isPath := tag.Get("path") != "" || (m.key == "ssl_verify" && notFlag != nil) || (m.key == "private_key" && !strings.Contains(text, "-----BEGIN"))
+	isPath := tag.Get("path") != "" || (m.key == "ssl_verify" && notFlag != nil) ||
+		(m.key == "private_key" && !strings.Contains(text, "-----BEGIN"))
 	if isPath && text != "" && !filepath.IsAbs(text) && !strings.ContainsAny(text[:1], "$~") {
 		text = filepath.Join(escape(f.project), text)
 	}
@@ -238,7 +244,8 @@ func (d *entryDraft) bearer(m member, token string) {
 }
 
 func (d *entryDraft) hasAuthorization() bool {
-	return cmp.Or(yamlnode.Lookup(d.out, "headers", "Authorization"), yamlnode.Lookup(d.out, "headers", "authorization")) != nil
+	return cmp.Or(yamlnode.Lookup(d.out, "headers", "Authorization"),
+		yamlnode.Lookup(d.out, "headers", "authorization")) != nil
 }
 
 // inherited reads Codex's env_vars, whose items are names or {name, source}.
@@ -316,7 +323,8 @@ func (d *entryDraft) trust(m member) {
 	case err != nil || d.dialect == Hermes:
 		d.carry(m, "trust")
 	case trusted:
-		d.Warn(m.at, "true only stops the client from asking, and is ignored; the gateway's default, full, does not ask either")
+		d.Warn(m.at, "true only stops the client from asking, and is ignored; the gateway's default, full, "+
+			"does not ask either")
 	default:
 		d.Warn(m.at, "false is taken as untrusted: tools that are not read-only need approval")
 		d.set(m, yamlnode.NewText("untrusted", m.line), "trust")
@@ -391,12 +399,14 @@ func (d *entryDraft) chooseTools() {
 		// Here tools.include wins over tools.exclude, so the denials have to come out of it.
 		included.Content = slices.DeleteFunc(included.Content, func(item *yaml.Node) bool {
 			if strings.ContainsAny(item.Value, "*?[") {
-				d.Fail(d.at.with("tools", "include"), "has a pattern, from which the client's denied tools cannot be taken; list the tools by name")
+				d.Fail(d.at.with("tools", "include"),
+					"has a pattern, from which the client's denied tools cannot be taken; list the tools by name")
 			}
 			return isDenied.Match(item.Value)
 		})
 	case d.allowed != nil:
-		allowed := slices.DeleteFunc(names(d.allowed), func(name string) bool { return isDenied.Match(name) || slices.Contains(denied, name) })
+		allowed := slices.DeleteFunc(names(d.allowed),
+			func(name string) bool { return isDenied.Match(name) || slices.Contains(denied, name) })
 		for i, name := range allowed {
 			// To the client these are whole names, and as patterns they would let more through.
 			allowed[i] = strings.NewReplacer("*", "[*]", "?", "[?]").Replace(name)

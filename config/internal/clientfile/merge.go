@@ -46,7 +46,8 @@ func (m *Merger) Add(f *File, entry Entry) {
 		name = fmt.Sprintf("%s-%d", entry.Name, n)
 	}
 	if name != entry.Name {
-		f.Warn(entry.At, fmt.Sprintf("is named %s here, because %s has a different %s; each keeps only its own limits, so remove one if they are one server",
+		f.Warn(entry.At, fmt.Sprintf("is named %s here, because %s has a different %s; "+
+			"each keeps only its own limits, so remove one if they are one server",
 			name, m.kept[entry.Name].file, entry.Name))
 	}
 	m.kept[name] = keptEntry{f.name, settings}

@@ -77,7 +77,8 @@ func (h *hider) entry(entry *yaml.Node) {
 			name := pair[0].Value
 			value := pair[1]
 			// A header of the server's own invention is more often a credential than not.
-			opaque := section == "headers" && syntax.LooksRandom(value.Value) && !strings.ContainsAny(value.Value, " ,") && !slices.Contains(syntax.PublicHeaders, strings.ToLower(name))
+			opaque := section == "headers" && syntax.LooksRandom(value.Value) &&
+				!strings.ContainsAny(value.Value, " ,") && !slices.Contains(syntax.PublicHeaders, strings.ToLower(name))
 			h.hide(value, section+"."+name, name, opaque || holdsSecret(name, value.Value))
 		}
 	}
@@ -120,7 +121,9 @@ func (h *hider) hide(n *yaml.Node, key, name string, whole bool) {
 		if fallback == "" || !secret {
 			return ref
 		}
-		h.notes = append(h.notes, fmt.Sprintf("set %s: its default in %s of %s (%s:%d) may be a secret, and is left out", variable, key, h.server, h.file, n.Line))
+		h.notes = append(h.notes,
+			fmt.Sprintf("set %s: its default in %s of %s (%s:%d) may be a secret, and is left out",
+				variable, key, h.server, h.file, n.Line))
 		return "${" + variable + "}"
 	})
 	plain := mask(text)
@@ -137,7 +140,8 @@ func (h *hider) hide(n *yaml.Node, key, name string, whole bool) {
 			if piece.end-piece.start < len(text) {
 				part = "the part that it replaces"
 			}
-			h.notes = append(h.notes, fmt.Sprintf("set %s to %s in %s of %s (%s:%d)", variable, part, key, h.server, h.file, n.Line))
+			h.notes = append(h.notes,
+				fmt.Sprintf("set %s to %s in %s of %s (%s:%d)", variable, part, key, h.server, h.file, n.Line))
 			out.WriteString(text[done:piece.start] + "${" + variable + "}")
 			done = piece.end
 		}
@@ -212,7 +216,8 @@ func secretsIn(text, name string) (spans []span) {
 		before := text[:m[0]]
 		inURL := slices.ContainsFunc(urls, func(u []int) bool { return u[0] < m[0] && m[0] < u[1] })
 		inPath := !inURL && strings.ContainsAny(text[max(0, m[0]-1):m[0]], `/\`)
-		isName := strings.HasSuffix(before, "://") || strings.HasSuffix(before, "@") || strings.HasSuffix(before, "sha256:") || text[m[0]] == '-'
+		isName := strings.HasSuffix(before, "://") || strings.HasSuffix(before, "@") ||
+			strings.HasSuffix(before, "sha256:") || text[m[0]] == '-'
 		if !inPath && !isName && looksLikeToken(text[m[0]:m[1]]) {
 			add(m[0], m[1], cmp.Or(name, "token"))
 		}

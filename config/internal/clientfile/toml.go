@@ -33,7 +33,8 @@ func ParseTOML(path string, text []byte) (*yaml.Node, error) {
 	var document any
 	meta, err := toml.Decode(string(text), &document)
 	if bad, ok := errors.AsType[toml.ParseError](err); ok {
-		return nil, fmt.Errorf("%s:%d: %s; check the quotes and brackets here", path, bad.Position.Line, tomlFound.ReplaceAllString(bad.Message, "other text"))
+		return nil, fmt.Errorf("%s:%d: %s; check the quotes and brackets here",
+			path, bad.Position.Line, tomlFound.ReplaceAllString(bad.Message, "other text"))
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

@@ -93,7 +93,8 @@ func (f *File) braced(body string, at keyPath) (string, bool) {
 // input replaces one of VS Code's prompts.
 func (f *File) input(id string, at keyPath) string {
 	var declared *yaml.Node
-	for _, input := range yamlnode.Items(cmp.Or(yamlnode.Lookup(f.root, "inputs"), yamlnode.Lookup(f.root, "mcp", "inputs"))) {
+	for _, input := range yamlnode.Items(cmp.Or(yamlnode.Lookup(f.root, "inputs"),
+		yamlnode.Lookup(f.root, "mcp", "inputs"))) {
 		if yamlnode.Text(yamlnode.Lookup(input, "id")) == id {
 			declared = input
 		}

@@ -32,7 +32,9 @@ var (
 )
 
 // OwnHeaders are set by the gateway for each request.
-var OwnHeaders = []string{"content-length", "transfer-encoding", "connection", "mcp-session-id", "mcp-method", "mcp-name", "last-event-id"}
+var OwnHeaders = []string{
+	"content-length", "transfer-encoding", "connection", "mcp-session-id", "mcp-method", "mcp-name", "last-event-id",
+}
 
 // PublicHeaders never hold a secret.
 var PublicHeaders = []string{"accept", "content-type", "user-agent", "host", "origin", "mcp-protocol-version"}

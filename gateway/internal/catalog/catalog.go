@@ -113,7 +113,12 @@ type Builder struct {
 
 // NewBuilder returns a Builder for a config.
 func NewBuilder(cfg *config.Config) *Builder {
-	return &Builder{naming: cfg.Naming, schemes: assignSchemes(cfg.Servers), targets: targetsOf(cfg), depth: cmp.Or(cfg.Limits.JSONDepth, wire.MaxDepth)}
+	return &Builder{
+		naming:  cfg.Naming,
+		schemes: assignSchemes(cfg.Servers),
+		targets: targetsOf(cfg),
+		depth:   cmp.Or(cfg.Limits.JSONDepth, wire.MaxDepth),
+	}
 }
 
 // Build merges the sources. The result depends on their content alone, never on
@@ -122,7 +127,8 @@ func NewBuilder(cfg *config.Config) *Builder {
 // everyone's. Either may be nil.
 func (b *Builder) Build(sources []Source, earlier, shared *Catalog) *Catalog {
 	c := &Catalog{
-		sections: map[string]*section{}, byScheme: map[string]*section{}, hidden: map[string]bool{}, reports: map[string][]string{},
+		sections: map[string]*section{}, byScheme: map[string]*section{}, hidden: map[string]bool{},
+		reports:  map[string][]string{},
 		personal: shared != nil, listings: map[listingKey]*Listing{},
 	}
 	for _, source := range sources {
@@ -186,7 +192,8 @@ func (c *Catalog) merge(kind relay.Kind, naming config.Naming) {
 			for salt := 0; byName[renamed.Name] != nil; salt++ {
 				renamed = e.named(kind, withHash(e.Name, e, salt, naming.MaxLength))
 			}
-			c.report(e.Server, "%s is listed as %s: it collides with %s of %s over the name %s", e.Own, renamed.Name, holder.Own, holder.Server, e.Name)
+			c.report(e.Server, "%s is listed as %s: it collides with %s of %s over the name %s",
+				e.Own, renamed.Name, holder.Own, holder.Server, e.Name)
 			e = renamed
 			byName[renamed.Name] = renamed
 		}
@@ -259,7 +266,8 @@ func (c *Catalog) Offers(server string, path ...string) bool {
 func (c *Catalog) Extension(name string) []byte {
 	for _, s := range c.ranked {
 		if c.Offers(s.name, "extensions", name) {
-			if settings, err := wire.Parse(wire.Trusted(s.lists.Capabilities).Get("extensions").Get(name).Raw(), wire.Strict, wire.MaxDepth); err == nil {
+			if settings, err := wire.Parse(wire.Trusted(s.lists.Capabilities).Get("extensions").Get(name).Raw(),
+				wire.Strict, wire.MaxDepth); err == nil {
 				return settings.Raw()
 			}
 		}

@@ -65,7 +65,8 @@ func hoistReferenced(root wire.Value) {
 			ref := schema.Get("$ref")
 			pointer := ref.Text()
 			target := resolve(root, ref)
-			if !target.IsObject() || !slices.ContainsFunc(combinators, func(c string) bool { return strings.Contains(pointer, "/"+c+"/") }) {
+			if !target.IsObject() ||
+				!slices.ContainsFunc(combinators, func(c string) bool { return strings.Contains(pointer, "/"+c+"/") }) {
 				continue
 			}
 			for n := len(names); names[pointer] == "" && len(names) < maxHoisted; n++ {
@@ -131,7 +132,8 @@ func flatten(root wire.Value) {
 		if own := root.Get("properties").Get(name); !own.Exists() && len(variants[name]) == 1 {
 			root.Object("properties").Set(name, variants[name][0])
 		} else if !own.Exists() {
-			root.Object("properties").Set(name, slices.Concat([]byte(`{"anyOf":[`), bytes.Join(variants[name], []byte(",")), []byte("]}")))
+			root.Object("properties").Set(name,
+				slices.Concat([]byte(`{"anyOf":[`), bytes.Join(variants[name], []byte(",")), []byte("]}")))
 		}
 	}
 	if required != nil {
@@ -150,7 +152,8 @@ func simplify(schema, root wire.Value, testing bool) {
 	for _, union := range combinators[1:] {
 		collapse(schema, root, union)
 	}
-	if types := slices.Collect(schema.Get("type").Children()); len(types) == 2 && (types[0].Is("null") != types[1].Is("null")) {
+	if types := slices.Collect(schema.Get("type").Children()); len(types) == 2 &&
+		(types[0].Is("null") != types[1].Is("null")) {
 		schema.Set("type", slices.DeleteFunc(types, oneOf("null"))[0].Copy())
 		schema.Set("nullable", []byte("true"))
 	}
@@ -159,7 +162,8 @@ func simplify(schema, root wire.Value, testing bool) {
 	}
 	if properties := schema.Get("properties"); !testing && (properties.Exists() || schema.Get("type").Is("object")) {
 		required := schema.Get("required")
-		if required.DeleteFunc(func(name wire.Value) bool { return !properties.Get(name.Text()).Exists() }) && required.Len() == 0 {
+		if required.DeleteFunc(func(name wire.Value) bool { return !properties.Get(name.Text()).Exists() }) &&
+			required.Len() == 0 {
 			schema.Delete("required")
 		}
 	}
@@ -167,18 +171,21 @@ func simplify(schema, root wire.Value, testing bool) {
 
 func lacksItems(schema wire.Value) bool {
 	declared := schema.Get("type")
-	return !schema.Get("items").Exists() && (declared.Is("array") || !all(declared, func(t wire.Value) bool { return !t.Is("array") }))
+	return !schema.Get("items").Exists() &&
+		(declared.Is("array") || !all(declared, func(t wire.Value) bool { return !t.Is("array") }))
 }
 
 // collapse replaces a union of constants, or of null and one thing.
 func collapse(schema, root wire.Value, union string) {
 	branches := slices.Collect(schema.Get(union).Children())
-	others := slices.DeleteFunc(slices.Clone(branches), func(b wire.Value) bool { return b.Get("type").Is("null") || b.Get("const").IsNull() })
+	others := slices.DeleteFunc(slices.Clone(branches),
+		func(b wire.Value) bool { return b.Get("type").Is("null") || b.Get("const").IsNull() })
 	var merged wire.Value
 	switch {
 	case len(others) == 0:
 		return
-	case !slices.ContainsFunc(others, func(b wire.Value) bool { return !b.Get("const").Exists() && !b.Get("enum").IsArray() }):
+	case !slices.ContainsFunc(others,
+		func(b wire.Value) bool { return !b.Get("const").Exists() && !b.Get("enum").IsArray() }):
 		merged = enumOf(others)
 	case len(others) == 1 && others[0].IsObject():
 		merged = wire.Trusted(others[0].Copy())

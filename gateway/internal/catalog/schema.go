@@ -44,12 +44,14 @@ func childSchemas(schema wire.Value) iter.Seq2[string, wire.Value] {
 			switch name {
 			case "properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies":
 				many = true
-			case "items", "prefixItems", "additionalItems", "unevaluatedItems", "contains", "additionalProperties", "unevaluatedProperties",
+			case "items", "prefixItems", "additionalItems", "unevaluatedItems", "contains", "additionalProperties",
+				"unevaluatedProperties",
 				"propertyNames", "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contentSchema":
 			default:
 				continue
 			}
-			if (!many && !yield(name, keyword)) || (many && !all(keyword, func(sub wire.Value) bool { return yield(name, sub) })) {
+			if (!many && !yield(name, keyword)) ||
+				(many && !all(keyword, func(sub wire.Value) bool { return yield(name, sub) })) {
 				return
 			}
 		}
@@ -81,7 +83,8 @@ func keywordCompiles(v, schema, root wire.Value) bool {
 	case "type":
 		return isType(v) || arrayOf(isType)(v)
 	case "nullable":
-		return v.IsBool() && schema.Get("type").Exists() && (v.IsTrue() || !strings.Contains(string(schema.Get("type").Raw()), "null"))
+		return v.IsBool() && schema.Get("type").Exists() &&
+			(v.IsTrue() || !strings.Contains(string(schema.Get("type").Raw()), "null"))
 	case "$ref":
 		// A chain of references must end somewhere.
 		target := resolve(root, v)
@@ -167,7 +170,8 @@ func patternCompiles(pattern string) bool {
 		switch escape := token[0] == '\\'; {
 		case escape && len(token) > 2 && strings.ContainsAny(token[1:2], "ux"):
 			out = `\x{` + strings.Trim(token[2:], "{}") + `}`
-		case escape && len(token) > 2 && strings.ContainsAny(token[1:2], "pP") && !isUnicodeProperty(strings.Trim(token[2:], "{}")):
+		case escape && len(token) > 2 && strings.ContainsAny(token[1:2], "pP") &&
+			!isUnicodeProperty(strings.Trim(token[2:], "{}")):
 			return false
 		case escape && (len(token) > 2 || strings.ContainsAny(token[1:], "0123456789")):
 			out = `\d`
@@ -202,5 +206,6 @@ func isUnicodeProperty(name string) bool {
 	if key, script, ok := strings.Cut(name, "="); ok {
 		return (key == "Script" || key == "sc") && unicode.Scripts[script] != nil
 	}
-	return unicode.Categories[name] != nil || slices.Contains([]string{"Letter", "Number", "Alphabetic", "ASCII", "Emoji", "White_Space"}, name)
+	return unicode.Categories[name] != nil ||
+		slices.Contains([]string{"Letter", "Number", "Alphabetic", "ASCII", "Emoji", "White_Space"}, name)
 }

@@ -52,7 +52,8 @@ func documentOf(e *Entry) document {
 	return d
 }
 
-// terms splits at anything but letters and digits, within camelCase, and between the characters of scripts that have no spaces.
+// terms splits at anything but letters and digits, within camelCase, and between the characters of scripts that have no
+// spaces.
 func terms(text string) (all []string) {
 	var word []rune
 	flush := func() {
@@ -82,10 +83,13 @@ func terms(text string) (all []string) {
 // stem makes the common forms of an English word one, and drops the words that say nothing.
 func stem(word string) string {
 	switch word {
-	case "a", "an", "the", "of", "to", "in", "on", "for", "and", "or", "is", "are", "it", "this", "that", "with", "i", "me", "my":
+	case "a", "an", "the", "of", "to", "in", "on", "for", "and", "or", "is", "are", "it", "this", "that", "with",
+		"i", "me", "my":
 		return ""
 	}
-	for _, rule := range [...][2]string{{"ies", "y"}, {"ied", "y"}, {"ss", "ss"}, {"us", "us"}, {"s", ""}, {"ing", ""}, {"ed", ""}} {
+	for _, rule := range [...][2]string{
+		{"ies", "y"}, {"ied", "y"}, {"ss", "ss"}, {"us", "us"}, {"s", ""}, {"ing", ""}, {"ed", ""},
+	} {
 		if root, found := strings.CutSuffix(word, rule[0]); found && len(root) >= 3 {
 			word = root + rule[1]
 			break

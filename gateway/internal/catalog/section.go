@@ -51,7 +51,8 @@ func (s *section) connectTool() *Entry {
 	e := &Entry{Server: s.name, Own: "connect", Connect: true}
 	s.setPublicName(e, e.Own)
 	e.modern = wire.Encode(mcp.NewTool(e.Name, mcp.WithDestructiveHintAnnotation(false), mcp.WithDescription(
-		"Connect the user's account at "+s.name+". It returns a link for the user to open; the tools of "+s.name+" can be used after that.")))
+		"Connect the user's account at "+s.name+". It returns a link for the user to open; the tools of "+s.name+
+			" can be used after that.")))
 	e.legacy = e.modern
 	return e.derive()
 }
@@ -60,7 +61,10 @@ func (b *Builder) section(source Source, old *section) *section {
 	if old.isFor(source) {
 		return old
 	}
-	s := &section{name: source.Name, server: source.Server, naming: b.naming, depth: b.depth, uris: URIs{b.schemes[source.Name]}, lists: source.Lists, pins: source.Pins, targets: b.targets[source.Name], listed: map[string]bool{}}
+	s := &section{
+		name: source.Name, server: source.Server, naming: b.naming, depth: b.depth, uris: URIs{b.schemes[source.Name]},
+		lists: source.Lists, pins: source.Pins, targets: b.targets[source.Name], listed: map[string]bool{},
+	}
 	if source.Connect {
 		s.connect = s.connectTool()
 	}
@@ -69,7 +73,8 @@ func (b *Builder) section(source Source, old *section) *section {
 	}
 	s.overrides = compileOverrides(s.server.Tools.Overrides)
 	for kind := range relay.Kind(relay.Kinds) {
-		if old != nil && old.lists != nil && old.pins == s.pins && old.lists.Version == s.lists.Version && old.lists.Notes[kind] == s.lists.Notes[kind] &&
+		if old != nil && old.lists != nil && old.pins == s.pins && old.lists.Version == s.lists.Version &&
+			old.lists.Notes[kind] == s.lists.Notes[kind] &&
 			slices.EqualFunc(old.lists.Items[kind], s.lists.Items[kind], bytes.Equal) {
 			s.entries[kind] = old.entries[kind]
 			s.reports[kind] = old.reports[kind]
@@ -105,7 +110,8 @@ func (s *section) fill(kind relay.Kind) {
 			continue
 		}
 		seen[own] = true
-		if kind == relay.Tools && ((tools.Include != nil && !include.Match(own)) || (tools.Include == nil && exclude.Match(own))) {
+		if kind == relay.Tools &&
+			((tools.Include != nil && !include.Match(own)) || (tools.Include == nil && exclude.Match(own))) {
 			continue
 		}
 		e, err := s.entry(kind, own, raw, func(remark string) { report("%s %s", label, remark) })
@@ -136,7 +142,8 @@ func (s *section) entry(kind relay.Kind, own string, raw []byte, remark func(str
 	if own == "" {
 		return nil, errors.New("it has no " + kind.Key())
 	}
-	if name, ambiguous := item.Ambiguous(kind.Key(), "title", "description", "inputSchema", "outputSchema", "annotations", "_meta"); ambiguous {
+	if name, ambiguous := item.Ambiguous(kind.Key(), "title", "description", "inputSchema", "outputSchema",
+		"annotations", "_meta"); ambiguous {
 		return nil, wire.AmbiguityError(name)
 	}
 	e := &Entry{Server: s.name, Own: own}

@@ -46,7 +46,8 @@ func isTime(v wire.Value) bool {
 
 func isPriority(v wire.Value) bool {
 	text := string(v.Raw())
-	return v.IsNumber() && (text[0] == '0' || strings.TrimRight(text, "0") == "1." || text == "1" || strings.Contains(text, "e-"))
+	return v.IsNumber() &&
+		(text[0] == '0' || strings.TrimRight(text, "0") == "1." || text == "1" || strings.Contains(text, "e-"))
 }
 
 // shapes holds the optional members that the specification types, by their
@@ -57,18 +58,21 @@ var shapes = func() (byKind [relay.Kinds]map[string]check) {
 	isObject := wire.Value.IsObject
 	resource := map[string]check{
 		"mimeType": isString, "size": wire.Value.IsNumber, "annotations": isObject,
-		"annotations.audience": arrayOf(oneOf("user", "assistant")), "annotations.priority": isPriority, "annotations.lastModified": isTime,
+		"annotations.audience": arrayOf(oneOf("user", "assistant")), "annotations.priority": isPriority,
+		"annotations.lastModified": isTime,
 	}
 	byKind = [relay.Kinds]map[string]check{
 		relay.Tools: {
-			"inputSchema": isObject, "inputSchema.$schema": isString, "outputSchema.$schema": isString, "inputSchema.properties": isObject, "inputSchema.required": arrayOf(isString),
+			"inputSchema": isObject, "inputSchema.$schema": isString, "outputSchema.$schema": isString,
+			"inputSchema.properties": isObject, "inputSchema.required": arrayOf(isString),
 			"outputSchema": isObject, "annotations": isObject, "annotations.title": isString,
 			"annotations.readOnlyHint": isBool, "annotations.destructiveHint": isBool,
 			"annotations.idempotentHint": isBool, "annotations.openWorldHint": isBool,
 			"execution": isObject, "execution.taskSupport": oneOf("required", "optional", "forbidden"),
 		},
 		relay.Prompts: {
-			"arguments": arrayOf(having("name")), "arguments.*.title": isString, "arguments.*.description": isString, "arguments.*.required": isBool,
+			"arguments": arrayOf(having("name")), "arguments.*.title": isString, "arguments.*.description": isString,
+			"arguments.*.required": isBool,
 		},
 		relay.Resources: resource,
 		relay.Templates: resource,

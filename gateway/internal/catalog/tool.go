@@ -20,7 +20,8 @@ func (s *section) tool(e *Entry, item wire.Value, repaired func(string)) error {
 	}
 	input := item.Object("inputSchema")
 	if declared := input.Get("type"); !declared.Is("object") {
-		if declared.Exists() && !declared.IsNull() && (!declared.IsArray() || !slices.ContainsFunc(slices.Collect(declared.Children()), oneOf("object"))) {
+		if declared.Exists() && !declared.IsNull() &&
+			(!declared.IsArray() || !slices.ContainsFunc(slices.Collect(declared.Children()), oneOf("object"))) {
 			return errors.New(`its inputSchema is not of type "object"`)
 		}
 		input.Set("type", wire.String("object"))

@@ -80,5 +80,6 @@ func (c *Catalog) IsFrom(server string, lists *relay.Lists, set *pins.Set) bool 
 
 // Tools returns every tool that has a name, hidden and quarantined ones too, in the order of the names.
 func (c *Catalog) Tools() []*Entry {
-	return slices.SortedFunc(maps.Values(c.byName[relay.Tools]), func(a, b *Entry) int { return strings.Compare(a.Name, b.Name) })
+	return slices.SortedFunc(maps.Values(c.byName[relay.Tools]),
+		func(a, b *Entry) int { return strings.Compare(a.Name, b.Name) })
 }

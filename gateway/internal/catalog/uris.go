@@ -123,7 +123,8 @@ func (c *Catalog) Resolve(uri string, viewer Viewer) (server, own string, ok boo
 		if !viewer.Sees(s.name, relay.Resources, uri) {
 			continue
 		}
-		if s.listed[uri] || slices.ContainsFunc(s.entries[relay.Templates], func(e *Entry) bool { return e.matches != nil && e.matches.MatchString(uri) }) {
+		if s.listed[uri] || slices.ContainsFunc(s.entries[relay.Templates],
+			func(e *Entry) bool { return e.matches != nil && e.matches.MatchString(uri) }) {
 			claimants = append(claimants, s)
 		}
 		if s.uris.scheme == "" && s.server.Tools.Resources && c.Offers(s.name, "resources") {

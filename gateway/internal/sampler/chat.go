@@ -80,7 +80,11 @@ func chatRequestOf(params wire.Value) (chat chatRequest, _ error) {
 		chat.Messages = append(chat.Messages, turn...)
 	}
 	for tool := range params.Get("tools").Children() {
-		function := chatFunction{Name: tool.Get("name").Text(), Description: tool.Get("description").Text(), Parameters: tool.Get("inputSchema").Raw()}
+		function := chatFunction{
+			Name:        tool.Get("name").Text(),
+			Description: tool.Get("description").Text(),
+			Parameters:  tool.Get("inputSchema").Raw(),
+		}
 		chat.Tools = append(chat.Tools, chatTool{Type: "function", Function: function})
 		chat.ToolChoice = params.Get("toolChoice").Get("mode").Text()
 	}
@@ -109,11 +113,18 @@ func chatTurn(message wire.Value) (turn []chatMessage, _ error) {
 				part.Audio.Format = "wav"
 			}
 		case "tool_use":
-			function := chatFunction{Name: block.Get("name").Text(), Arguments: cmp.Or(string(block.Get("input").Raw()), "{}")}
+			function := chatFunction{
+				Name:      block.Get("name").Text(),
+				Arguments: cmp.Or(string(block.Get("input").Raw()), "{}"),
+			}
 			own.ToolCalls = append(own.ToolCalls, chatTool{ID: block.Get("id").Text(), Type: "function", Function: function})
 			continue
 		case "tool_result":
-			turn = append(turn, chatMessage{Role: "tool", ToolCallID: block.Get("toolUseId").Text(), Content: wire.String(resultText(block))})
+			turn = append(turn, chatMessage{
+				Role:       "tool",
+				ToolCallID: block.Get("toolUseId").Text(),
+				Content:    wire.String(resultText(block)),
+			})
 			continue
 		default:
 			return nil, fmt.Errorf("content of type %q cannot be sent to the sampling provider", kind)
@@ -135,7 +146,8 @@ func chatTurn(message wire.Value) (turn []chatMessage, _ error) {
 func resultText(result wire.Value) string {
 	var texts []string
 	for block := range result.Get("content").Children() {
-		texts = append(texts, cmp.Or(block.Get("text").Text(), block.Get("resource").Get("text").Text(), block.Get("uri").Text(), "["+block.Get("type").Text()+"]"))
+		texts = append(texts, cmp.Or(block.Get("text").Text(), block.Get("resource").Get("text").Text(),
+			block.Get("uri").Text(), "["+block.Get("type").Text()+"]"))
 	}
 	return cmp.Or(strings.Join(texts, "\n"), string(result.Get("structuredContent").Raw()))
 }

@@ -17,7 +17,8 @@ func Limit(params wire.Value, limits config.Sampling) error {
 	if name, ambiguous := params.Ambiguous("maxTokens", "modelPreferences", "messages"); ambiguous {
 		return wire.AmbiguityError(name)
 	}
-	if rounds := toolRounds(params.Get("messages")); rounds > limits.MaxToolRounds || (limits.MaxToolRounds == 0 && params.Get("tools").Len() > 0) {
+	if rounds := toolRounds(params.Get("messages")); rounds > limits.MaxToolRounds ||
+		(limits.MaxToolRounds == 0 && params.Get("tools").Len() > 0) {
 		return fmt.Errorf("its tool loop is past sampling.max_tool_rounds (%d)", limits.MaxToolRounds)
 	}
 	if n, ok := params.Get("maxTokens").Whole(); !ok || n <= 0 || n > int64(limits.MaxTokensCap) {
@@ -38,7 +39,8 @@ func Limit(params wire.Value, limits config.Sampling) error {
 		for _, hint := range hinted {
 			if slices.Contains(limits.AllowedModels, hint) {
 				models = append(models, hint)
-			} else if i := slices.IndexFunc(limits.AllowedModels, func(m string) bool { return strings.Contains(m, hint) }); i >= 0 {
+			} else if i := slices.IndexFunc(limits.AllowedModels,
+				func(m string) bool { return strings.Contains(m, hint) }); i >= 0 {
 				models = append(models, limits.AllowedModels[i])
 			}
 		}
@@ -67,7 +69,8 @@ func hints(params wire.Value) (names []string) {
 // toolRounds counts the turns in which the model has used tools so far.
 func toolRounds(messages wire.Value) (rounds int) {
 	for message := range messages.Children() {
-		if slices.ContainsFunc(blocks(message.Get("content")), func(block wire.Value) bool { return block.Get("type").Is("tool_use") }) {
+		if slices.ContainsFunc(blocks(message.Get("content")),
+			func(block wire.Value) bool { return block.Get("type").Is("tool_use") }) {
 			rounds++
 		}
 	}

@@ -54,7 +54,8 @@ func (p *Provider) Answer(ctx context.Context, params wire.Value, limits config.
 	}
 	// An upstream's hint picks the model only from those that the operator named.
 	request.Model = p.settings.Model
-	if hinted := hints(params); len(hinted) > 0 && (limits.Model != "" || len(limits.AllowedModels) > 0 || request.Model == "") {
+	if hinted := hints(params); len(hinted) > 0 &&
+		(limits.Model != "" || len(limits.AllowedModels) > 0 || request.Model == "") {
 		request.Model = hinted[0]
 	}
 	if request.Model == "" {

@@ -48,7 +48,15 @@ type bridge struct {
 
 // Run relays until in ends or ctx does.
 func Run(ctx context.Context, client *http.Client, url, token string, in io.Reader, out io.Writer) error {
-	b := &bridge{client: client, url: url, token: token, out: out, streams: task.NewGroup(), requests: task.NewGroup(), cancels: map[string]context.CancelCauseFunc{}}
+	b := &bridge{
+		client:   client,
+		url:      url,
+		token:    token,
+		out:      out,
+		streams:  task.NewGroup(),
+		requests: task.NewGroup(),
+		cancels:  map[string]context.CancelCauseFunc{},
+	}
 	ended := make(chan error, 1)
 	go func() { ended <- b.read(in) }() // a read of stdin cannot be interrupted, and ends with the process
 	var err error

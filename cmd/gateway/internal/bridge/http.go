@@ -28,8 +28,9 @@ func (b *bridge) relay(ctx context.Context, text []byte, sent func()) {
 	method := mcp.MCPMethod(m.Get("method").Text())
 	reply, err := b.post(ctx, text, sent, b.write)
 	// After either of these refusals, nothing has run.
-	if code, _ := wire.Trusted(reply.body).Get("error").Get("code").Int(); (reply.lostSession != "" && b.renew(ctx, reply.lostSession)) ||
-		(code == mcp.HEADER_MISMATCH && method == mcp.MethodToolsCall && reply.status == http.StatusBadRequest && b.readHeaderParams(ctx, m)) {
+	code, _ := wire.Trusted(reply.body).Get("error").Get("code").Int()
+	lacksHeaders := code == mcp.HEADER_MISMATCH && method == mcp.MethodToolsCall && reply.status == http.StatusBadRequest
+	if (reply.lostSession != "" && b.renew(ctx, reply.lostSession)) || (lacksHeaders && b.readHeaderParams(ctx, m)) {
 		reply, err = b.post(ctx, text, sent, b.write)
 	}
 	id := m.Get("id").Raw()
@@ -146,7 +147,11 @@ func (b *bridge) headers(m wire.Value) http.Header {
 		return header
 	}
 	name := cmp.Or(params.Get("name").Text(), params.Get("uri").Text(), params.Get("taskId").Text())
-	for key, value := range map[string]string{mcp.HeaderProtocolVersion: versionOf(m), mcp.HeaderMethod: method, mcp.HeaderName: name} {
+	for key, value := range map[string]string{
+		mcp.HeaderProtocolVersion: versionOf(m),
+		mcp.HeaderMethod:          method,
+		mcp.HeaderName:            name,
+	} {
 		encoded, _ := mcp.EncodeHeaderValue(value)
 		set(key, encoded)
 	}
