@@ -152,7 +152,8 @@ func (a *Access) Allows(server string, kind relay.Kind, own string, arguments wi
 		return fault.New(fault.Denied, "The gateway's rules do not allow this call with these arguments. Nothing was sent. Do not retry it unchanged.").Because(cause)
 	}
 	for _, i := range a.rule(server, kind, own).rules {
-		r, verdict := &a.policy.rules[i], a.verdicts[i]
+		r := &a.policy.rules[i]
+		verdict := a.verdicts[i]
 		if verdict == condition.Depends {
 			if name, ambiguous := r.when.Ambiguous(arguments); ambiguous {
 				return false, wire.Errorf(mcp.INVALID_PARAMS, "in the arguments, %.200v", wire.AmbiguityError(name))
@@ -191,7 +192,8 @@ func (a *Access) rule(server string, kind relay.Kind, own string) ruling {
 		return known
 	}
 	// A client can make up any number of URIs, so those are not kept.
-	if known = (ruling{a.Sees(server, kind, own), a.matching(server, kind, own)}); kind < relay.Resources {
+	known = (ruling{a.Sees(server, kind, own), a.matching(server, kind, own)})
+	if kind < relay.Resources {
 		a.policy.mu.Lock()
 		defer a.policy.mu.Unlock()
 		if len(a.policy.rulings) >= maxRulings {

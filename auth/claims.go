@@ -27,7 +27,8 @@ func claimAt(claims wire.Value, name string) wire.Value {
 }
 
 func (is *issuer) callerOf(payload []byte, token string, expiry time.Time) (*identity.Caller, error) {
-	claims, qualifier := wire.Trusted(payload), ""
+	claims := wire.Trusted(payload)
+	qualifier := ""
 	if is.settings.Name != "" {
 		qualifier = is.settings.Name + "/"
 	}
@@ -38,7 +39,10 @@ func (is *issuer) callerOf(payload []byte, token string, expiry time.Time) (*ide
 		return nil, errors.New("the token has no subject that can be used")
 	}
 	caller := identity.New(is.settings.Issuer, subject)
-	caller.Name, caller.Claims, caller.Token, caller.Expiry = qualifier+subject, payload, token, expiry
+	caller.Name = qualifier + subject
+	caller.Claims = payload
+	caller.Token = token
+	caller.Expiry = expiry
 	if verified := claims.Get("email_verified"); !verified.Exists() || verified.IsTrue() || verified.Is("true") {
 		caller.Email = claims.Get("email").Text()
 	} else if is.settings.SubjectClaim == "email" {

@@ -126,7 +126,8 @@ func NewPolicy(cfg *config.Config) (*Policy, error) {
 		r := rule{Rule: settings, match: compile(settings.Match), namesResources: namesResources(settings.Match)}
 		if settings.When != "" {
 			var err error
-			if r.when, err = condition.Compile(settings.When); err != nil {
+			r.when, err = condition.Compile(settings.When)
+			if err != nil {
 				return nil, fmt.Errorf("rules.%d.when: %w", i, err)
 			}
 		}

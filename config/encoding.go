@@ -70,7 +70,8 @@ func (r *reader) read() ([]byte, error) {
 			"type the line again, and save the file as UTF-8", r.name, firstInvalidLine(text))
 	}
 	if saved != nil {
-		if text, err = saved.NewDecoder().Bytes(text); err != nil {
+		text, err = saved.NewDecoder().Bytes(text)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w; save it as UTF-8", r.name, err)
 		}
 	}

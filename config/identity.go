@@ -69,7 +69,8 @@ func (s Server) urlIdentity() serverIdentity {
 		value := s.withoutSecrets(header.Value, "identity_header", strconv.Itoa(i), "value")
 		id.IdentityHeaders[strings.ToLower(header.Name)] = header.ValueFrom + " " + value
 	}
-	if o := s.OAuth; s.Auth == "oauth" {
+	if s.Auth == "oauth" {
+		o := s.OAuth
 		id.OAuth = []string{o.Grant, strconv.FormatBool(o.PerUser), o.ClientID, o.Audience, o.TokenURL}
 	}
 	return id

@@ -57,7 +57,8 @@ func covers(patterns []string, target string) bool { return glob.Stars(patterns)
 // overlapsAny reports whether something matches both target and one of the patterns.
 func overlapsAny(patterns []string, target string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		a, b := strings.Split(pattern, "*"), strings.Split(target, "*")
+		a := strings.Split(pattern, "*")
+		b := strings.Split(target, "*")
 		if len(a) == 1 || len(b) == 1 {
 			return covers([]string{pattern}, target) || covers([]string{target}, pattern)
 		}

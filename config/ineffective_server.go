@@ -40,7 +40,8 @@ func (r *reader) warnReplacedTimes(s *Server, at keyPath) {
 }
 
 func (r *reader) warnIneffectiveServer(cfg *Config, name string, d clientfile.Dialect) {
-	s, at := cfg.Servers[name], keyPath{"mcp_servers", name}
+	s := cfg.Servers[name]
+	at := keyPath{"mcp_servers", name}
 	const (
 		switchedOff = "is ignored, because enabled is false; turn that on, or remove it"
 		noQueue     = "is ignored: no call waits when max_queued or queue_timeout is 0; raise that, or remove this"
@@ -86,7 +87,8 @@ func (r *reader) warnIneffectiveForChild(s Server, at keyPath) {
 	r.warnEach(at, []ineffective{{s.SkipPreflight, keyNames("skip_preflight"), "is ignored for a command; remove it"}})
 	r.warnInvalidPatterns(s.InheritEnv, at.with("inherit_env"))
 	for i, name := range s.InheritEnv {
-		switch entry := at.with("inherit_env", strconv.Itoa(i)); {
+		entry := at.with("inherit_env", strconv.Itoa(i))
+		switch {
 		case strings.HasPrefix(name, syntax.EnvPrefix):
 			r.warn(entry, "is ignored: the gateway's own variables are never inherited; set it under env")
 		case strings.ContainsAny(name, "=, "):
@@ -154,7 +156,8 @@ func (r *reader) warnIneffectiveHeaders(auth Auth, s Server, at keyPath) {
 }
 
 func (r *reader) warnIneffectiveOAuth(auth Auth, o OAuth, at keyPath) {
-	login, exchange := o.Grant == "authorization_code", o.Grant == "token_exchange"
+	login := o.Grant == "authorization_code"
+	exchange := o.Grant == "token_exchange"
 	hasURI := r.written(at.with("redirect_uri"))
 	method := o.TokenEndpointAuthMethod
 	if method == "" && o.PrivateKey != "" {
