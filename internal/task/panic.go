@@ -13,7 +13,7 @@ type Panic struct {
 
 func (p *Panic) Error() string { return fmt.Sprintf("panic: %v\n%s", p.Value, p.Stack) }
 
-// Recover, when deferred, stores a panic of the deferring function in *err. One
+// Recover stores a panic of the function that deferred it in *err. One
 // request's bug then fails that request, and not the process.
 func Recover(err *error) {
 	if value := recover(); value != nil {
