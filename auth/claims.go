@@ -55,7 +55,10 @@ func (is *issuer) callerOf(payload []byte, token string, expiry time.Time) (*ide
 	for _, group := range groups {
 		caller.Groups = append(caller.Groups, qualifier+group)
 	}
-	caller.Missing.Groups = missing
+	if missing != "" {
+		caller.Missing.Groups = missing
+		caller.Missing.GroupsClaim = is.settings.GroupsClaim
+	}
 	caller.Person = is.personOf(caller, claims)
 	return caller, nil
 }
@@ -97,10 +100,13 @@ func (is *issuer) personOf(caller *identity.Caller, claims wire.Value) identity.
 		Email:    caller.Email,
 		Pairwise: is.latest.Load().pairwise,
 	}
-	for _, name := range []string{"preferred_username", "upn"} {
+	for _, name := range []string{"preferred_username", "upn", "email"} {
 		if login := claims.Get(name).Text(); login != "" {
 			person.Logins = append(person.Logins, login)
 		}
+	}
+	for _, name := range []string{"client_id", "cid", "azp"} {
+		person.Machine = person.Machine || claims.Get(name).Is(person.Sub)
 	}
 	return person
 }

@@ -55,6 +55,11 @@ func (c *Credentials) Authorize(ctx context.Context, client relay.Client, header
 		header[name] = values
 	}
 	for _, h := range c.headers {
+		if h.ValueFrom == "groups" && client.Caller != nil && client.Caller.Missing.Groups != "" {
+			// With no header, the upstream would take the user for one who is in no group.
+			return fault.New(fault.Denied, "The server is told the user's groups, and the gateway does not know them. Nothing was sent. "+
+				"Do not retry; tell the user that the gateway's operator must put this right: %s.", client.Caller.Missing.Groups)
+		}
 		value, err := c.valueOf(h, cmp.Or(client.Caller, c.gateway), client.View)
 		if err != nil {
 			return fault.New(fault.Unavailable,

@@ -74,11 +74,8 @@ func (r *reader) finishServer(cfg *Config, name string, s *Server) {
 	}
 
 	s.Problem = strings.Join(inOrder(r.problems[name]), "; ")
-	s.secretsAt = r.secrets[name]
-	for _, secrets := range s.secretsAt {
-		s.Secrets = append(s.Secrets, secrets...)
-	}
-	s.Secrets = slices.Compact(slices.Sorted(slices.Values(s.Secrets)))
+	s.Secrets = slices.Compact(slices.Sorted(slices.Values(r.secrets[name])))
+	s.expanded = r.expanded[name]
 }
 
 func (r *reader) warnIgnored(at keyPath, text string, keys ...string) {

@@ -84,7 +84,7 @@ func unixLineEnds(text []byte) []byte {
 }
 
 // utf8ByChance matches the Windows-1252 text whose bytes are also a UTF-8 character: the end of „Gruß“ or « café ».
-var utf8ByChance = regexp.MustCompile("^[ßÉà-ï][\u00A0’“”«»…®]+$")
+var utf8ByChance = regexp.MustCompile("^[ßÄÉÖÜà-ï][\u00A0’“”«»…®]+$")
 
 // hasUTF8 reports whether any character beyond ASCII, a byte-order mark included, was saved as UTF-8.
 func hasUTF8(raw []byte) bool {

@@ -67,8 +67,12 @@ func (r *reader) reference(body string, at keyPath) (string, bool) {
 		r.failServer(at, "the environment variable %s is not set; set it, or write ${%s:-default}", name, name)
 		return "", false
 	}
-	if syntax.SensitiveName.MatchString(name) || (len(at) > 2 && at[2] == "headers") {
+	inHeader := len(at) > 2 && at[2] == "headers"
+	if inHeader || syntax.SensitiveName.MatchString(name) {
 		r.keepSecret(value, at)
+	}
+	if inHeader || (isSecretName(name) && !isPath(value)) {
+		r.keepExpanded(value, at)
 	}
 	return value, true
 }
@@ -85,15 +89,26 @@ func (r *reader) fileValue(path string, at keyPath) (string, bool) {
 	}
 	value := strings.TrimRight(string(text), "\r\n")
 	r.keepSecret(value, at)
+	r.keepExpanded(value, at)
 	return value, true
 }
 
+// keepSecret notes a value that must not be shown.
 func (r *reader) keepSecret(value string, at keyPath) {
 	if name, ok := at.server(); ok {
-		if r.secrets[name] == nil {
-			r.secrets[name] = map[string][]string{}
-		}
-		key := at[2:].id()
-		r.secrets[name][key] = append(r.secrets[name][key], value)
+		r.secrets[name] = append(r.secrets[name], value)
 	}
+}
+
+// keepExpanded notes a secret that a reference put under a key, for Server.Identity to leave out.
+func (r *reader) keepExpanded(value string, at keyPath) {
+	name, ok := at.server()
+	if !ok {
+		return
+	}
+	if r.expanded[name] == nil {
+		r.expanded[name] = map[string][]string{}
+	}
+	key := at[2:].id()
+	r.expanded[name][key] = append(r.expanded[name][key], value)
 }

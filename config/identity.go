@@ -4,12 +4,12 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"net/url"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/mcpgateway/mcp-gateway/internal/redact"
+	"github.com/mcpgateway/mcp-gateway/internal/glob"
 )
 
 // serverIdentity is all that decides which system an entry reaches, and as whom.
@@ -43,30 +43,41 @@ func (s Server) Identity() string {
 func (s Server) childIdentity() serverIdentity {
 	id := serverIdentity{Command: s.Command, Cwd: s.Cwd, Env: map[string]string{}}
 	for i, arg := range s.Args {
-		id.Args = append(id.Args, s.withoutSecrets(arg, "args", strconv.Itoa(i)))
+		flag := ""
+		if i > 0 && strings.HasPrefix(s.Args[i-1], "-") && !strings.Contains(s.Args[i-1], "=") {
+			flag = s.Args[i-1]
+		}
+		id.Args = append(id.Args, withoutSecrets(flag, arg, s.expandedAt("args", strconv.Itoa(i))))
 	}
-	for _, name := range s.InheritEnv {
-		value := os.Getenv(name)
-		id.Env[name] = maskSecrets(value, secretsInSetting(name, value))
+	// A lone * would bring in what differs at every start, such as HOSTNAME.
+	inherited, _ := glob.Compile(slices.DeleteFunc(slices.Clone(s.InheritEnv), func(pattern string) bool { return pattern == "*" }))
+	for _, variable := range os.Environ() {
+		if name, value, _ := strings.Cut(variable, "="); inherited.Match(name) {
+			id.Env[name] = withoutSecrets(name, value, nil)
+		}
 	}
 	for name, value := range s.Env {
-		id.Env[name] = s.withoutSecrets(value, "env", name)
+		id.Env[name] = withoutSecrets(name, value, s.expandedAt("env", name))
 	}
 	return id
 }
 
 func (s Server) urlIdentity() serverIdentity {
 	id := serverIdentity{
-		URL:             s.withoutSecrets(s.URL, "url"),
+		URL:             withoutSecrets("", s.URL, s.expandedAt("url")),
 		Headers:         map[string]string{},
 		IdentityHeaders: map[string]string{},
 		ClientCert:      s.ClientCert,
 	}
 	for name, value := range s.Headers {
-		id.Headers[strings.ToLower(name)] = s.withoutSecrets(value, "headers", name)
+		secrets := s.expandedAt("headers", name)
+		if isOpaque(value) {
+			secrets = append(slices.Clone(secrets), value)
+		}
+		id.Headers[strings.ToLower(name)] = withoutSecrets(name, value, secrets)
 	}
 	for i, header := range s.IdentityHeader {
-		value := s.withoutSecrets(header.Value, "identity_header", strconv.Itoa(i), "value")
+		value := withoutSecrets(header.Name, header.Value, s.expandedAt("identity_header", strconv.Itoa(i), "value"))
 		id.IdentityHeaders[strings.ToLower(header.Name)] = header.ValueFrom + " " + value
 	}
 	if s.Auth == "oauth" {
@@ -76,21 +87,4 @@ func (s Server) urlIdentity() serverIdentity {
 	return id
 }
 
-// withoutSecrets masks only the secrets that were found under this key. A password
-// that happens to be "staging" must not hide that word in another value.
-func (s Server) withoutSecrets(value string, key ...string) string {
-	return maskSecrets(value, s.secretsAt[keyPath(key).id()])
-}
-
-// maskSecrets keeps the host and path of a URL that is secret as a whole, since they name the system.
-func maskSecrets(value string, secrets []string) string {
-	var masked []string
-	for _, secret := range secrets {
-		if address, err := url.Parse(secret); err == nil && address.Host != "" {
-			masked = append(masked, secretsInURL(address)...)
-		} else {
-			masked = append(masked, secret)
-		}
-	}
-	return redact.New(masked).Text(value)
-}
+func (s Server) expandedAt(key ...string) []string { return s.expanded[keyPath(key).id()] }

@@ -48,7 +48,8 @@ type reader struct {
 	warnings []remark
 	files    []string
 	problems map[string][]remark            // by upstream
-	secrets  map[string]map[string][]string // by upstream, and then by the key within its entry
+	secrets  map[string][]string            // by upstream
+	expanded map[string]map[string][]string // by upstream, and then by the key within its entry
 	visited  int
 }
 
@@ -56,7 +57,8 @@ func newReader(name, abs string) *reader {
 	return &reader{
 		name: name, dir: filepath.Dir(abs), files: []string{abs},
 		places: map[string]place{}, broken: map[string]bool{},
-		problems: map[string][]remark{}, secrets: map[string]map[string][]string{},
+		problems: map[string][]remark{}, secrets: map[string][]string{},
+		expanded: map[string]map[string][]string{},
 	}
 }
 

@@ -92,8 +92,8 @@ type Server struct {
 	Problem string `koanf:"-"`
 	// Secrets are the values in this entry that must not be shown.
 	Secrets []string `koanf:"-"`
-	// secretsAt holds the same values, by the key within the entry that each was found under.
-	secretsAt map[string][]string `koanf:"-"`
+	// expanded holds the secrets that ${…} put into the entry, by the key that each went under.
+	expanded map[string][]string `koanf:"-"`
 }
 
 // IsChild reports whether the upstream is a child process and not a URL.

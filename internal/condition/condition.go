@@ -118,7 +118,7 @@ func decide(caller *identity.Caller, evaluate func(identity.Missing) Verdict) Ve
 
 // Lacks explains an Unknown verdict: which claim the caller's token left out, and what to configure.
 func (c *Condition) Lacks(caller *identity.Caller) string {
-	if caller.Missing.Groups != "" && c.words[wire.Fold("groups")] != nil {
+	if caller.Missing.Groups != "" && (caller.Missing.Email == "" || c.words[wire.Fold("email")] == nil) {
 		return caller.Missing.Groups
 	}
 	return caller.Missing.Email
@@ -142,9 +142,9 @@ func (c *Condition) run(input any) Verdict {
 
 // describe makes each missing fact an error, so that no condition can take it for an empty one.
 func describe(caller *identity.Caller, missing identity.Missing) map[string]any {
-	claims := any(map[string]any{})
-	if v := wire.Trusted(caller.Claims); v.IsObject() {
-		claims = plain(v)
+	claims := map[string]any{}
+	for claim := range wire.Trusted(caller.Claims).Children() {
+		claims[claim.Key()] = plain(claim)
 	}
 	facts := map[string]any{
 		"subject": caller.Name,
@@ -155,6 +155,9 @@ func describe(caller *identity.Caller, missing identity.Missing) map[string]any 
 	}
 	if missing.Groups != "" {
 		facts["groups"] = types.NewErr("the groups are not known")
+		if _, present := claims[missing.GroupsClaim]; !present {
+			claims[missing.GroupsClaim] = facts["groups"]
+		}
 	}
 	if missing.Email != "" {
 		facts["email"] = types.NewErr("the email is not known")

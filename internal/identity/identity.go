@@ -42,7 +42,11 @@ type Caller struct {
 }
 
 // Missing holds, for each fact that is not known of a caller, why not and what to configure. It is "" for a fact that is known.
-type Missing struct{ Groups, Email string }
+type Missing struct {
+	Groups, Email string
+	// GroupsClaim names the claim that should have held the groups.
+	GroupsClaim string
+}
 
 // New returns a Caller whose Name is its subject.
 func New(source, subject string) *Caller {

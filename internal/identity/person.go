@@ -26,6 +26,8 @@ type Person struct {
 	Logins []string `json:"logins,omitempty"`
 	// Pairwise is set if the issuer gives each application a different sub for one user.
 	Pairwise bool `json:"pairwise,omitempty"`
+	// Machine is set if the token is a client's own, with no person behind it.
+	Machine bool `json:"machine,omitempty"`
 }
 
 // Is reports whether the two are certainly one person, by an id that their source gave them.
@@ -33,7 +35,9 @@ func (p Person) Is(other Person) bool {
 	if p.Source != other.Source {
 		return false
 	}
-	return p.Subject == other.Subject || same(p.Sub, other.Sub) || p.sharesProviderID(other)
+	// Under a subject_claim of the operator's choice, that claim alone says who is who.
+	goesBySub := p.Subject == p.Sub && other.Subject == other.Sub
+	return p.Subject == other.Subject || (goesBySub && p.sharesProviderID(other))
 }
 
 // sharesProviderID compares the ids that hold across a provider's issuers, such as Entra's v1 and v2.
@@ -41,14 +45,18 @@ func (p Person) sharesProviderID(other Person) bool {
 	return same(p.OID, other.OID) || same(p.UID, other.UID) || same(p.UID, other.Sub) || same(p.Sub, other.UID)
 }
 
-// Doubt returns "" if the two are certainly different people. Otherwise it says
-// why they could be one, and what the operator can configure.
+// Doubt returns "" if someone who has signed in is certainly not the other, a caller.
+// Otherwise it says why they could be one person, and what the operator can configure.
 func (p Person) Doubt(other Person) string {
 	switch {
-	case p.Is(other), p.sharesProviderID(other):
+	case p.Is(other), p.sharesProviderID(other), p.Source == other.Source && same(p.Sub, other.Sub):
 		return "both credentials have the same user id"
 	case p.sharesName(other):
 		return "both credentials have the same email address or login; give different people different ones"
+	case p.Machine || other.Machine:
+		return ""
+	case other.Source == APIKey && other.Email != "" && p.Sub != "" && !slices.ContainsFunc(p.names(), looksLikeEmail):
+		return "the caller's API key has an email address, and your token has none; add email to auth.console_login.scopes"
 	case p.Source != other.Source && !same(p.Tenant, other.Tenant):
 		return ""
 	case p.OID != "" && other.OID != "":

@@ -39,7 +39,6 @@ var OwnHeaders = []string{
 // PublicHeaders never hold a secret.
 var PublicHeaders = []string{"accept", "content-type", "user-agent", "host", "origin", "mcp-protocol-version"}
 
-// LooksRandom reports whether a value is long or mixed enough to be a credential.
 // LooksRandom tells a possible token from a setting such as "production" or "task-list".
 func LooksRandom(value string) bool {
 	return len(value) >= 16 || (len(value) >= 8 && strings.ContainsAny(value, "0123456789"))
