@@ -5,7 +5,12 @@ package fault
 import (
 	"fmt"
 	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
+
+// MetaKey is where a tool result's _meta holds an Error's Data.
+const MetaKey = "mcp-gateway/error"
 
 // Reason says why a request failed.
 type Reason string
@@ -62,6 +67,23 @@ func (e *Error) Because(cause string) *Error {
 }
 
 func (e *Error) Error() string { return e.Message }
+
+// Data returns the machine-readable part of the failure, as JSON. server may be "".
+func (e *Error) Data(server string) []byte {
+	return wire.Encode(struct {
+		Reason       Reason `json:"reason"`
+		Server       string `json:"server,omitempty"`
+		RetryAfterMs int64  `json:"retryAfterMs,omitempty"`
+		URL          string `json:"url,omitempty"`
+		ApprovalID   string `json:"approvalId,omitempty"`
+	}{e.Reason, server, e.RetryAfter.Milliseconds(), e.URL, e.ApprovalID})
+}
+
+// StoreDown is the failure of a request that needed the store before it could be sent.
+func StoreDown(cause error) *Error {
+	return New(Unavailable, "The gateway cannot reach its store. Nothing was sent. Retry in a few seconds.").
+		After(time.Second).Because(cause.Error())
+}
 
 // Seconds words a wait for a message, rounded up to whole seconds.
 func Seconds(wait time.Duration) string {

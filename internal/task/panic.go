@@ -20,3 +20,10 @@ func Recover(err *error) {
 		*err = &Panic{Value: value, Stack: debug.Stack()}
 	}
 }
+
+// Try runs f, and returns its panic, if any, as an error.
+func Try(f func()) (err error) {
+	defer Recover(&err)
+	f()
+	return nil
+}

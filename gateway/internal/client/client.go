@@ -1,0 +1,125 @@
+// Package client says who is at the other end of an MCP request or stream, and what
+// they may use. A Client holds nothing of any one request, so it can outlive a request.
+package client
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+
+	"github.com/mcpgateway/mcp-gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/sessions"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/snapshot"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/views"
+	"github.com/mcpgateway/mcp-gateway/internal/identity"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+)
+
+// ErrCancelled is why a request ends whose client no longer wants the answer.
+var ErrCancelled = errors.New("the client cancelled the request")
+
+// Credential is what one HTTP request presented. A legacy session can go on with another.
+type Credential struct {
+	Caller *identity.Caller
+	// View is the name in the URL, or "" at /mcp.
+	View   string
+	Header http.Header
+}
+
+// Client is a value: its methods return changed copies.
+type Client struct {
+	Credential
+	// Generation is the config under which Access was decided. Access is nil if that config shuts the caller out.
+	Generation *snapshot.Generation
+	Access     *auth.Access
+
+	// Session is nil for a modern client, and during initialize.
+	Session      *sessions.Session
+	Modern       bool
+	Capabilities relay.Capabilities
+
+	// Host is the name by which the client reached the gateway.
+	Host string
+	// Forwarded is set if another replica passed the request here, so that it goes no further.
+	Forwarded bool
+}
+
+// ViewName is View, with the default view's name in place of "".
+func (c Credential) ViewName() string { return cmp.Or(c.View, views.Default) }
+
+// Config is the config under which Access was decided.
+func (c *Client) Config() *config.Config { return c.Generation.Config }
+
+// SessionID is "" for a client that has no session.
+func (c *Client) SessionID() string {
+	if c.Session == nil {
+		return ""
+	}
+	return c.Session.ID
+}
+
+// WithCredential returns the client with the rights that a credential has under a config.
+func (c Client) WithCredential(credential Credential, gen *snapshot.Generation) Client {
+	c.Credential, c.Generation, c.Access = credential, gen, nil
+	if caller := gen.Auth.Again(credential.Caller, credential.View); caller != nil {
+		c.Caller = caller
+		c.Access = gen.Policy.For(caller, c.ViewName())
+	}
+	return c
+}
+
+// Refresh returns the client under the newest config, and the newest snapshot with the client's own upstreams in it.
+func (c Client) Refresh(snapshots *snapshot.Publisher) (Client, *snapshot.Snapshot) {
+	for {
+		shared := snapshots.Current()
+		if c.Generation != shared.Generation {
+			c = c.WithCredential(c.Credential, shared.Generation)
+		}
+		own := snapshots.Users.Snapshot(shared, c.Caller, c.Access)
+		if snapshots.Current().Generation == shared.Generation {
+			return c, own
+		}
+	}
+}
+
+// Describe returns the client as one upstream may know it: with the abilities
+// that the upstream may count on, and the headers that are forwarded to it.
+func (c *Client) Describe(to *snapshot.Server) relay.Client {
+	described := relay.Client{
+		Caller:       c.Caller,
+		View:         c.View,
+		Sole:         !c.Config().Auth.Enabled(),
+		Session:      c.SessionID(),
+		Capabilities: c.Capabilities,
+	}
+	if c.Generation.Sampler != nil {
+		described.Capabilities.Abilities |= relay.Sample | relay.SampleTools
+	}
+	described.Capabilities.Abilities &= relay.Permitted(&to.Config)
+	if len(to.Config.ForwardHeaders) > 0 {
+		described.Header = http.Header{}
+	}
+	for _, name := range to.Config.ForwardHeaders {
+		if values := c.Header.Values(name); values != nil {
+			described.Header[http.CanonicalHeaderKey(name)] = values
+		}
+	}
+	return described
+}
+
+// SessionLease names a legacy session's stream, its subscriptions and its upstream sessions, which one replica owns.
+func (c *Client) SessionLease() string { return "session/" + c.Session.ID }
+
+// Lease names the state that the client has at an upstream. It is "" if any replica can serve the client.
+func (c *Client) Lease(at *snapshot.Server) string {
+	switch {
+	case !at.Stateful():
+		return ""
+	case at.Config.Isolation == "shared" && at.Config.Catalog != "user":
+		return "server/" + at.Name
+	case at.Config.Isolation == "session" && c.Session != nil:
+		return c.SessionLease()
+	}
+	return "user/" + c.Caller.ID()
+}

@@ -1,0 +1,177 @@
+package snapshot
+
+import (
+	"crypto/sha256"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/catalog"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/drain"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/sampler"
+	"github.com/mcpgateway/mcp-gateway/internal/api"
+	"github.com/mcpgateway/mcp-gateway/internal/datadir"
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
+)
+
+// Apply switches to a config. Upstreams whose entries are unchanged keep their connections, and
+// the others are closed once their calls have finished. If Apply fails, nothing has changed.
+func (p *Publisher) Apply(cfg *config.Config) error {
+	p.publishMu.Lock()
+	defer p.publishMu.Unlock()
+	if p.options.Background.Context().Err() != nil {
+		return drain.ErrShutdown
+	}
+	old := new(Generation)
+	if current := p.Current(); current != nil {
+		old = current.Generation
+		kept, err := keepRestartOnlySettings(cfg, old.Config)
+		if err != nil {
+			return err
+		}
+		cfg = kept
+	}
+	gen, err := newGeneration(cfg, old, p.options.Keyring)
+	if err != nil {
+		return err
+	}
+
+	for _, warning := range cfg.Warnings {
+		p.options.Log.Warn("config", "warning", warning)
+	}
+	ResealTokens(p.options.Keyring, p.options.Log)
+	p.options.Budget.SetLimit(int64(cfg.Limits.BufferedBytes))
+	p.options.Limiter.Configure(cfg.RateLimits)
+	for name, entry := range cfg.Servers {
+		gen.Servers[name] = p.launcher.startOrKeep(cfg, name, old.Servers[name])
+		if entry.Catalog == "user" && entry.Enabled && entry.Problem == "" {
+			gen.PerUser = append(gen.PerUser, name)
+		}
+	}
+	p.publish(gen)
+	p.status.Store(&api.Config{LoadedAt: time.Now(), Warnings: cfg.Warnings})
+
+	for name, server := range old.Servers {
+		if kept := gen.Servers[name]; kept == nil || kept.Upstream != server.Upstream {
+			p.launcher.retire(server)
+		}
+	}
+	p.launcher.retire(p.Users.remove(func(_ *user, instance *Server) bool {
+		placeholder := gen.Servers[instance.Name]
+		return placeholder == nil || placeholder.fingerprint != instance.fingerprint
+	})...)
+	old.Sampler.Close()
+	return nil
+}
+
+// ConfigStatus says which config is running, and why a later one was refused.
+func (p *Publisher) ConfigStatus() api.Config { return *p.status.Load() }
+
+// ReportRefusal adds a reload's failure to ConfigStatus, until the next Apply succeeds.
+func (p *Publisher) ReportRefusal(cause error) {
+	status := p.ConfigStatus()
+	status.Error, status.ErrorAt = cause.Error(), time.Now()
+	p.status.Store(&status)
+}
+
+// ResealTokens seals the stored OAuth tokens with the first secret key, and logs a failure.
+func ResealTokens(keyring *auth.Keyring, log *slog.Logger) {
+	if err := keyring.Reseal(); err != nil {
+		log.Warn("cannot seal the stored tokens with the first of secret_keys; keep the older keys until this warning stops",
+			"cause", err)
+	}
+}
+
+// keepRestartOnlySettings returns cfg, with the running values of the settings that only a restart can change.
+func keepRestartOnlySettings(cfg, running *config.Config) (*config.Config, error) {
+	if cfg.Auth.Implied && running.Auth.Enabled() {
+		return nil, errors.New("auth is gone, which would admit everyone; " +
+			"if that is meant, set auth.anonymous: true or restart the gateway")
+	}
+	if running.Store.URL != "" && len(cfg.SecretKeys) == 0 {
+		return nil, errors.New("secret_keys is gone, and the store needs it until the gateway is restarted")
+	}
+	kept := *cfg
+	kept.Warnings = slices.Clone(cfg.Warnings)
+	keep(&kept, "listen", &kept.Listen, running.Listen)
+	keep(&kept, "ops_listen", &kept.OpsListen, running.OpsListen)
+	keep(&kept, "data_dir", &kept.DataDir, running.DataDir)
+	keep(&kept, "log.format", &kept.Log.Format, running.Log.Format)
+	keep(&kept, "audit", &kept.Audit, running.Audit)
+	keep(&kept, "store", &kept.Store, running.Store)
+	// A reload can change the certificate, but cannot turn TLS on or off.
+	if (cfg.TLS.Cert == "") != (running.TLS.Cert == "") {
+		keep(&kept, "tls", &kept.TLS, running.TLS)
+	}
+	return &kept, nil
+}
+
+func keep[T comparable](cfg *config.Config, key string, setting *T, running T) {
+	if *setting != running {
+		*setting = running
+		cfg.Warnings = append(cfg.Warnings, key+" has changed, which takes a restart")
+	}
+}
+
+// newGeneration returns a Generation that has no servers yet.
+func newGeneration(cfg *config.Config, old *Generation, keyring *auth.Keyring) (*Generation, error) {
+	adminToken, keys, err := secretsOf(cfg)
+	if err != nil {
+		return nil, err
+	}
+	policy, err := auth.NewPolicy(cfg)
+	if err != nil {
+		return nil, err
+	}
+	sealer, err := seal.New(keys)
+	if err != nil {
+		return nil, err
+	}
+	gen := &Generation{
+		Config:       cfg,
+		Auth:         auth.New(cfg.Auth, adminToken, old.Auth),
+		Policy:       policy,
+		Sealer:       sealer,
+		Sampler:      sampler.NewProvider(cfg.SamplingProvider),
+		Servers:      map[string]*Server{},
+		Certificates: certificatesOf(cfg, old.Certificates),
+		builder:      catalog.NewBuilder(cfg),
+	}
+	// Last, because a failure after this step could not take it back.
+	return gen, keyring.Rekey(keys, sealer, gen.BaseURL(cfg.Listen))
+}
+
+// secretsOf returns the configured secrets, or else those that are generated in data_dir.
+func secretsOf(cfg *config.Config) (adminToken string, keys []string, err error) {
+	adminToken, keys = cfg.AdminToken, cfg.SecretKeys
+	if adminToken == "" {
+		adminToken, err = datadir.Secret(cfg.DataDir, datadir.AdminToken)
+		if err != nil {
+			return "", nil, fmt.Errorf("the admin token: %w", err)
+		}
+	}
+	if len(keys) == 0 {
+		key, err := datadir.Secret(cfg.DataDir, datadir.SecretKey)
+		if err != nil {
+			return "", nil, fmt.Errorf("the secret key: %w", err)
+		}
+		keys = []string{key}
+	}
+	return adminToken, keys, nil
+}
+
+// certificatesOf returns the digest of the config's certificate, and that of
+// the certificate before, which is served until the reload is over.
+func certificatesOf(cfg *config.Config, earlier [][]byte) [][]byte {
+	pair, err := tls.LoadX509KeyPair(cfg.TLS.Cert, cfg.TLS.Key)
+	if err != nil {
+		return earlier
+	}
+	sum := sha256.Sum256(pair.Certificate[0])
+	return append([][]byte{sum[:]}, earlier[:min(len(earlier), 1)]...)
+}

@@ -1,0 +1,136 @@
+package snapshot
+
+import (
+	"context"
+	"crypto/sha256"
+	"os"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/identity"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+	"github.com/mcpgateway/mcp-gateway/upstream"
+)
+
+// launcher starts upstreams, and closes those that are no longer wanted.
+type launcher struct {
+	options Options
+	// current returns nil before the first config is applied.
+	current func() *Snapshot
+	// onChange is called when a shared upstream's lists or state change.
+	onChange func()
+}
+
+func (l *launcher) setupOf(cfg *config.Config, s *Server) relay.Setup {
+	setup := relay.Setup{
+		Name:    s.Name,
+		Server:  s.Config,
+		Limits:  cfg.Limits,
+		Budget:  l.options.Budget,
+		Log:     l.options.Log,
+		Store:   l.options.Store,
+		Changed: l.onChange,
+	}
+	if cfg.MalwareCheck.Enabled && s.Config.IsChild() {
+		setup.MalwareCheck = cfg.MalwareCheck.URL
+	}
+	if s.Credentials != nil {
+		setup.Credentials = s.Credentials
+	}
+	return setup
+}
+
+// startOrKeep keeps the running upstream if no setting that it was started with has changed. old may be nil.
+func (l *launcher) startOrKeep(cfg *config.Config, name string, old *Server) *Server {
+	entry := cfg.Servers[name]
+	s := &Server{Name: name, Config: entry, Credentials: l.options.Keyring.Credentials(name, entry), Identity: entry.Identity()}
+	sameUpstream := old != nil && old.Identity == s.Identity
+	if sameUpstream {
+		s.IdentitySince = old.IdentitySince
+	} else if l.current() != nil {
+		s.IdentitySince = time.Now()
+	}
+	setup := l.setupOf(cfg, s)
+	s.fingerprint = fingerprint(setup)
+	if old != nil && old.fingerprint == s.fingerprint {
+		s.Upstream, s.Credentials = old.Upstream, old.Credentials
+		if s.Health().State == relay.Parked {
+			s.Reconnect()
+		}
+		return s
+	}
+	setup.Idle = entry.Catalog == "user"
+	if sameUpstream && !setup.Idle {
+		// Only a secret or a limit has changed, so the tools stay listed while the upstream reconnects.
+		setup.Inherited, _ = old.Lists()
+	}
+	if old != nil && !sameUpstream {
+		s.awaitedSince = time.Now() // or its tools would be unknown until it has listed them
+	}
+	s.Upstream = upstream.New(setup)
+	return s
+}
+
+// startInstance starts one user's own instance of an upstream.
+func (l *launcher) startInstance(gen *Generation, name string, owner func() *identity.Caller, onChange func()) *Server {
+	s := *gen.Servers[name]
+	setup := l.setupOf(gen.Config, &s)
+	setup.Log = setup.Log.With("user", owner().Name)
+	setup.Owner = func() relay.Client { return relay.Client{Caller: owner()} }
+	setup.Changed = onChange
+	s.Upstream = upstream.New(setup)
+	s.awaitedSince = time.Now()
+	return &s
+}
+
+// fingerprint leaves out the keys that the gateway applies by itself, so that changing those reconnects nothing.
+func fingerprint(setup relay.Setup) string {
+	s := setup.Server
+	s.Prefix = ""
+	s.Trust = ""
+	s.WhenDown = ""
+	s.MaxResultChars = 0
+	s.Pin = false
+	s.Approval = config.Approval{}
+	s.Tools = config.Tools{Resources: s.Tools.Resources, Prompts: s.Tools.Prompts}
+	s.Sampling = config.Sampling{Enabled: s.Sampling.Enabled}
+	s.Elicitation = config.Elicitation{Enabled: s.Elicitation.Enabled}
+
+	hash, limits := sha256.New(), setup.Limits
+	hash.Write(wire.Encode([]any{
+		s, setup.MalwareCheck, limits.ResponseBytes, limits.JSONDepth, limits.ListPages, limits.ToolsPerServer,
+	}))
+	for _, path := range append([]string{s.SSLVerify, s.ClientKey}, s.ClientCert...) {
+		if path != "" && path != "true" && path != "false" {
+			content, _ := os.ReadFile(path) // connecting will say why not
+			hash.Write(content)
+		}
+	}
+	return string(hash.Sum(nil))
+}
+
+// retire closes upstreams once their calls have finished.
+func (l *launcher) retire(servers ...*Server) {
+	background := l.options.Background
+	for _, s := range servers {
+		started := background.Go(func(ctx context.Context) {
+			s.Close(ctx)
+			l.retrySuccessor(s)
+		})
+		if !started {
+			s.Close(background.Context())
+		}
+	}
+}
+
+// retrySuccessor is for a child that held a port or a lock, for want of which its successor has been failing.
+func (l *launcher) retrySuccessor(closed *Server) {
+	next := l.current().Servers[closed.Name]
+	if next == nil || !closed.Config.IsChild() || closed.Config.Catalog == "user" {
+		return
+	}
+	if h := next.Health(); h.State != relay.Connected && h.LastError != "" {
+		next.Reconnect()
+	}
+}

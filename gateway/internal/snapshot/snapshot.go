@@ -1,0 +1,122 @@
+// Package snapshot builds and publishes what a request sees: the config, the running
+// upstreams and their merged catalog. A snapshot never changes, so reading it takes no
+// lock. The package knows nothing of clients or their requests.
+package snapshot
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/catalog"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/sampler"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/views"
+	"github.com/mcpgateway/mcp-gateway/internal/identity"
+	"github.com/mcpgateway/mcp-gateway/internal/seal"
+	"github.com/mcpgateway/mcp-gateway/upstream"
+)
+
+// Generation is all that follows from one config.
+type Generation struct {
+	Config *config.Config
+	Auth   *auth.Authenticator
+	Policy *auth.Policy
+	Sealer *seal.Sealer
+	// Sampler is nil if the config has no sampling_provider.
+	Sampler *sampler.Provider
+	// Servers are by name. One that is in PerUser is a placeholder here, and never connects.
+	Servers map[string]*Server
+	// PerUser names the upstreams that each user has an instance of.
+	PerUser []string
+	// Certificates are the digests by which other replicas know this one, if TLS is on.
+	Certificates [][]byte
+
+	builder *catalog.Builder
+}
+
+// BaseURL is the gateway's address for links and metadata. host must have passed the Host check.
+func (g *Generation) BaseURL(host string) string {
+	switch {
+	case g.Config.PublicURL != "":
+		return g.Config.PublicURL
+	case g.Config.TLS.Cert != "":
+		return "https://" + host
+	}
+	return "http://" + host
+}
+
+// Accesses returns what a caller may use at each view. It has a nil for each view that is not theirs.
+func (g *Generation) Accesses(caller *identity.Caller) []*auth.Access {
+	accesses := []*auth.Access{g.Policy.For(caller, views.Default)}
+	for view := range g.Config.Views {
+		accesses = append(accesses, g.Policy.For(caller, view))
+	}
+	return accesses
+}
+
+// Server is an upstream under one config. A reload that leaves the upstream
+// running makes a new Server around the same Upstream.
+type Server struct {
+	*upstream.Upstream
+	Name   string
+	Config config.Server
+	// Credentials is nil if the configured headers are all that the upstream gets.
+	Credentials *auth.Credentials
+	// Identity is Config.Identity. IdentitySince is when a reload last changed it, if one has.
+	Identity      string
+	IdentitySince time.Time
+
+	// fingerprint covers every setting that the Upstream was started with, secrets too.
+	fingerprint string
+	// awaitedSince is set if requests wait for the upstream's first lists, as they do at start:
+	// for one user's instance, and for an upstream that a reload has put in another's place.
+	awaitedSince time.Time
+}
+
+// Snapshot is a Generation with its catalog at one moment.
+type Snapshot struct {
+	*Generation
+	Catalog *catalog.Catalog
+
+	// instances are one user's, of the upstreams in PerUser.
+	instances map[string]*Server
+	// awaitedSince is the latest Server.awaitedSince of the upstreams that have not been heard from, or zero.
+	awaitedSince time.Time
+	// sources are what the catalog was built from.
+	sources  []catalog.Source
+	replaced chan struct{}
+}
+
+// Server returns the upstream that serves this snapshot's callers under a name, or nil.
+func (s *Snapshot) Server(name string) *Server { return cmp.Or(s.instances[name], s.Servers[name]) }
+
+// Replaced is closed when a newer snapshot is published.
+func (s *Snapshot) Replaced() <-chan struct{} { return s.replaced }
+
+// AwaitsLists reports whether an upstream that was started after the gateway is still worth waiting for.
+func (s *Snapshot) AwaitsLists() bool { return time.Since(s.awaitedSince) < s.Config.StartupWait }
+
+// noteUnsettled takes in an upstream that has not been heard from.
+func (s *Snapshot) noteUnsettled(server *Server) {
+	if server.awaitedSince.After(s.awaitedSince) {
+		s.awaitedSince = server.awaitedSince
+	}
+}
+
+// Contested reports whether an upstream that has not been heard from could still take a name from its present holder.
+func (s *Snapshot) Contested(name, holder string) bool {
+	return slices.ContainsFunc(s.sources, func(source catalog.Source) bool {
+		_, settled := s.Servers[source.Name].Lists()
+		unheard := source.Server.Enabled && (!settled || source.Lists == nil)
+		return unheard && source.Name != holder && catalog.CouldName(source.Server, s.Config.Naming, name)
+	})
+}
+
+// RefreshLists has the stale lists fetched again, in the background.
+func (s *Snapshot) RefreshLists() {
+	for name := range s.Servers {
+		s.Server(name).Refresh()
+	}
+}
