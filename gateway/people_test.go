@@ -137,12 +137,14 @@ func TestAClaimThatATokenLeavesOutPassesNoRule(t *testing.T) {
 		{`{who: "group:temps", when: "has(args.tag)", action: deny}` + everyone, overage, "groups_claim"},
 		{`{when: "'temps' in caller.groups", action: deny}` + everyone, overage, "groups_claim"},
 		{`{when: "has(args.tag) && 'temps' in caller.groups", action: deny}` + everyone, overage, "groups_claim"},
+		{`{when: "has(caller.claims.groups) && 'temps' in caller.claims.groups", action: deny}` + everyone, overage, "groups_claim"},
 		{`{when: "!('temps' in caller.groups)", action: allow}`, overage, "groups_claim"},
 		{`{who: "group:eng", action: allow}`, overage, "groups_claim"},
 		{`{when: "caller.email.endsWith('@temps.test')", action: deny}` + everyone, nil, "email claim"},
 		{`{when: "caller.email.endsWith('@temps.test')", action: deny}` + everyone, more{"email": "a@b.test", "email_verified": false}, "email claim"},
 
 		{`{who: "group:temps", ` + write + `, action: deny}` + everyone, nil, ""},
+		{`{when: "has(caller.claims.email) && caller.email.endsWith('@temps.test')", action: deny}` + everyone, nil, ""},
 		{`{who: "group:temps", match: up/tools/read, action: deny}` + everyone, overage, ""},
 		{`{who: "group:temps", when: "has(args.force)", action: deny}` + everyone, overage, ""},
 		{`{who: "group:eng", action: allow}, {who: "user:alice", action: allow}`, overage, ""},
@@ -168,11 +170,13 @@ func TestAUserWhoseGroupsAreLeftOutSeesNothingThatAGroupIsDenied(t *testing.T) {
 	corp, up := mcptest.NewProvider(t, mcptest.Habits{}), mcptest.Start(t, "http", options{})
 	r := start(t, `auth: {oidc: [%s]}
 rules: [{who: "group:temps", match: [up/tools/write, "up/resources/*"], action: deny}, {action: allow}]
-mcp_servers: {up: {%s}}`, issuer(corp, ""), up.Config)
+mcp_servers: {up: {%s}, told: {%[2]s, identity_header: {name: X-Groups, value_from: groups}}}`, issuer(corp, ""), up.Config)
 	contains(t, "a user with no groups", strings.Join(r.connect(client{Header: bearer(tokenOf(corp, "bob"))}).Names(), " "), "up__write")
 	c := r.connect(client{Modern: true, Header: bearer(corp.Sign(claims{Subject: "alice", Audience: audience, More: more{"hasgroups": true}}))})
 	lacks(t, "her list", strings.Join(c.Names(), " "), "up__write")
 	equal(t, "her read", read(c, "up+file:///a").Reason(), "denied")
+	equal(t, "a server that is told her groups", c.Call("told__write", aWrite).Reason(), "denied")
+	equal(t, "calls upstream", calls(up), 0)
 	contains(t, "her instructions", c.Request("server/discover", "{}").Body, "groups_claim")
 }
 

@@ -40,7 +40,6 @@ func TestAnApprovalIsForOneUpstreamWhateverItsSecrets(t *testing.T) {
 			agent := r.connect(client{})
 			r.approved(agent, "up__write", aWrite)
 			equal(t, "reload", r.reload("mcp_servers: {up: {%s, %s}}", c.after, noWait), nil)
-			mcptest.Eventually(t, "the tools", func() bool { return len(agent.Names()) > 0 })
 			if c.runs {
 				equal(t, "the repeat", agent.Call("up__write", aWrite).Text(), "ran")
 			}

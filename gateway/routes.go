@@ -7,25 +7,62 @@ import (
 	"github.com/go-chi/chi/v5"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/adminapi"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/authn"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/console"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/replicas"
-	"github.com/mcpgateway/mcp-gateway/internal/api"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/web"
 )
+
+// ServeHTTP serves /mcp, the API and the console.
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	g.replicas.LearnPort(r)
+	if !g.hostCheck.Load().admit(w, r) {
+		return
+	}
+	// Nearly every request is this one, which has no use for the router's copy of it.
+	if r.URL.Path == "/mcp" {
+		g.endpoint.Serve(w, r, "")
+		return
+	}
+	g.routes.ServeHTTP(w, r)
+}
 
 func (g *Gateway) newRouter() http.Handler {
 	router := chi.NewRouter()
 	// With the slash too, since a redirect would turn many clients' POST into a GET.
-	router.HandleFunc("/mcp/", g.serveMCP)
-	router.HandleFunc("/mcp/{view}", g.serveMCP)
-	router.HandleFunc("/mcp/{view}/", g.serveMCP)
-	router.Group(g.wellKnownRoutes)
-	router.Route("/oauth", g.oauthRoutes)
-	if g.replicas != nil {
-		router.Post(replicas.NewsPath, g.replicas.ServeNews(g.hear))
+	for _, pattern := range []string{"/mcp/", "/mcp/{view}", "/mcp/{view}/"} {
+		router.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			g.endpoint.Serve(w, r, chi.URLParam(r, "view"))
+		})
 	}
-	router.Route("/console", g.consoleRoutes)
-	router.Route("/api/v1", g.apiRoutes)
+	router.Group(authn.WellKnown{Snapshots: g.snapshots, Keyring: g.keyring}.Routes)
+
+	pages := &console.Options{
+		Snapshots: g.snapshots,
+		Sessions:  g.signIns,
+		Authn:     g.authn,
+		Admin:     g.admin,
+		Accounts:  g.accounts,
+		Trail:     g.trail,
+	}
+	router.Route("/console", console.Routes(pages))
+	router.Route("/oauth", console.OAuthRoutes(pages))
+
+	v1 := &adminapi.API{
+		Snapshots:   g.snapshots,
+		Authn:       g.authn,
+		Admin:       g.admin,
+		Accounts:    g.accounts,
+		ConsoleLink: g.signIns.NewLink,
+	}
+	router.Route("/api/v1", v1.Routes)
+
+	if g.isShared() {
+		router.Post(replicas.EventsPath, g.replicas.ServeEvents(g.handleEvent))
+	}
 	router.NotFound(func(w http.ResponseWriter, _ *http.Request) {
-		writeJSON(w, http.StatusNotFound, api.Error{Error: "there is nothing here; the MCP endpoint is /mcp"})
+		web.WriteError(w, http.StatusNotFound, "there is nothing here; the MCP endpoint is /mcp")
 	})
 	return router
 }
@@ -36,9 +73,9 @@ func (g *Gateway) OpsHandler() http.Handler {
 	router.Get("/healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	router.Get("/readyz", func(w http.ResponseWriter, _ *http.Request) {
 		switch {
-		case g.work.draining():
+		case g.drain.Draining():
 			http.Error(w, "shutting down", http.StatusServiceUnavailable)
-		case !g.isReady():
+		case !g.snapshots.IsReady():
 			http.Error(w, "waiting for upstreams", http.StatusServiceUnavailable)
 		default:
 			_, _ = io.WriteString(w, "ready\n")

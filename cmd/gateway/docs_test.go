@@ -145,7 +145,7 @@ func TestTheReferenceHasEveryRouteMetricAndReasonAndNoOther(t *testing.T) {
 	same("the reasons", matches(t, `Reason = "(\w+)"`, texts(t, "internal/fault/fault.go")), names("Reason"))
 
 	var routes []string
-	for _, route := range matches(t, `router\.(\w+\("[^"]+)`, texts(t, "gateway/api.go")) {
+	for _, route := range matches(t, `\.((?:Get|Post|Put|Delete)\("/[^"]+)`, texts(t, "gateway/internal/adminapi/api.go")) {
 		method, path, _ := strings.Cut(route, `("`)
 		routes = append(routes, strings.ToUpper(method)+" /api/v1"+strings.NewReplacer("{name}", "NAME", "{id}", "ID").Replace(path))
 	}

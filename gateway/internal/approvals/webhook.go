@@ -49,52 +49,63 @@ func noticeOf(a api.Approval) []byte {
 	} else {
 		arguments = visible.JSON(a.Arguments)
 	}
-	text := fmt.Sprintf("%s asks to run %s on %s.\nReview it at %s\nArguments: %s", visible.Line(a.Subject), visible.Line(a.Tool), visible.Line(a.Server), a.URL, arguments)
+	text := fmt.Sprintf("%s asks to run %s on %s.\nReview it at %s\nArguments: %s",
+		visible.Line(a.Subject), visible.Line(a.Tool), visible.Line(a.Server), a.URL, arguments)
 	return wire.Encode(notice{Text: slackEscaper.Replace(text), Type: "approval.pending", Approval: a})
 }
 
-// Notify posts a request to the webhook, and tries again while that could help. No error has the URL, which is a secret.
-func Notify(ctx context.Context, hook config.Webhook, a api.Approval) (err error) {
+// notify posts a request to the webhook, and tries again while that could help. No error has the URL, which is a secret.
+func notify(ctx context.Context, hook config.Webhook, a api.Approval) error {
 	body := noticeOf(a)
-	for attempt := range webhookAttempts {
-		var again bool
-		if again, err = post(ctx, hook, a.ID, body); !again || attempt == webhookAttempts-1 || !task.Sleep(ctx, firstPause<<attempt) {
-			break
+	for attempt := 1; ; attempt++ {
+		retry, err := post(ctx, hook, a.ID, body)
+		if retry && attempt < webhookAttempts && task.Sleep(ctx, firstPause<<(attempt-1)) {
+			continue
 		}
+		if withURL, ok := errors.AsType[*url.Error](err); ok {
+			return withURL.Err
+		}
+		return err
 	}
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		return wrapped.Err
-	}
-	return err
 }
 
-// post signs as the Standard Webhooks specification has it.
-func post(ctx context.Context, hook config.Webhook, id string, body []byte) (again bool, _ error) {
+func post(ctx context.Context, hook config.Webhook, id string, body []byte) (retry bool, _ error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, hook.URL, bytes.NewReader(body))
 	if err != nil {
 		return false, err
 	}
 	now := strconv.FormatInt(time.Now().Unix(), 10)
+	request.Close = true
 	request.Header = http.Header{"Content-Type": {"application/json"}, "Webhook-Id": {id}, "Webhook-Timestamp": {now}}
-	if request.Close = true; hook.Secret != "" {
-		key := []byte(hook.Secret)
-		if encoded, ok := strings.CutPrefix(hook.Secret, "whsec_"); ok {
-			if decoded, err := base64.StdEncoding.DecodeString(encoded); err == nil {
-				key = decoded
-			}
-		}
-		mac := hmac.New(sha256.New, key)
-		fmt.Fprintf(mac, "%s.%s.%s", id, now, body)
-		request.Header.Set("Webhook-Signature", "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
+	if hook.Secret != "" {
+		request.Header.Set("Webhook-Signature", sign(hook.Secret, id, now, body))
 	}
-	client := http.Client{Timeout: webhookTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	response, err := client.Do(request)
+	sender := http.Client{
+		Timeout:       webhookTimeout,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	response, err := sender.Do(request)
 	if err != nil {
 		return true, err
 	}
 	_ = response.Body.Close()
-	if status := response.StatusCode; status/100 != 2 {
-		return status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout, fmt.Errorf("it answered HTTP %d", status)
+	status := response.StatusCode
+	if status/100 == 2 {
+		return false, nil
 	}
-	return false, nil
+	retry = status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
+	return retry, fmt.Errorf("it answered HTTP %d", status)
+}
+
+// sign follows the Standard Webhooks specification.
+func sign(secret, id, timestamp string, body []byte) string {
+	key := []byte(secret)
+	if encoded, ok := strings.CutPrefix(secret, "whsec_"); ok {
+		if decoded, err := base64.StdEncoding.DecodeString(encoded); err == nil {
+			key = decoded
+		}
+	}
+	mac := hmac.New(sha256.New, key)
+	fmt.Fprintf(mac, "%s.%s.%s", id, timestamp, body)
+	return "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))
 }

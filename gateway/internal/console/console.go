@@ -1,108 +1,71 @@
-// Package console renders the pages that people see. It is given what to show,
-// and knows nothing of who may see it.
+// Package console serves the pages that people see, under /console and /oauth, and signs people
+// in to them. It gathers what each page shows, and leaves the work of its forms to package admin.
 package console
 
 import (
-	"bytes"
-	"embed"
-	"fmt"
-	"html/template"
-	"io/fs"
 	"net/http"
-	"path"
-	"strings"
-	"sync"
-	"time"
 
-	"github.com/mcpgateway/mcp-gateway/internal/visible"
+	"github.com/go-chi/chi/v5"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/accounts"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/admin"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/authn"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/snapshot"
+	"github.com/mcpgateway/mcp-gateway/internal/audit"
 )
 
-//go:embed pages static
-var files embed.FS
-
-var templates = sync.OnceValue(func() map[string]*template.Template {
-	functions := template.FuncMap{
-		"line": visible.Line, "text": visible.Text, "json": visible.JSON,
-		"span": span, "since": time.Since, "until": time.Until, "tone": tone, "lines": strings.Lines, "hasPrefix": strings.HasPrefix,
-		"words": func(name any) string { return strings.ReplaceAll(fmt.Sprint(name), "_", " ") },
-	}
-	all := map[string]*template.Template{}
-	names, _ := fs.Glob(files, "pages/*.html")
-	for _, name := range names {
-		all[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.New("layout.html").Funcs(functions).ParseFS(files, "pages/layout.html", name))
-	}
-	return all
-})
-
-// Frame is what surrounds every page.
-type Frame struct {
-	Title string
-	// Base is the path that the gateway is served under, if any.
-	Base string
-	// User is "" if nobody is signed in.
-	User  string
-	Admin bool
-	// CSRF goes with every form.
-	CSRF string
+// Options are what the pages need.
+type Options struct {
+	Snapshots *snapshot.Publisher
+	Sessions  *Sessions
+	Authn     *authn.Service
+	Admin     *admin.Operations
+	Accounts  *accounts.Service
+	Trail     *audit.Trail
 }
 
-type page struct {
-	Frame
-	Name string
-	Data any
+// Routes returns the routes under /console. The console is never anonymous.
+func Routes(options *Options) func(chi.Router) {
+	login, p := signIn{options}, pages{options}
+	return func(router chi.Router) {
+		router.Get("/static/{file}", serveStatic)
+		router.Get("/sign-in", login.start)
+		router.Group(func(people chi.Router) {
+			people.Use(login.requireSession)
+			people.Post("/sign-out", handle(login.signOut))
+			people.Get("/", handle(p.inbox))
+			people.Get("/approvals", handle(p.inbox))
+			people.Get("/approvals/{id}", handle(p.approval))
+			people.Post("/approvals/{id}/{decision:approve|deny}", handle(p.decide))
+			people.Get("/tools", handle(p.tools))
+			people.Get("/calls", handle(p.calls))
+			people.Get("/connections", handle(p.connections))
+			people.Post("/connections/connect", handle(p.connect))
+			people.Post("/connections/disconnect", handle(p.disconnect))
+		})
+		router.Group(func(admins chi.Router) {
+			admins.Use(login.requireSession, login.requireAdmin)
+			admins.Get("/upstreams", handle(p.upstreams))
+			admins.Post("/upstreams/{name}/reconnect", handle(p.reconnect))
+			admins.Get("/pins", handle(p.pins))
+			admins.Post("/pins/accept", handle(p.acceptPins))
+		})
+		router.NotFound(login.requireSession(handle(func(r *pageRequest) {
+			r.refuse(http.StatusNotFound, "there is no such page")
+		})).ServeHTTP)
+	}
 }
 
-// Render writes the page of that name, whose data is the type of the same name.
-func Render(w http.ResponseWriter, status int, name string, frame Frame, data any) {
-	var body bytes.Buffer
-	if err := templates()[name].Execute(&body, page{frame, name, data}); err != nil {
-		http.Error(w, "the page cannot be shown: "+err.Error(), http.StatusInternalServerError)
-		return
+// OAuthRoutes returns the routes under /oauth, which a browser passes while an account is connected.
+func OAuthRoutes(options *Options) func(chi.Router) {
+	flow := connectFlow{options}
+	return func(router chi.Router) {
+		router.Get("/connect", flow.start)
+		router.Post("/connect", flow.start)
+		router.Get("/callback", flow.callback)
+		router.Get("/clients/{name}", flow.clientDocument)
 	}
-	policy := "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; frame-ancestors 'none'"
-	// Browsers hold a form's redirects to form-action too, and this one's lead to a provider.
-	if message, ok := data.(Message); !ok || message.Link == "" {
-		policy += "; form-action 'self'"
-	}
-	header := w.Header()
-	for name, value := range map[string]string{
-		"Content-Type": "text/html; charset=utf-8", "Content-Security-Policy": policy, "X-Frame-Options": "DENY", "X-Content-Type-Options": "nosniff",
-		"Referrer-Policy": "same-origin", "Cross-Origin-Opener-Policy": "same-origin", "Cache-Control": "no-store",
-	} {
-		header.Set(name, value)
-	}
-	w.WriteHeader(status)
-	_, _ = w.Write(body.Bytes()) // a client that has gone cannot be told
 }
 
-// Static serves the style sheet, the script and the icon.
-func Static(w http.ResponseWriter, r *http.Request) {
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.Header().Set("Cache-Control", "max-age=300")
-	http.ServeFileFS(w, r, files, "static/"+path.Base(r.URL.Path))
-}
-
-func span(d time.Duration) string {
-	switch d = max(d, 0); {
-	case d < time.Minute:
-		return fmt.Sprintf("%d s", d/time.Second)
-	case d < time.Hour:
-		return fmt.Sprintf("%d min", d/time.Minute)
-	case d < 48*time.Hour:
-		return fmt.Sprintf("%d h", d/time.Hour)
-	}
-	return fmt.Sprintf("%d days", d/(24*time.Hour))
-}
-
-// tone picks the colour of a state or an outcome. The word always stands beside it.
-func tone(word any) string {
-	switch fmt.Sprint(word) {
-	case "ok", "connected", "approved", "running", "accepted", "logged_in", "runs", "closed":
-		return "good"
-	case "pending", "approval_pending", "connecting", "degraded", "login_required", "approval", "approval_by_rule", "half-open", "tool_error":
-		return "warn"
-	case "dormant", "disabled", "cancelled", "input_required", "first_seen", "logged_out":
-		return "plain"
-	}
-	return "bad"
-}
+// pages is the handlers of the console's pages and forms.
+type pages struct{ *Options }

@@ -17,33 +17,38 @@ const (
 	leaseLife = 24 * time.Hour
 	// recheckAfter is when a lease that is in use is read again, in the background.
 	recheckAfter = 5 * time.Second
-	// staleAfter is when it is read again before it is used.
+	// staleAfter is when a lease is read again before it is used.
 	staleAfter  = time.Minute
 	forgetAfter = time.Hour
 )
 
-type lease struct {
+type cachedLease struct {
 	owner   string
 	checked time.Time
 }
 
-// Owner returns the replica that owns something, or nil for this one. What has no living owner gets one.
+// Owner returns the other replica that owns a lease, or nil if this replica does or the name is "".
+// A lease that has no living owner gets one.
 func (s *Set) Owner(name string) *Replica {
+	if name == "" || s.IsSingle() {
+		return nil
+	}
+	var known cachedLease
 	s.mu.Lock()
-	var known lease
 	if l := s.leases[name]; l != nil {
-		if known = *l; time.Since(l.checked) > recheckAfter {
-			l.checked = time.Now()
+		known = *l
+		if time.Since(l.checked) > recheckAfter {
+			l.checked = time.Now() // so that only this caller rechecks
 		}
 	}
 	s.mu.Unlock()
 
-	owner := s.able(known.owner)
+	owner := s.available(known.owner)
 	switch age := time.Since(known.checked); {
 	case owner == nil || age > staleAfter:
-		owner = s.settle(name, known.owner)
+		owner = s.acquire(name, known.owner)
 	case age > recheckAfter:
-		s.tasks.Go(func(context.Context) { s.settle(name, known.owner) })
+		s.background.Go(func(context.Context) { s.acquire(name, known.owner) })
 	}
 	if owner.ID == s.ID {
 		return nil
@@ -51,43 +56,53 @@ func (s *Set) Owner(name string) *Replica {
 	return owner
 }
 
-// able returns a replica if it can be given work.
-func (s *Set) able(id string) *Replica {
-	if r := s.Find(id); r != nil && !r.Leaving {
+// available returns a replica if it can be given work.
+func (s *Set) available(id string) *Replica {
+	if r := s.reachable(id); r != nil && !r.Leaving {
 		return r
 	}
 	return nil
 }
 
-// settle agrees with the store on an owner. previous is the one that this replica knew of, if any.
-func (s *Set) settle(name, previous string) (owner *Replica) {
-	for settled := false; !settled; {
-		stored, err := s.db.Get(store.Leases, name)
-		if owner = s.able(string(stored)); owner == nil {
-			owner = s.able(previous)
+// acquire agrees with the store on an owner. previous is the owner that this replica knew of, if any.
+func (s *Set) acquire(name, previous string) *Replica {
+	var owner *Replica
+	for {
+		stored, err := s.options.Store.Get(store.Leases, name)
+		owner = s.chooseOwner(name, string(stored), previous, err == nil)
+		if err != nil {
+			break
 		}
-		if owner == nil && (err != nil || (stored == nil && s.inDoubt())) {
-			owner = s.askAround(name)
+		swapped, err := s.options.Store.Swap(store.Leases, name, stored, []byte(owner.ID), time.Now().Add(leaseLife))
+		if swapped || err != nil {
+			break
 		}
-		// A replica takes what it is asked for, which spares that request a hop.
-		if owner == nil && err == nil {
-			owner = s.able(s.ID)
-		}
-		if owner == nil {
-			owner = s.draw(name)
-		}
-		if err == nil {
-			settled, err = s.db.Swap(store.Leases, name, stored, []byte(owner.ID), time.Now().Add(leaseLife))
-		}
-		settled = settled || err != nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.leases[name] = &lease{owner.ID, time.Now()}
+	s.leases[name] = &cachedLease{owner.ID, time.Now()}
 	return owner
 }
 
-func (s *Set) inDoubt() bool {
+func (s *Set) chooseOwner(name, stored, previous string, storeIsUp bool) *Replica {
+	owner := s.available(stored)
+	if owner == nil {
+		owner = s.available(previous)
+	}
+	if owner == nil && (!storeIsUp || (stored == "" && s.storeMayHaveLostData())) {
+		owner = s.ownerKnownToOthers(name)
+	}
+	// A replica takes what it is asked for, which spares that request a hop.
+	if owner == nil && storeIsUp {
+		owner = s.available(s.ID)
+	}
+	if owner == nil {
+		owner = s.ownerByHash(name)
+	}
+	return owner
+}
+
+func (s *Set) storeMayHaveLostData() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return time.Now().Before(s.doubtUntil)
@@ -103,43 +118,44 @@ func (s *Set) knownOwner(name string) string {
 	return ""
 }
 
-// askAround returns the owner that some other replica knows of, for when the store cannot say.
-func (s *Set) askAround(name string) *Replica {
-	for _, id := range s.tell(Hop{Lease: name}) {
-		if owner := s.able(id); owner != nil {
+// ownerKnownToOthers is for when the store cannot say.
+func (s *Set) ownerKnownToOthers(name string) *Replica {
+	for _, id := range s.askOthers(hop{Lease: name}) {
+		if owner := s.available(id); owner != nil {
 			return owner
 		}
 	}
 	return nil
 }
 
-// restoreLeases writes this replica's own back to a store that may have lost them.
+// ownerByHash picks the same owner on every replica, with no word from the store.
+func (s *Set) ownerByHash(name string) *Replica {
+	candidates := slices.DeleteFunc(s.All(), func(r Replica) bool { return r.Leaving })
+	if len(candidates) == 0 {
+		return &Replica{ID: s.ID}
+	}
+	return new(slices.MaxFunc(candidates, func(a, b Replica) int {
+		x, y := sha256.Sum256([]byte(a.ID+name)), sha256.Sum256([]byte(b.ID+name))
+		return bytes.Compare(x[:], y[:])
+	}))
+}
+
+// restoreLeases writes this replica's own leases back to a store that may have lost them.
 func (s *Set) restoreLeases(ctx context.Context) {
 	s.mu.Lock()
 	leases := maps.Clone(s.leases)
 	s.mu.Unlock()
 	for name, l := range leases {
 		if l.owner == s.ID && ctx.Err() == nil {
-			_, _ = s.db.Swap(store.Leases, name, nil, []byte(s.ID), time.Now().Add(leaseLife)) // another outage leads here again
+			// If this fails, the next beat finds the record gone and leads here again.
+			_, _ = s.options.Store.Swap(store.Leases, name, nil, []byte(s.ID), time.Now().Add(leaseLife))
 		}
 	}
-}
-
-// draw picks the same owner on every replica, with no word from the store.
-func (s *Set) draw(name string) *Replica {
-	able := slices.DeleteFunc(s.All(), func(r Replica) bool { return r.Leaving })
-	if len(able) == 0 {
-		return &Replica{ID: s.ID}
-	}
-	return new(slices.MaxFunc(able, func(a, b Replica) int {
-		x, y := sha256.Sum256([]byte(a.ID+name)), sha256.Sum256([]byte(b.ID+name))
-		return bytes.Compare(x[:], y[:])
-	}))
 }
 
 // Sweep forgets the leases that have not been used lately.
 func (s *Set) Sweep() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	maps.DeleteFunc(s.leases, func(_ string, l *lease) bool { return time.Since(l.checked) > forgetAfter })
+	maps.DeleteFunc(s.leases, func(_ string, l *cachedLease) bool { return time.Since(l.checked) > forgetAfter })
 }

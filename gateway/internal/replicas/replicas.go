@@ -1,6 +1,6 @@
 // Package replicas is the gateways that share one store: which are alive, which
 // of them owns what lives in one process, and the hop from one to another. It
-// does not know what is owned, or what a hop carries.
+// does not know what is owned, or what a forwarded request means.
 package replicas
 
 import (
@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
@@ -21,16 +22,16 @@ import (
 )
 
 const (
-	// purpose is the format of a replica's record: sealed JSON, bound to its id.
-	purpose      = "replica/1"
-	beatInterval = 500 * time.Millisecond
-	recordLife   = 5 * time.Second
+	// recordPurpose is the format of a replica's record: sealed JSON, bound to its id.
+	recordPurpose = "replica/1"
+	beatInterval  = 500 * time.Millisecond
+	recordLife    = 5 * time.Second
 	// maxMisses is for how many beats a replica outlasts its record, which a store that restarts may have lost.
 	maxMisses = 6
 	// shunTime is how long a replica that could not be reached is not tried again.
 	shunTime = 3 * time.Second
-	// Notice is how long the others take to learn that a replica is leaving.
-	Notice = 3 * beatInterval
+	// leaveNotice is how long the others take to learn that a replica is leaving.
+	leaveNotice = 3 * beatInterval
 )
 
 // Replica is one gateway process.
@@ -38,7 +39,7 @@ type Replica struct {
 	ID string `json:"id"`
 	// Address is "" until it is known.
 	Address string `json:"address"`
-	// Certificates are the SHA-256 of the one that it serves and of the one before, if it speaks TLS.
+	// Certificates are the SHA-256 of the certificate that it serves and of the one before, if it speaks TLS.
 	Certificates [][]byte `json:"certificates,omitempty"`
 	// Leaving replicas finish what they hold, and are given nothing new.
 	Leaving bool `json:"leaving,omitempty"`
@@ -50,35 +51,59 @@ type member struct {
 	shunnedUntil time.Time
 }
 
-// Set is the replicas, as one of them sees it.
+// Options are what Join needs.
+type Options struct {
+	Store store.Store
+	// Sealer returns the present keys.
+	Sealer func() *seal.Sealer
+	// Self says how this replica stands now.
+	Self func() Self
+	// OnForward is told how each forwarded request began.
+	OnForward func(error)
+	Log       *slog.Logger
+}
+
+// Set is the replicas, as one of them sees them.
 type Set struct {
-	// ID is this one's. It is new at each start.
+	// ID is this replica's. It is new at each start, and "" for a gateway that is alone.
 	ID string
 
-	db        store.Store
-	sealer    func() *seal.Sealer
-	describe  func() Replica
-	log       *slog.Logger
-	tasks     *task.Group
-	transport *http.Transport
+	options    Options
+	background *task.Group
+	transport  *http.Transport
 
-	beating sync.Mutex
+	// port is the listener's, once portOnce has found it.
+	port     atomic.Int32
+	portOnce sync.Once
+
+	beatMu sync.Mutex
 	// record is this replica's, as it last stored it.
 	record []byte
 
 	mu      sync.Mutex
 	members map[string]*member
-	leases  map[string]*lease
+	leases  map[string]*cachedLease
 	// doubtUntil is how long a lease may be missing from the store although it has an owner.
 	doubtUntil time.Time
 }
 
-// Join announces this replica until Close. describe says how it stands, and sealer returns the present keys.
-func Join(db store.Store, sealer func() *seal.Sealer, describe func() Replica, log *slog.Logger) *Set {
-	s := &Set{ID: rand.Text()[:12], db: db, sealer: sealer, describe: describe, log: log, tasks: task.NewGroup(), members: map[string]*member{}, leases: map[string]*lease{}}
+// Single returns the Set of a gateway that has no shared store. It owns everything, and has nobody to tell.
+func Single() *Set {
+	return &Set{background: task.NewGroup(), members: map[string]*member{"": {}}}
+}
+
+// Join announces this replica in the store until Close.
+func Join(options Options) *Set {
+	s := &Set{
+		ID:         rand.Text()[:12],
+		options:    options,
+		background: task.NewGroup(),
+		members:    map[string]*member{},
+		leases:     map[string]*cachedLease{},
+	}
 	s.transport = s.newTransport()
 	s.Beat()
-	s.tasks.Go(func(ctx context.Context) {
+	s.background.Go(func(ctx context.Context) {
 		for task.Sleep(ctx, beatInterval) {
 			s.Beat()
 		}
@@ -86,24 +111,19 @@ func Join(db store.Store, sealer func() *seal.Sealer, describe func() Replica, l
 	return s
 }
 
+// IsSingle reports whether the Set came from Single.
+func (s *Set) IsSingle() bool { return s.ID == "" }
+
 // Beat stores this replica's record, and reads the others'. While the store is down, they stay as last seen.
 func (s *Set) Beat() {
-	s.beating.Lock()
-	defer s.beating.Unlock()
-	self := s.describe()
-	self.ID = s.ID
-	// Only the store's clock decides when a record is over.
-	record, expiry := []byte(s.sealer().Seal(wire.Encode(self), time.Now().Add(time.Hour), purpose, s.ID)), time.Now().Add(recordLife)
-	intact, err := s.db.Swap(store.Replicas, s.ID, s.record, record, expiry)
-	if err == nil && !intact {
-		// The store has been away for long, or has lost its data.
-		err = s.db.Put(store.Replicas, s.ID, record, expiry)
-		s.tasks.Go(s.restoreLeases)
+	if s.IsSingle() {
+		return
 	}
-	if err == nil {
-		s.record = record
-	}
-	entries, err := s.db.List(store.Replicas, "")
+	s.beatMu.Lock()
+	defer s.beatMu.Unlock()
+	self := s.describeSelf()
+	intact := s.storeRecord(self)
+	entries, err := s.options.Store.List(store.Replicas, "")
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -111,18 +131,41 @@ func (s *Set) Beat() {
 		s.doubtUntil = time.Now().Add(recordLife)
 	}
 	if err == nil {
-		maps.DeleteFunc(s.members, func(_ string, m *member) bool { m.misses++; return m.misses > maxMisses })
+		for id, m := range s.members {
+			m.misses++
+			if m.misses > maxMisses {
+				delete(s.members, id)
+			}
+		}
 	}
 	for _, e := range entries {
-		s.admit(e.Key, e.Value)
+		s.addMember(e.Key, e.Value)
 	}
 	s.members[s.ID] = &member{Replica: self}
 }
 
-// admit takes up a record. Call it with mu held.
-func (s *Set) admit(id string, record []byte) {
+// storeRecord reports whether the store still had the previous record. Call it with beatMu held.
+func (s *Set) storeRecord(self Replica) (intact bool) {
+	// The seal outlasts the record, so that only the store's clock decides when a record is over.
+	record := []byte(s.options.Sealer().Seal(wire.Encode(self), time.Now().Add(time.Hour), recordPurpose, s.ID))
+	expiry := time.Now().Add(recordLife)
+	intact, err := s.options.Store.Swap(store.Replicas, s.ID, s.record, record, expiry)
+	if err == nil && !intact {
+		// The store has been away for long, or has lost its data.
+		err = s.options.Store.Put(store.Replicas, s.ID, record, expiry)
+		s.background.Go(s.restoreLeases)
+	}
+	if err == nil {
+		s.record = record
+	}
+	return intact
+}
+
+// addMember takes up another replica's record. Call it with mu held.
+func (s *Set) addMember(id string, record []byte) {
 	m := new(member)
-	if plain, _, _ := s.sealer().Open(string(record), purpose, id); json.Unmarshal(plain, &m.Replica) != nil || id == s.ID {
+	plain, _, _ := s.options.Sealer().Open(string(record), recordPurpose, id)
+	if json.Unmarshal(plain, &m.Replica) != nil || id == s.ID {
 		return
 	}
 	if known := s.members[id]; known != nil {
@@ -131,15 +174,23 @@ func (s *Set) admit(id string, record []byte) {
 	s.members[id] = m
 }
 
-// Find returns a replica that may still be reached, or nil.
+// Find returns the other replica with this id, or nil if the id is this replica's or that replica is gone.
 func (s *Set) Find(id string) *Replica {
+	if id == s.ID || s.IsSingle() {
+		return nil
+	}
+	return s.reachable(id)
+}
+
+// reachable returns a replica that may still be reached, or nil.
+func (s *Set) reachable(id string) *Replica {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if m := s.members[id]; id != "" && id != s.ID && (m == nil || m.Address == "") {
 		s.mu.Unlock()
-		record, _ := s.db.Get(store.Replicas, id) // it may have only just started
+		record, _ := s.options.Store.Get(store.Replicas, id) // it may have only just started
 		s.mu.Lock()
-		s.admit(id, record)
+		s.addMember(id, record)
 	}
 	if m := s.members[id]; m != nil && time.Now().After(m.shunnedUntil) {
 		return new(m.Replica)
@@ -155,10 +206,19 @@ func (s *Set) shun(id string) {
 	}
 }
 
-// All returns the replicas that may be reached, this one too.
-func (s *Set) All() (all []Replica) {
+func (s *Set) markLeaving(id string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if m := s.members[id]; m != nil {
+		m.Leaving = true
+	}
+}
+
+// All returns the replicas that may be reached, this one too.
+func (s *Set) All() []Replica {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var all []Replica
 	for _, id := range slices.Sorted(maps.Keys(s.members)) {
 		if m := s.members[id]; time.Now().After(m.shunnedUntil) && (m.Address != "" || id == s.ID) {
 			all = append(all, m.Replica)
@@ -167,9 +227,19 @@ func (s *Set) All() (all []Replica) {
 	return all
 }
 
+// AnnounceLeaving returns once the others have had time to see that Options.Self says Leaving.
+func (s *Set) AnnounceLeaving(ctx context.Context) {
+	if !s.IsSingle() {
+		s.Beat()
+		task.Sleep(ctx, leaveNotice)
+	}
+}
+
 // Close withdraws this replica.
 func (s *Set) Close() {
-	s.tasks.Stop(nil)
-	_ = s.db.Put(store.Replicas, s.ID, nil, time.Time{}) // it lapses otherwise
-	s.transport.CloseIdleConnections()
+	s.background.Stop(nil)
+	if !s.IsSingle() {
+		_ = s.options.Store.Put(store.Replicas, s.ID, nil, time.Time{}) // it lapses otherwise
+		s.transport.CloseIdleConnections()
+	}
 }

@@ -12,25 +12,25 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// Registry opens and ends sessions. It keeps a few thousand that are in use, so that most requests unseal nothing.
+// Registry opens and ends sessions. It caches a few thousand that are in use, so that most requests unseal nothing.
 type Registry struct {
 	db store.Store
 	// shared is set if other processes end sessions too, and so the store is read each time.
 	shared bool
 	seed   maphash.Seed
-	// ends counts the sessions that were ended. What was kept before an end is read again.
-	ends atomic.Uint64
-	kept [4096]atomic.Pointer[kept]
+	// ends counts the sessions that were ended. What was cached before an end is read again.
+	ends  atomic.Uint64
+	cache [4096]atomic.Pointer[cachedSession]
 }
 
-type kept struct {
+type cachedSession struct {
 	token, caller string
 	sealer        *seal.Sealer
 	ends          uint64
 	session       *Session
 }
 
-// NewRegistry returns an empty one.
+// NewRegistry returns an empty Registry.
 func NewRegistry(db store.Store, shared bool) *Registry {
 	return &Registry{db: db, shared: shared, seed: maphash.MakeSeed()}
 }
@@ -38,7 +38,8 @@ func NewRegistry(db store.Store, shared bool) *Registry {
 // Open returns the caller's session, which must not be changed. While the
 // store is down, one that was ended opens again, for its own caller.
 func (r *Registry) Open(sealer *seal.Sealer, caller, token string) (_ *Session, err error) {
-	slot, ends := &r.kept[maphash.String(r.seed, token)%uint64(len(r.kept))], r.ends.Load()
+	slot := &r.cache[maphash.String(r.seed, token)%uint64(len(r.cache))]
+	ends := r.ends.Load()
 	k := slot.Load()
 	known := k != nil && k.token == token && k.caller == caller && k.sealer == sealer && time.Now().Before(k.session.expiry)
 	if known && k.ends == ends && !r.shared {
@@ -50,13 +51,13 @@ func (r *Registry) Open(sealer *seal.Sealer, caller, token string) (_ *Session, 
 	} else if s, err = unseal(sealer, caller, token); err != nil {
 		return nil, err
 	}
-	s.Wishes = Wishes{}
+	s.Settings = Settings{}
 	stored, err := r.db.Get(store.Sessions, s.ID)
-	if stored != nil && (json.Unmarshal(stored, &s.Wishes) != nil || s.Ended) {
+	if stored != nil && (json.Unmarshal(stored, &s.Settings) != nil || s.Ended) {
 		return nil, ErrUnknown
 	}
 	if err == nil && (!known || !r.shared) {
-		slot.Store(&kept{strings.Clone(token), caller, sealer, ends, s})
+		slot.Store(&cachedSession{strings.Clone(token), caller, sealer, ends, s})
 	}
 	return s, nil
 }
@@ -64,5 +65,25 @@ func (r *Registry) Open(sealer *seal.Sealer, caller, token string) (_ *Session, 
 // End makes a session unknown for as long as its token would have opened.
 func (r *Registry) End(s *Session) error {
 	defer r.ends.Add(1)
-	return r.db.Put(store.Sessions, s.ID, wire.Encode(Wishes{Ended: true}), s.expiry.Add(time.Second))
+	return r.db.Put(store.Sessions, s.ID, wire.Encode(Settings{Ended: true}), s.expiry.Add(time.Second))
+}
+
+// Share stores a change to a session's settings for the other replicas, if there are any.
+func (r *Registry) Share(s *Session, edit func(*Settings)) error {
+	if !r.shared {
+		return nil
+	}
+	for {
+		stored, err := r.db.Get(store.Sessions, s.ID)
+		var settings Settings
+		_ = json.Unmarshal(stored, &settings) // a session starts with none stored
+		if err != nil || settings.Ended {
+			return err
+		}
+		edit(&settings)
+		swapped, err := r.db.Swap(store.Sessions, s.ID, stored, wire.Encode(settings), s.expiry)
+		if swapped || err != nil {
+			return err
+		}
+	}
 }

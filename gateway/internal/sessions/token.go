@@ -1,4 +1,4 @@
-// Package sessions makes and reads the session ids of old-protocol clients. An
+// Package sessions makes and reads the session ids of legacy clients. An
 // id is a sealed token that holds the whole session, so it costs no memory,
 // outlives a restart and opens for its own caller alone.
 //
@@ -9,7 +9,6 @@ package sessions
 import (
 	"crypto/rand"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"time"
 
@@ -17,7 +16,6 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
-	"github.com/mcpgateway/mcp-gateway/internal/store"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -39,7 +37,7 @@ type Session struct {
 	ID           string
 	Version      string
 	Capabilities relay.Capabilities
-	Wishes
+	Settings
 	expiry time.Time
 }
 
@@ -47,14 +45,16 @@ type Session struct {
 func Start(sealer *seal.Sealer, caller, version string, capabilities wire.Value) string {
 	payload := make([]byte, idSize)
 	_, _ = rand.Read(payload) // documented never to fail
-	payload = append(append(payload, version...), byte(relay.AbilitiesOf(capabilities)))
-	return sealer.Seal(append(payload, other(capabilities)...), time.Now().Add(lifetime), purpose, caller)
+	payload = append(payload, version...)
+	payload = append(payload, byte(relay.AbilitiesOf(capabilities)))
+	payload = append(payload, otherCapabilities(capabilities)...)
+	return sealer.Seal(payload, time.Now().Add(lifetime), purpose, caller)
 }
 
-// other returns the capabilities that the gateway passes on without acting on them.
-func other(capabilities wire.Value) []byte {
+// otherCapabilities returns the capabilities that the gateway passes on without acting on them.
+func otherCapabilities(capabilities wire.Value) []byte {
 	rest := wire.Trusted(capabilities.Copy())
-	// Neither kind of tasks is carried for old clients.
+	// Neither kind of tasks is carried for legacy clients.
 	rest.Delete("elicitation", "sampling", "roots", "tasks")
 	rest.Get("extensions").Delete(relay.ExtensionTasks)
 	if len(rest.Raw()) > maxOther {
@@ -66,8 +66,8 @@ func other(capabilities wire.Value) []byte {
 	return rest.Raw()
 }
 
-// Wishes is what a session has asked for since, as the store holds it. That is JSON, and part of format 1.
-type Wishes struct {
+// Settings is what a session has asked for since, as the store holds it. That is JSON, and part of format 1.
+type Settings struct {
 	Ended         bool             `json:"ended,omitempty"`
 	Level         mcp.LoggingLevel `json:"level,omitempty"`
 	Subscriptions []string         `json:"subscriptions,omitempty"`
@@ -80,23 +80,9 @@ func unseal(sealer *seal.Sealer, caller, token string) (*Session, error) {
 	}
 	s := &Session{ID: hex.EncodeToString(payload[:idSize]), Version: string(payload[idSize : idSize+versionSize]), expiry: expiry}
 	rest := payload[idSize+versionSize:]
-	if s.Capabilities.Abilities = relay.Abilities(rest[0]); len(rest) > 1 {
+	s.Capabilities.Abilities = relay.Abilities(rest[0])
+	if len(rest) > 1 {
 		s.Capabilities.Other = rest[1:]
 	}
 	return s, nil
-}
-
-// Change edits the stored wishes.
-func (s *Session) Change(db store.Store, edit func(*Wishes)) error {
-	for {
-		var w Wishes
-		stored, err := db.Get(store.Sessions, s.ID)
-		if _ = json.Unmarshal(stored, &w); err != nil || w.Ended {
-			return err
-		}
-		edit(&w)
-		if done, err := db.Swap(store.Sessions, s.ID, stored, wire.Encode(w), s.expiry); done || err != nil {
-			return err
-		}
-	}
 }

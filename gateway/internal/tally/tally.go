@@ -7,14 +7,14 @@ import (
 	"time"
 )
 
-// Minute counts requests over the last minute, by what is asked for and by caller.
-type Minute struct {
+// SlidingWindow counts requests over the last minute, by what is asked for and by caller.
+type SlidingWindow struct {
 	mu     sync.Mutex
 	recent map[[2]string][]time.Time
 }
 
 // Take counts a request if it is within perMinute, and otherwise returns how long until one would be.
-func (r *Minute) Take(what, caller string, perMinute int) (wait time.Duration) {
+func (r *SlidingWindow) Take(what, caller string, perMinute int) (wait time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.recent == nil {
@@ -32,7 +32,7 @@ func (r *Minute) Take(what, caller string, perMinute int) (wait time.Duration) {
 }
 
 // Sweep forgets callers who have been quiet for a minute.
-func (r *Minute) Sweep() {
+func (r *SlidingWindow) Sweep() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for key, recent := range r.recent {

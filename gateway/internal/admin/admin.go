@@ -1,0 +1,40 @@
+// Package admin is the operations that the API and the console share, and says who may decide
+// an approval or read an audit line. It has no HTTP types: an error's kind is one of package api's.
+package admin
+
+import (
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/approvals"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/replicas"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/snapshot"
+	"github.com/mcpgateway/mcp-gateway/internal/audit"
+	"github.com/mcpgateway/mcp-gateway/internal/identity"
+)
+
+// Actor is someone at the API or the console.
+type Actor struct {
+	*identity.Caller
+	// Via is api or console.
+	Via string
+	// Admin is set for the admin token, and for a caller in auth.admins.
+	Admin bool
+	// Present is set if they signed in through console_login, which no agent's credential can do.
+	Present bool
+}
+
+// Operations are all of them, by subject.
+type Operations struct {
+	Servers   Servers
+	Pins      Pins
+	Approvals Approvals
+	Audit     Audit
+}
+
+// New returns the Operations.
+func New(snapshots *snapshot.Publisher, set *replicas.Set, service *approvals.Service, trail *audit.Trail) *Operations {
+	return &Operations{
+		Servers:   Servers{snapshots, set},
+		Pins:      Pins{snapshots, set, trail},
+		Approvals: Approvals{snapshots, service, trail},
+		Audit:     Audit{trail},
+	}
+}

@@ -1,0 +1,130 @@
+package admin
+
+import (
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/approvals"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/snapshot"
+	"github.com/mcpgateway/mcp-gateway/internal/api"
+	"github.com/mcpgateway/mcp-gateway/internal/audit"
+	"github.com/mcpgateway/mcp-gateway/internal/identity"
+)
+
+var errOwnCall = api.NewError(api.ErrForbidden, "this is your own call, and needs someone else's approval: "+
+	"that of another admin or approver. Under approval.by: caller you may also sign in through auth.console_login. "+
+	"gateway call makes its calls with the admin token unless it is given --token")
+
+func maybeOwnCall(doubt string) error {
+	return api.NewError(api.ErrForbidden, "the gateway cannot be sure that you and the caller are different people: "+doubt)
+}
+
+// Approvals shows and decides requests for approval, outside the client.
+type Approvals struct {
+	snapshots *snapshot.Publisher
+	service   *approvals.Service
+	trail     *audit.Trail
+}
+
+// Approval is a request that an actor may see.
+type Approval struct {
+	*approvals.Request
+	// Own is set if the actor is certainly the caller.
+	Own bool
+	// Barred is why the actor may not approve it, or nil.
+	Barred error
+}
+
+// shownTo returns false if the actor may not see the request.
+func (o Approvals) shownTo(actor Actor, r *approvals.Request) (Approval, bool) {
+	settings := o.snapshots.Current().Config.Servers[r.Server].Approval
+	caller := r.Person
+	if caller == nil {
+		caller = &identity.New(identity.Split(r.Caller)).Person
+	}
+	a := Approval{Request: r, Own: actor.Person.Is(*caller)}
+	sameIssuer := actor.Claims != nil && actor.Source == r.Source
+	switch doubt := actor.Person.Doubt(*caller); {
+	case actor.Present && settings.By == "caller":
+		// Callers who are present may approve their own calls, so it does not matter which of the two this is.
+	case a.Own:
+		a.Barred = errOwnCall
+	case r.Person == nil && sameIssuer && (actor.Present || doubt != ""):
+		a.Barred = maybeOwnCall("an earlier release stored this request without the caller's ids; " +
+			"repeat the call, or use the admin token")
+	case doubt != "" && (settings.By == "approver" || sameIssuer):
+		a.Barred = maybeOwnCall(doubt)
+	}
+	return a, a.Own || actor.Admin || actor.Among(settings.Approvers)
+}
+
+// List returns the requests that an actor may see, the oldest first.
+func (o Approvals) List(actor Actor) ([]Approval, error) {
+	requests, err := o.service.Store.List("")
+	var shown []Approval
+	for _, r := range requests {
+		if a, ok := o.shownTo(actor, r); ok {
+			shown = append(shown, a)
+		}
+	}
+	return shown, err
+}
+
+// Get returns a request if the actor may see it. To others it does not exist.
+func (o Approvals) Get(actor Actor, id string) (Approval, error) {
+	r, err := o.service.Store.Get(id)
+	if err != nil {
+		return Approval{}, err
+	}
+	a, ok := o.shownTo(actor, r)
+	if !ok {
+		return Approval{}, approvals.ErrGone
+	}
+	return a, nil
+}
+
+// Describe returns a request with its arguments, unless they are longer than limit or cannot be read.
+func (o Approvals) Describe(a Approval, limit int) api.Approval {
+	return o.service.Store.Describe(a.Request, limit)
+}
+
+// Arguments returns those of a request's call, whatever their length.
+func (o Approvals) Arguments(a Approval) ([]byte, error) { return o.service.Store.Arguments(a.ID) }
+
+// Decide approves or denies a request, and returns it as it then stands.
+func (o Approvals) Decide(actor Actor, id string, approve bool) (api.Approval, error) {
+	a, err := o.Get(actor, id)
+	if err != nil {
+		return api.Approval{}, err
+	}
+	if approve && a.Barred != nil {
+		line := a.AuditLine(audit.Refusal)
+		line.Outcome = "denied"
+		line.Detail = "the caller tried to approve their own call, by " + actor.Via
+		if !a.Own {
+			line.Detail = actor.Name + " may be the caller, and tried to approve the call, by " + actor.Via
+		}
+		o.trail.Add(line)
+		return api.Approval{}, a.Barred
+	}
+	r, err := o.service.Decide(id, approvals.Decision{Approve: approve, Approver: actor.Name, ByCaller: a.Own, Via: actor.Via})
+	if err != nil {
+		return api.Approval{}, err
+	}
+	return r.Approval, nil
+}
+
+// CountPending returns the number of pending requests by server, or nil if the store cannot say.
+func (o Approvals) CountPending() map[string]int {
+	requests, err := o.service.Store.List("")
+	if err != nil {
+		return nil
+	}
+	counts := map[string]int{}
+	for name := range o.snapshots.Current().Servers {
+		counts[name] = 0
+	}
+	for _, r := range requests {
+		if _, known := counts[r.Server]; known && r.State == api.Pending {
+			counts[r.Server]++
+		}
+	}
+	return counts
+}

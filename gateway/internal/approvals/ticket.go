@@ -1,0 +1,206 @@
+package approvals
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/client"
+	"github.com/mcpgateway/mcp-gateway/internal/api"
+	"github.com/mcpgateway/mcp-gateway/internal/audit"
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/store"
+	"github.com/mcpgateway/mcp-gateway/internal/task"
+)
+
+const (
+	// renewInterval is how often a running call renews its runLease.
+	renewInterval = 3 * time.Second
+	// maxSharedReply bounds a reply that is stored for the identical calls that wait.
+	maxSharedReply = 16 << 20
+)
+
+var (
+	// ErrRoundUsed is Spend's error for a later round that has been sent before.
+	ErrRoundUsed = errors.New("it was already used")
+
+	errSpent = errors.New("another request has spent the approval")
+)
+
+// Grant is an approval as a call's later rounds carry it, in their requestState.
+type Grant struct {
+	ID       string `json:"i"`
+	Approver string `json:"a"`
+	// Key and Call are its Binding's.
+	Key  string `json:"b"`
+	Call string `json:"c,omitempty"`
+}
+
+// Round is one later round of an approved call, which a modern client sends as a request of its own.
+type Round struct {
+	Nonce  string
+	Expiry time.Time
+}
+
+// Ticket lets one client request through the gate. Spend it just before the
+// request is sent. A ticket that was spent must then get Finish or Refund.
+type Ticket struct {
+	Grant
+	service *Service
+
+	// A first round has its request and its client's connection. A later one has its round.
+	request    *Request
+	connection context.Context
+	round      Round
+
+	spent bool
+	// unconfirmed is set if the store failed during Spend, which may have taken effect.
+	unconfirmed bool
+	// stopRenewing is set while the request is running in the store.
+	stopRenewing context.CancelFunc
+	result       Result
+}
+
+func (s *Service) newTicket(r *Request, connection context.Context) *Ticket {
+	return &Ticket{Grant: Grant{r.ID, r.Approver, r.Key, r.Call}, service: s, request: r, connection: connection}
+}
+
+// Resume returns the ticket for a later round of an approved call.
+func (s *Service) Resume(grant Grant, round Round) *Ticket {
+	return &Ticket{Grant: grant, service: s, round: round}
+}
+
+// Request returns the request as it stood when it was found approved. It is nil for a later round.
+func (t *Ticket) Request() *Request { return t.request }
+
+// IsLaterRound reports whether the ticket came from Resume.
+func (t *Ticket) IsLaterRound() bool { return t.request == nil }
+
+// IsFor reports whether the ticket is for the bound call.
+func (t *Ticket) IsFor(b Binding) bool {
+	if t.IsLaterRound() {
+		return b.matches(t.Call, t.Key, time.Time{})
+	}
+	return t.request.IsFor(b)
+}
+
+// Spend succeeds for only one of the tickets of a request or a round. On that ticket it
+// succeeds again, for a second try and for the rounds that the gateway runs itself.
+func (t *Ticket) Spend() error {
+	if t.spent {
+		return nil
+	}
+	spend := t.spendRequest
+	if t.IsLaterRound() {
+		spend = t.spendRound
+	}
+	if err := spend(); err != nil {
+		return err
+	}
+	t.spent = true
+	return nil
+}
+
+func (t *Ticket) spendRound() error {
+	first, err := t.service.Store.spendRound(t.round)
+	switch {
+	case err != nil:
+		return fault.StoreDown(err)
+	case !first:
+		return ErrRoundUsed
+	}
+	return nil
+}
+
+func (t *Ticket) spendRequest() error {
+	if t.connection.Err() != nil {
+		return client.ErrCancelled
+	}
+	s := t.service
+	err := s.Store.move(t.ID, api.Approved, api.Running)
+	switch {
+	case errors.Is(err, ErrDecided), errors.Is(err, ErrGone):
+		return errSpent
+	case err != nil:
+		t.unconfirmed = true
+		if errors.Is(err, store.ErrUnreplicated) {
+			_ = t.giveBack() // which is as unreplicated, and as real
+		}
+		return fault.StoreDown(err)
+	}
+	if err := s.Trail.Commit(t.request.AuditLine(audit.Send)); err != nil {
+		cause := errors.Join(err, t.giveBack())
+		return fault.New(fault.Unavailable, "The gateway cannot write its audit trail, so the approved call was not sent. "+
+			"Retry later.").Because(cause.Error())
+	}
+	s.Metrics.Approval(t.request.Server, "spent")
+
+	running, stop := context.WithCancel(s.Background.Context())
+	t.stopRenewing = stop
+	s.Background.Go(func(context.Context) {
+		for task.Sleep(running, renewInterval) {
+			_ = s.Store.move(t.ID, api.Running, api.Running) // without a renewal, waiters are only told less
+		}
+	})
+	return nil
+}
+
+func (t *Ticket) giveBack() error { return t.service.Store.move(t.ID, api.Running, api.Approved) }
+
+// IsSpent reports whether Spend has succeeded.
+func (t *Ticket) IsSpent() bool { return t.spent }
+
+// LostRace reports whether a first round that was not spent, and failed with err, should
+// wait again, because an identical call has spent the approval or the request has changed.
+func (t *Ticket) LostRace(err error) bool {
+	if t.unconfirmed {
+		return false
+	}
+	if errors.Is(err, errSpent) {
+		return true
+	}
+	// The call may have been turned away from a queue that the winner was in.
+	now, err := t.service.Store.Get(t.ID)
+	return errors.Is(err, ErrGone) || (err == nil && now.State == api.Running)
+}
+
+// KeepReply copies the upstream's reply for Finish to store.
+func (t *Ticket) KeepReply(reply relay.Reply) {
+	if !t.IsLaterRound() && reply.Root.SizeHint() <= maxSharedReply {
+		t.result = Result{Reply: reply.Root.Copy(), Modern: reply.Modern}
+	}
+}
+
+// AllowRound lets the client send one more round. If the store fails, that round is refused.
+func (t *Ticket) AllowRound(round Round) { _ = t.service.Store.allowRound(round) }
+
+// Finish uses the approval up, and gives the waiters the reply that was kept, or else the call's error.
+// It does nothing unless this ticket has its request running.
+func (t *Ticket) Finish(err error) {
+	if t.stopRenewing == nil {
+		return
+	}
+	t.stopRenewing()
+	t.stopRenewing = nil
+	t.result.Approver = t.Approver
+	t.result.Failure, _ = errors.AsType[*fault.Error](err)
+	t.logIfLost(t.service.Store.finish(t.ID, t.result))
+}
+
+// Refund gives back the approval of a call that the upstream never had.
+func (t *Ticket) Refund() {
+	if t.IsLaterRound() {
+		t.AllowRound(t.round)
+		return
+	}
+	t.stopRenewing()
+	t.stopRenewing = nil
+	t.logIfLost(t.giveBack())
+}
+
+func (t *Ticket) logIfLost(err error) {
+	if err != nil {
+		t.service.Log.Warn("cannot record the end of an approved call; it stays spent", "id", t.ID, "cause", err)
+	}
+}

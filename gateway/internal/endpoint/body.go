@@ -1,0 +1,59 @@
+package endpoint
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/http1"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// readBody returns the request's body, fully validated as JSON.
+func (x *exchange) readBody() (*wire.Message, error) {
+	media, _, _ := strings.Cut(x.header("Content-Type"), ";")
+	if !strings.EqualFold(strings.TrimSpace(media), "application/json") {
+		return nil, stop(protocolError(http.StatusUnsupportedMediaType, mcp.INVALID_REQUEST, "Content-Type must be application/json"))
+	}
+	if encoding := x.header("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
+		return nil, stop(protocolError(http.StatusUnsupportedMediaType, mcp.INVALID_REQUEST, "the body must not be compressed"))
+	}
+
+	limits := &x.client.Config().Limits
+	control := http.NewResponseController(x.w)
+	_ = control.SetReadDeadline(time.Now().Add(http1.BodyTimeout)) // not every ResponseWriter has deadlines
+	body, err := wire.ReadAll(x.r.Body, x.r.ContentLength, wire.Limits{Bytes: int(limits.RequestBytes), Budget: x.h.Budget})
+	if errors.Is(err, wire.ErrTooLarge) {
+		failure := fault.New(fault.TooLarge, "the body is larger than limits.request_bytes (%d)", limits.RequestBytes)
+		return nil, stop(refusal(http.StatusRequestEntityTooLarge, failure))
+	}
+	if err != nil {
+		return nil, stop(unreadable(err, "the body could not be read: "))
+	}
+	_ = control.SetReadDeadline(time.Time{})
+
+	message, err := wire.ParseMessage(body, wire.Strict, limits.JSONDepth)
+	if err != nil {
+		body.Release()
+		return nil, stop(unreadable(err, ""))
+	}
+	return message, nil
+}
+
+// unreadable answers for a body that could not be read or scanned. lead starts the message of a parse error.
+func unreadable(err error, lead string) answer {
+	switch {
+	case errors.Is(err, wire.ErrNoRoom):
+		failure := fault.New(fault.Overloaded, "%v; retry in a few seconds", err).After(time.Second)
+		return refusal(http.StatusServiceUnavailable, failure)
+	case errors.Is(err, wire.ErrNeverRoom):
+		return refusal(http.StatusRequestEntityTooLarge, fault.New(fault.TooLarge, "%v", err))
+	case errors.Is(err, wire.ErrTooDeep), errors.Is(err, wire.ErrTooComplex):
+		return refusal(http.StatusBadRequest, fault.New(fault.TooLarge, "%v", err))
+	}
+	return badRequest(mcp.PARSE_ERROR, "%s%v", lead, err)
+}

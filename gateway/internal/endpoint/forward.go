@@ -1,0 +1,130 @@
+package endpoint
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/replicas"
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// This file passes a request to the replica that has what it needs, and brings back what that replica says.
+
+// ownerAttempts bounds the owners that are tried. An owner that is not reached loses its lease to another.
+const ownerAttempts = 3
+
+// forwardToOwner stops the request with the answer of a lease's owner. It returns nil if this replica is to serve it.
+func (x *exchange) forwardToOwner(lease string) error {
+	if x.client.Forwarded {
+		return nil
+	}
+	for range ownerAttempts {
+		owner := x.h.Replicas.Owner(lease)
+		if owner == nil {
+			break
+		}
+		if err := x.forward(owner, true); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// forwardToReplica is forwardToOwner for the replica with this id, unless that is this one or is gone.
+func (x *exchange) forwardToReplica(id string) error {
+	if x.client.Forwarded {
+		return nil
+	}
+	to := x.h.Replicas.Find(id)
+	if to == nil {
+		return nil
+	}
+	return x.forward(to, false)
+}
+
+// forward relays the request and all that comes back. It returns nil if the replica did not take the request.
+func (x *exchange) forward(to *replicas.Replica, leased bool) error {
+	// The other replica must see the client leave, whatever that means in the client's era.
+	ctx, cancel := context.WithCancel(x.r.Context())
+	defer cancel()
+	request := replicas.Request{Method: x.r.Method, Host: x.client.Host, View: x.client.View, Header: x.r.Header.Clone(), Leased: leased}
+	listening := x.message == nil
+	if listening {
+		defer context.AfterFunc(x.h.Shutdown, cancel)()
+	} else {
+		defer context.AfterFunc(x.h.Background.Context(), cancel)()
+		request.Body = injectTrace(x.record.span, request.Header, x.message.Root.Copy())
+		x.out.KeepAlive()
+	}
+
+	response, err := x.h.Replicas.Forward(ctx, to, request)
+	if errors.Is(err, replicas.ErrUnreached) {
+		return nil
+	}
+	var a answer
+	if err == nil {
+		if listening && response.IsStream() {
+			x.out.Open(cancel)
+		}
+		a, err = relayResponse(x, response)
+		response.Close()
+	}
+	switch {
+	case err == nil:
+		a.forwarded = true
+		return stop(a)
+	case listening || !x.message.IsRequest():
+		return stop(answer{status: http.StatusBadGateway})
+	case x.r.Context().Err() != nil:
+		return stop(answer{outcome: outcomeCancelled, forwarded: true})
+	}
+	return fault.New(fault.OutcomeUnknown, "The gateway replica that had this request failed before it answered. "+
+		"The request may have taken effect: check before you call it again. "+
+		"The next call starts with a new session at the server.").Because(err.Error())
+}
+
+// relayResponse sends the client another replica's interim messages as they come, and returns that replica's answer.
+func relayResponse(x *exchange, response *replicas.Response) (answer, error) {
+	limits := replicas.ReplyLimits(x.client.Config().Limits, x.h.Budget)
+	if !response.IsStream() {
+		body, err := wire.ReadAll(response, response.ContentLength, limits)
+		if err != nil {
+			return answer{}, err
+		}
+		if challenge := response.Header.Get("WWW-Authenticate"); challenge != "" && !x.batched {
+			started := x.out.Close()
+			if !started {
+				x.w.Header().Set("WWW-Authenticate", challenge)
+			}
+		}
+		return bufferedAnswer(response.StatusCode, body), nil
+	}
+	events := wire.NewEventReader(response, limits)
+	defer events.Release()
+	for {
+		event, err := events.Next()
+		if err != nil {
+			event.Data.Release()
+			if errors.Is(err, io.EOF) {
+				return answer{outcome: outcomeCancelled}, nil
+			}
+			return answer{}, err
+		}
+		if !wire.Trusted(event.Data.B).Get("method").Exists() {
+			return bufferedAnswer(http.StatusOK, event.Data), nil
+		}
+		x.out.Send(event.Data.B)
+		event.Data.Release()
+	}
+}
+
+func bufferedAnswer(status int, body *wire.Buffer) answer {
+	a := answer{status: status, buffer: body}
+	if len(body.B) > 0 {
+		a.body = [][]byte{body.B}
+	}
+	return a
+}

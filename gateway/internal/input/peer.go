@@ -1,0 +1,153 @@
+// Package input carries an upstream's questions (elicitation, sampling and roots) to
+// whoever can answer them, in any pairing of eras, and its notifications during a call.
+// It holds the calls that wait for an answer. It does not know how a call is routed or allowed.
+package input
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/client"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/delivery"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/replicas"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/routing"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/snapshot"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/stream"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/tally"
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/task"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// Sessions is what this package needs of the legacy sessions that are listening.
+type Sessions interface {
+	// Stream returns a session's open stream, or nil.
+	Stream(session string) *stream.Stream
+	LogLevel(session string) mcp.LoggingLevel
+}
+
+// Service holds the questions that are open.
+type Service struct {
+	Snapshots  *snapshot.Publisher
+	Sessions   Sessions
+	Replicas   *replicas.Set
+	Background *task.Group
+	Log        *slog.Logger
+
+	clientRequests clientRequests
+	parked         parkedCalls
+	samplingRate   tally.SlidingWindow
+	// taskSamples holds the tasks' questions that the provider is answering.
+	taskSamples sync.Map
+}
+
+// Sweep forgets the callers that have not sampled lately.
+func (s *Service) Sweep() { s.samplingRate.Sweep() }
+
+// Close fails the calls that wait for their clients. Background must be stopped first.
+func (s *Service) Close() { s.parked.abandonAll() }
+
+// Connection is the HTTP request that a client has open for a call. Its zero value is for the time between calls.
+type Connection struct {
+	Out *stream.Stream
+	// Context ends when the client drops the connection.
+	Context context.Context
+	// LogLevel is a modern client's. A legacy session's can change during a call.
+	LogLevel      mcp.LoggingLevel
+	ProgressToken wire.Value
+}
+
+// Peer is the way from one upstream back to one client, and implements relay.Peer.
+// It never changes once it is in use, and may outlive the request that it was made for.
+type Peer struct {
+	service    *Service
+	client     client.Client
+	target     routing.Target
+	connection Connection
+	// held is set if a modern client's call can be kept waiting for its answers.
+	held *HeldCall
+}
+
+// NewPeer returns the way from a target's upstream to a client.
+func (s *Service) NewPeer(c *client.Client, t *routing.Target, connection Connection) Peer {
+	return Peer{service: s, client: *c, target: *t, connection: connection}
+}
+
+// Standing implements relay.Peer. A modern client cannot be reached between calls.
+func (p *Peer) Standing() relay.Peer {
+	if p.client.Modern {
+		return nil
+	}
+	standing := *p
+	standing.connection = Connection{}
+	return &standing
+}
+
+// Notify implements relay.Peer.
+func (p *Peer) Notify(m *wire.Message) {
+	connection := p.connection
+	if p.held != nil {
+		connection = p.held.currentConnection()
+	}
+	if !p.wants(m, connection) {
+		return
+	}
+	progress := m.Method == string(mcp.MethodNotificationProgress)
+	if progress && p.held != nil {
+		// Each round is a request of its own, with its own token.
+		m.Params.Get("progressToken").Replace(connection.ProgressToken.Raw())
+	}
+	content := delivery.Content{Kind: delivery.Notification, Method: m.Method, Body: m.Params}
+	if delivery.ToClient(&p.client, &p.target, content) != nil {
+		return
+	}
+	text := m.Root.Raw()
+	sent := connection.Out.Notify(text)
+	if !sent && !progress && !p.client.Modern {
+		p.service.Sessions.Stream(p.client.SessionID()).Notify(text)
+	}
+}
+
+// wants reports whether a notification is for this client.
+func (p *Peer) wants(m *wire.Message, connection Connection) bool {
+	switch mcp.MCPMethod(m.Method) {
+	case mcp.MethodNotificationProgress:
+		return p.held == nil || connection.ProgressToken.Exists()
+	case mcp.MethodNotificationMessage:
+		level := connection.LogLevel
+		if !p.client.Modern {
+			level = p.service.Sessions.LogLevel(p.client.SessionID())
+		}
+		if level == "" {
+			return !p.client.Modern // with no level set, a legacy client gets all logs and a modern one none
+		}
+		return mcp.LoggingLevel(m.Params.Get("level").Text()).ShouldSendTo(level)
+	case mcp.MethodNotificationElicitationComplete:
+		return !p.client.Modern
+	case mcp.MethodNotificationTasksStatus, relay.MethodNotificationTask, mcp.MethodNotificationSubscriptionsAcknowledged:
+		return false // these name things by the upstream's own ids
+	default:
+		return true
+	}
+}
+
+// Ask implements relay.Peer, for a legacy upstream's request.
+func (p *Peer) Ask(ctx context.Context, request *wire.Message) ([]byte, error) {
+	q, err := p.accept(request.Method, request.Params)
+	if rpc, ok := errors.AsType[*wire.Error](err); ok && rpc.Code == mcp.MISSING_REQUIRED_CLIENT_CAPABILITY {
+		return nil, wire.Errorf(mcp.METHOD_NOT_FOUND, "the client does not support %s", request.Method)
+	}
+	var body []byte
+	if err == nil {
+		body, err = p.ask(ctx, q)
+	}
+	if failure, ok := errors.AsType[*fault.Error](err); ok {
+		return nil, &wire.Error{Code: mcp.INTERNAL_ERROR, Message: failure.Message, Data: failure.Data(p.target.Server.Name)}
+	}
+	return body, err
+}

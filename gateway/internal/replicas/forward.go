@@ -1,0 +1,91 @@
+package replicas
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// ownerSilence is how long an owner may say nothing, when it sends a keep-alive every 10 s.
+const ownerSilence = 25 * time.Second
+
+// Request is a client's request on its way to another replica.
+type Request struct {
+	Method, Host string
+	// View is the name in the client's URL, if any.
+	View string
+	// Header is the client's. Forward takes it over.
+	Header http.Header
+	Body   []byte
+	// Leased is set if the request could go to another owner, should this one be leaving.
+	Leased bool
+}
+
+// Forward sends a request to another replica as the client's own. Unless the error is ErrUnreached, it may have run.
+func (s *Set) Forward(ctx context.Context, to *Replica, r Request) (*Response, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	response := &Response{cancel: cancel, watchdog: time.AfterFunc(ownerSilence, cancel)}
+	request, err := http.NewRequestWithContext(ctx, r.Method, "/mcp/"+r.View, bytes.NewReader(r.Body))
+	if err == nil {
+		h := hop{Authorization: r.Header.Get("Authorization"), Leased: r.Leased}
+		for _, name := range []string{"Authorization", "Cookie", "Origin", "Connection", "Upgrade", "Expect", "Te"} {
+			delete(r.Header, name)
+		}
+		request.Header, request.Host = r.Header, r.Host
+		response.Response, err = s.send(to, request, h) //nolint:bodyclose // Response.Close does
+	}
+	s.options.OnForward(err)
+	if err != nil {
+		response.watchdog.Stop()
+		cancel()
+		return nil, err
+	}
+	return response, nil
+}
+
+// Accept gives a request that another replica forwarded its client's credential back, and
+// reports whether the request was such. ok is false if Accept has turned the request away.
+func (s *Set) Accept(w http.ResponseWriter, r *http.Request) (forwarded, ok bool) {
+	if s.IsSingle() || len(r.Header[hopHeader]) == 0 {
+		return false, true
+	}
+	h, ok := s.openHop(w, r)
+	r.Header.Del(hopHeader)
+	if h.Authorization != "" {
+		r.Header.Set("Authorization", h.Authorization)
+	}
+	return true, ok
+}
+
+// Response is another replica's response. Reading it fails if that replica falls silent.
+type Response struct {
+	*http.Response
+	watchdog *time.Timer
+	cancel   context.CancelFunc
+}
+
+func (r *Response) Read(p []byte) (int, error) {
+	r.watchdog.Reset(ownerSilence)
+	return r.Body.Read(p)
+}
+
+// IsStream reports whether the body is server-sent events.
+func (r *Response) IsStream() bool { return r.Header.Get("Content-Type") == "text/event-stream" }
+
+// Close reads the end of the body, so that its connection is used again.
+func (r *Response) Close() {
+	_, _ = io.CopyN(io.Discard, r, 512)
+	_ = r.Body.Close()
+	r.watchdog.Stop()
+	r.cancel()
+}
+
+// ReplyLimits bounds a Response. An owner's reply is an upstream's, with what the gateway adds.
+func ReplyLimits(limits config.Limits, budget *wire.Budget) wire.Limits {
+	return wire.Limits{Bytes: int(limits.ResponseBytes) + 1<<20, Budget: budget}
+}

@@ -1,0 +1,135 @@
+// Package subscriptions is the clients that are listening and what they follow:
+// changes to the lists, resources and tasks. It reads no HTTP request.
+package subscriptions
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/snapshot"
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
+)
+
+// sessionIdleTime is how long a legacy session's log level and subscriptions outlast its last call or stream.
+const sessionIdleTime = time.Hour
+
+// Hub holds the open listeners, and the little that legacy sessions have
+// asked to be remembered. A session that asks for nothing costs nothing.
+type Hub struct {
+	snapshots *snapshot.Publisher
+
+	mu        sync.Mutex
+	listeners map[*Listener]struct{}
+	sessions  map[string]*sessionState
+	closed    bool
+}
+
+type sessionState struct {
+	logLevel mcp.LoggingLevel
+	// listeners are the session's open streams. A message goes on the newest alone.
+	listeners []*Listener
+	// subscriptions are by the client's URI.
+	subscriptions map[string]*subscription
+	seen          time.Time
+}
+
+// NewHub returns a Hub that tells its listeners of each change that snapshots publishes.
+func NewHub(snapshots *snapshot.Publisher) *Hub {
+	h := &Hub{snapshots: snapshots, listeners: map[*Listener]struct{}{}, sessions: map[string]*sessionState{}}
+	snapshots.OnPublish(h.announceChanges)
+	return h
+}
+
+func atLimit(key string) *fault.Error {
+	return fault.New(fault.Overloaded, "The gateway is at %s. Retry later.", key).After(5 * time.Second)
+}
+
+func (h *Hub) limits() *config.Limits { return &h.snapshots.Current().Config.Limits }
+
+// Join adds a listener, until Leave. It returns a failure if there is no room, or a shutdown has begun.
+func (h *Hub) Join(l *Listener) *fault.Error {
+	if failure := h.add(l); failure != nil {
+		return failure
+	}
+	// A change may have been published since the listener took its first look.
+	if current := h.snapshots.Current(); current.Replaced() != l.firstLook || len(current.PerUser) > 0 {
+		h.snapshots.Renotify()
+	}
+	return nil
+}
+
+func (h *Hub) add(l *Listener) *fault.Error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	switch {
+	case h.closed:
+		return fault.New(fault.Unavailable, "The gateway is shutting down. Retry in a few seconds.").After(time.Second)
+	case len(h.listeners) >= h.limits().Streams:
+		return atLimit("limits.streams")
+	case l.session != "":
+		state := h.touch(l.session)
+		if state == nil {
+			return atLimit("limits.streams")
+		}
+		state.listeners = append(state.listeners, l)
+	}
+	h.listeners[l] = struct{}{}
+	return nil
+}
+
+// Leave removes a listener.
+func (h *Hub) Leave(l *Listener) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.listeners, l)
+	state := h.sessions[l.session]
+	if state == nil {
+		return
+	}
+	state.listeners = slices.DeleteFunc(state.listeners, func(other *Listener) bool { return other == l })
+	state.seen = time.Now()
+	if len(state.listeners) == 0 && state.logLevel == "" && len(state.subscriptions) == 0 {
+		delete(h.sessions, l.session)
+	}
+}
+
+// Count returns how many listeners there are.
+func (h *Hub) Count() int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.listeners)
+}
+
+// announceChanges tells each listener which lists have changed, and ends the streams of callers who are no longer let in.
+func (h *Hub) announceChanges() {
+	h.mu.Lock()
+	isNewest := make(map[*Listener]bool, len(h.listeners))
+	for l := range h.listeners {
+		state := h.sessions[l.session]
+		isNewest[l] = state == nil || state.newestListener() == l
+	}
+	h.mu.Unlock()
+
+	for l, newest := range isNewest {
+		changed := l.look(h.snapshots)
+		if l.client.Access == nil {
+			l.End()
+		} else if newest {
+			l.announce(changed)
+		}
+	}
+}
+
+// Close ends every stream, and admits no more.
+func (h *Hub) Close() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.closed = true
+	for l := range h.listeners {
+		l.End()
+	}
+}

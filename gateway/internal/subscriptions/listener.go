@@ -1,0 +1,131 @@
+package subscriptions
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/client"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/snapshot"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/stream"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/views"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// maxEarly bounds what a listener holds before its acknowledgement.
+const maxEarly = 256
+
+// Listener is a stream that a client holds open for notifications: a
+// legacy client's GET, or a modern client's subscriptions/listen.
+type Listener struct {
+	// Context ends when the stream should, and End ends it.
+	Context context.Context
+	End     context.CancelFunc
+
+	out     *stream.Stream
+	session string
+	// opener is the credential that opened the stream.
+	opener client.Credential
+	// id is a subscriptions/listen's, which tags all that is sent on it.
+	id []byte
+	// lists says which lists the client wants to hear of.
+	lists [relay.Kinds]bool
+	// firstLook tells which snapshot the listener began with.
+	firstLook <-chan struct{}
+
+	// Once the listener has joined the Hub, only announceChanges uses these.
+	client  client.Client
+	digests [relay.Kinds]uint64
+
+	mu sync.Mutex
+	// early holds what came before the acknowledgement, which must be sent first.
+	early        [][]byte
+	acknowledged bool
+}
+
+// NewLegacyListener returns the listener for a session's GET, which hears of every list.
+func (h *Hub) NewLegacyListener(ctx context.Context, c client.Client, out *stream.Stream) *Listener {
+	l := h.newListener(ctx, c, out)
+	l.lists = [relay.Kinds]bool{true, true, true, true}
+	l.acknowledged = true
+	return l
+}
+
+// NewModernListener returns the listener for the subscriptions/listen with this id. It sends nothing until Acknowledge.
+func (h *Hub) NewModernListener(ctx context.Context, c client.Client, out *stream.Stream, id []byte, filter relay.Filter) *Listener {
+	l := h.newListener(ctx, c, out)
+	l.id = id
+	l.lists = [relay.Kinds]bool{filter.ToolsListChanged, filter.PromptsListChanged, filter.ResourcesListChanged}
+	return l
+}
+
+func (h *Hub) newListener(ctx context.Context, c client.Client, out *stream.Stream) *Listener {
+	ctx, end := context.WithCancel(ctx)
+	if expiry := c.Caller.Expiry; !expiry.IsZero() {
+		// The client comes back with its next token.
+		timer := time.AfterFunc(time.Until(expiry), end)
+		context.AfterFunc(ctx, func() { timer.Stop() })
+	}
+	l := &Listener{Context: ctx, End: end, out: out, session: c.SessionID(), opener: c.Credential, client: c}
+	l.firstLook = h.snapshots.Current().Replaced()
+	l.look(h.snapshots)
+	return l
+}
+
+// look reports which of the client's lists have changed since the last look.
+func (l *Listener) look(snapshots *snapshot.Publisher) (changed [relay.Kinds]bool) {
+	var current *snapshot.Snapshot
+	l.client, current = l.client.Refresh(snapshots)
+	for kind := range relay.Kind(relay.Kinds) {
+		digest := views.Digest(current.Catalog, l.client.Access, kind)
+		changed[kind] = digest != l.digests[kind]
+		l.digests[kind] = digest
+	}
+	return changed
+}
+
+func (l *Listener) announce(changed [relay.Kinds]bool) {
+	// One notification stands for resources and templates alike.
+	changed[relay.Resources] = changed[relay.Resources] || changed[relay.Templates]
+	for kind := range relay.Templates {
+		if changed[kind] && l.lists[kind] {
+			l.send(wire.NewMessage(wire.Request(nil, kind.Changed(), nil)))
+		}
+	}
+}
+
+// Acknowledge tells a modern client what it was granted, and then sends what has come meanwhile.
+func (l *Listener) Acknowledge(granted relay.Filter) {
+	params := wire.Encode(relay.Listen{Notifications: granted})
+	m := wire.NewMessage(wire.Request(nil, mcp.MethodNotificationSubscriptionsAcknowledged, params))
+	l.tag(m)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.out.Send(m.Root.Raw())
+	for _, text := range l.early {
+		l.out.Send(text)
+	}
+	l.early = nil
+	l.acknowledged = true
+}
+
+// send may edit the notification, and does not keep it.
+func (l *Listener) send(m *wire.Message) {
+	l.tag(m)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.acknowledged {
+		l.out.Send(m.Root.Raw())
+	} else if len(l.early) < maxEarly {
+		l.early = append(l.early, m.Root.Copy())
+	}
+}
+
+func (l *Listener) tag(m *wire.Message) {
+	if l.id != nil {
+		m.Root.Object("params").Object("_meta").Set(mcp.MetaKeySubscriptionID, l.id)
+	}
+}

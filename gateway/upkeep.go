@@ -1,0 +1,49 @@
+package gateway
+
+import (
+	"context"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/snapshot"
+	"github.com/mcpgateway/mcp-gateway/internal/task"
+)
+
+const (
+	// sweepInterval is how often state that has expired is dropped.
+	sweepInterval = 10 * time.Minute
+	// catchUpInterval is how often pins are reloaded and unsaved OAuth tokens are written again.
+	catchUpInterval = 5 * time.Second
+)
+
+// startUpkeep runs the parts' periodic work until Close.
+func (g *Gateway) startUpkeep() {
+	every := func(interval time.Duration, work func()) {
+		g.background.Go(func(ctx context.Context) {
+			for task.Sleep(ctx, interval) {
+				work()
+			}
+		})
+	}
+	every(sweepInterval, g.sweep)
+	every(catchUpInterval, func() {
+		g.snapshots.Pins.Reload()
+		g.keyring.Flush()
+	})
+}
+
+func (g *Gateway) sweep() {
+	g.hub.Sweep()
+	g.input.Sweep()
+	g.signIns.Sweep()
+	g.limiter.Sweep()
+	g.keyring.Sweep()
+	g.authn.Flush()
+	g.snapshots.Sweep()
+	g.replicas.Sweep()
+	if g.isShared() {
+		snapshot.ResealTokens(g.keyring, g.log) // a replica with older keys may have stored some since
+	}
+	if err := g.store.Sweep(); err != nil {
+		g.log.Warn("cannot drop expired state", "cause", err)
+	}
+}
