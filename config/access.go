@@ -99,6 +99,8 @@ type View struct {
 	UtilityTools bool `koanf:"utility_tools"`
 	// Schemas, if portable, repairs input schemas for strict model providers.
 	Schemas string `koanf:"schemas" default:"original" enum:"original,portable"`
+	// ApprovalForm false sends every approval out of band, with no form in the client.
+	ApprovalForm *bool `koanf:"approval_form"`
 }
 
 // IdentityHeader tells an upstream something of the caller, on every request.

@@ -139,6 +139,9 @@ type Approval struct {
 	// Wait is how long a call waits for the decision. TTL is how long a request, and then its approval, lasts.
 	Wait time.Duration `koanf:"wait" default:"45"`
 	TTL  time.Duration `koanf:"ttl" default:"900" min:"1"`
+	// MaxStanding is the longest that a standing approval may last; 0 allows none.
+	// By default it is an hour if By is caller, and otherwise 0.
+	MaxStanding time.Duration `koanf:"max_standing"`
 }
 
 // Pool bounds an upstream's connections and calls.

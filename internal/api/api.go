@@ -56,42 +56,6 @@ type Login struct {
 	LoggedInAt time.Time `json:"logged_in_at,omitzero"`
 }
 
-// The states of an approval.
-const (
-	Pending  = "pending"
-	Approved = "approved"
-	Denied   = "denied"
-	Running  = "running"
-)
-
-// Approval is a request to run one exact call.
-type Approval struct {
-	ID    string `json:"id"`
-	State string `json:"state"`
-	// Subject and Source are the caller.
-	Subject string `json:"subject"`
-	Source  string `json:"source"`
-	Method  string `json:"method"`
-	Server  string `json:"server"`
-	// Tool is the upstream's own name for the tool, prompt or resource.
-	Tool string `json:"tool"`
-	// Arguments are left out of a list if they are long. Size is their length all the same.
-	Arguments json.RawMessage `json:"arguments,omitempty"`
-	Size      int             `json:"arguments_bytes"`
-	Digest    string          `json:"arguments_sha256"`
-	// Reason is why the call is gated.
-	Reason    string    `json:"reason"`
-	CreatedAt time.Time `json:"created_at"`
-	ExpiresAt time.Time `json:"expires_at"`
-	Approver  string    `json:"approver,omitempty"`
-	URL       string    `json:"url"`
-}
-
-// Approvals is the body of GET approvals.
-type Approvals struct {
-	Approvals []Approval `json:"approvals"`
-}
-
 // Pins is the body of GET pins.
 type Pins struct {
 	Servers []ServerPins `json:"servers"`

@@ -4,6 +4,7 @@ import "errors"
 
 // The kinds of error that an operation can end with. Each has its own HTTP status.
 var (
+	ErrInvalid   = errors.New("invalid")
 	ErrNotFound  = errors.New("not found")
 	ErrConflict  = errors.New("conflict")
 	ErrForbidden = errors.New("forbidden")

@@ -24,15 +24,19 @@ const (
 	Refusal  = "refusal"
 	Request  = "approval_request"
 	Decision = "decision"
-	Login    = "login"
-	Pin      = "pin"
+	// Waiting is a request that ended while its call still waited for approval.
+	Waiting = "approval_wait"
+	// Grant is a standing approval that was made or revoked.
+	Grant = "grant"
+	Login = "login"
+	Pin   = "pin"
 	// Gap stands for Count lines that could not be kept.
 	Gap = "gap"
 )
 
 // Events returns every event.
 func Events() []string {
-	return []string{Call, Send, Shared, Refusal, Request, Decision, Login, Pin, Gap}
+	return []string{Call, Send, Shared, Refusal, Request, Waiting, Decision, Grant, Login, Pin, Gap}
 }
 
 // Line is one event.
@@ -53,8 +57,10 @@ type Line struct {
 	DurationMs float64 `json:"duration_ms,omitempty"`
 	ApprovalID string  `json:"approval_id,omitempty"`
 	Approver   string  `json:"approver,omitempty"`
-	Detail     string  `json:"detail,omitempty"`
-	Count      int     `json:"count,omitempty"`
+	// GrantID names a standing approval.
+	GrantID string `json:"grant_id,omitempty"`
+	Detail  string `json:"detail,omitempty"`
+	Count   int    `json:"count,omitempty"`
 }
 
 // appendTo is encoding/json's work at a tenth of its cost, since every call has a line.
@@ -65,7 +71,8 @@ func (l *Line) appendTo(dst []byte) []byte {
 		{`,"event":`, l.Event}, {`,"subject":`, l.Subject}, {`,"source":`, l.Source}, {`,"view":`, l.View},
 		{`,"method":`, l.Method},
 		{`,"server":`, l.Server}, {`,"tool":`, l.Tool}, {`,"arguments_sha256":`, l.Digest}, {`,"outcome":`, l.Outcome},
-		{`,"approval_id":`, l.ApprovalID}, {`,"approver":`, l.Approver}, {`,"detail":`, l.Detail},
+		{`,"approval_id":`, l.ApprovalID}, {`,"approver":`, l.Approver}, {`,"grant_id":`, l.GrantID},
+		{`,"detail":`, l.Detail},
 	} {
 		if member.text != "" {
 			dst = wire.AppendString(append(dst, member.name...), member.text[:min(len(member.text), maxText)])

@@ -32,6 +32,8 @@ func WriteError(w http.ResponseWriter, status int, message string) {
 // StatusOf returns the HTTP status for an operation's error. An error of no known kind is the store's.
 func StatusOf(err error) int {
 	switch {
+	case errors.Is(err, api.ErrInvalid):
+		return http.StatusBadRequest
 	case errors.Is(err, api.ErrNotFound):
 		return http.StatusNotFound
 	case errors.Is(err, api.ErrConflict):
