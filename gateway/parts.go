@@ -16,6 +16,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/console"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/drain"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/endpoint"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/grants"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/input"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/replicas"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/sessions"
@@ -77,6 +78,7 @@ func newParts(cfg *config.Config, log *slog.Logger, tracer trace.Tracer) (*parts
 	p.accounts = &accounts.Service{Snapshots: p.snapshots, Replicas: p.replicas, Trail: p.trail, Log: log}
 	p.approvals = &approvals.Service{
 		Store:      approvals.NewStore(p.store, p.snapshots.Sealer),
+		Grants:     grants.NewStore(p.store, p.snapshots.Sealer),
 		Webhook:    func() config.Webhook { return p.snapshots.Current().Config.ApprovalWebhook },
 		Drain:      p.drain,
 		Background: p.background,

@@ -2,7 +2,6 @@
 package api
 
 import (
-	"encoding/json"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/audit"

@@ -229,7 +229,7 @@ func (s *Redis) write(
 	keys := s.keysOf(bucket, key)
 	args := append([]any{key, value, time.Until(expiry).Milliseconds()}, expect...)
 	err := s.do(operation, func(ctx context.Context, c *redis.Client) (err error) {
-		if s.settings.WaitReplicas == 0 || (bucket != Approvals && bucket != Nonces) {
+		if s.settings.WaitReplicas == 0 || (bucket != Approvals && bucket != Grants && bucket != Nonces) {
 			done, err = writeScript.Run(ctx, c, keys, args...).Bool()
 			return err
 		}
@@ -315,7 +315,8 @@ return 1`)
 func (s *Redis) Sweep() error {
 	return s.do("sweep", func(ctx context.Context, c *redis.Client) (err error) {
 		for _, bucket := range []Bucket{
-			Catalogs, Sessions, OAuth, Pins, Approvals, ApprovalDetails, Nonces, Console, Locks, Replicas, Leases,
+			Catalogs, Sessions, OAuth, Pins, Approvals, ApprovalDetails, ApprovalHistory, Grants,
+			Nonces, Console, Locks, Replicas, Leases,
 		} {
 			err = cmp.Or(err, s.pages(ctx, c, bucket, "", func(keys, names []string) error {
 				return sweepScript.Run(ctx, c, slices.Concat(names, s.keysOf(bucket, "")[1:]), keys).Err()

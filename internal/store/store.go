@@ -18,6 +18,8 @@ const (
 	Pins            Bucket = "pins"
 	Approvals       Bucket = "approvals"
 	ApprovalDetails Bucket = "approval_details"
+	ApprovalHistory Bucket = "approval_history"
+	Grants          Bucket = "grants"
 	Nonces          Bucket = "nonces"
 	Console         Bucket = "console"
 	Locks           Bucket = "locks"

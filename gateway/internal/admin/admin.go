@@ -26,6 +26,7 @@ type Operations struct {
 	Servers   Servers
 	Pins      Pins
 	Approvals Approvals
+	Grants    Grants
 	Audit     Audit
 }
 
@@ -35,6 +36,7 @@ func New(snapshots *snapshot.Publisher, set *replicas.Set, service *approvals.Se
 		Servers:   Servers{snapshots, set},
 		Pins:      Pins{snapshots, set, trail},
 		Approvals: Approvals{snapshots, service, trail},
+		Grants:    Grants{snapshots, service.Grants, trail},
 		Audit:     Audit{trail},
 	}
 }

@@ -58,18 +58,28 @@ func (o Approvals) shownTo(actor Actor, r *approvals.Request) (Approval, bool) {
 // List returns the requests that an actor may see, the oldest first.
 func (o Approvals) List(actor Actor) ([]Approval, error) {
 	requests, err := o.service.Store.List("")
+	return o.filter(actor, requests), err
+}
+
+// Decided returns the decided requests that an actor may see, the newest first.
+func (o Approvals) Decided(actor Actor) ([]Approval, error) {
+	requests, err := o.service.Store.ListDecided()
+	return o.filter(actor, requests), err
+}
+
+func (o Approvals) filter(actor Actor, requests []*approvals.Request) []Approval {
 	var shown []Approval
 	for _, r := range requests {
 		if a, ok := o.shownTo(actor, r); ok {
 			shown = append(shown, a)
 		}
 	}
-	return shown, err
+	return shown
 }
 
-// Get returns a request if the actor may see it. To others it does not exist.
+// Get returns a request, open or closed, if the actor may see it. To others it does not exist.
 func (o Approvals) Get(actor Actor, id string) (Approval, error) {
-	r, err := o.service.Store.Get(id)
+	r, err := o.service.Store.GetOrClosed(id)
 	if err != nil {
 		return Approval{}, err
 	}
@@ -89,10 +99,13 @@ func (o Approvals) Describe(a Approval, limit int) api.Approval {
 func (o Approvals) Arguments(a Approval) ([]byte, error) { return o.service.Store.Arguments(a.ID) }
 
 // Decide approves or denies a request, and returns it as it then stands.
-func (o Approvals) Decide(actor Actor, id string, approve bool) (api.Approval, error) {
+func (o Approvals) Decide(actor Actor, id string, approve bool, d api.Decision) (api.Approval, error) {
 	a, err := o.Get(actor, id)
 	if err != nil {
 		return api.Approval{}, err
+	}
+	if a.Closed {
+		return api.Approval{}, approvals.ErrGone
 	}
 	if approve && a.Barred != nil {
 		line := a.AuditLine(audit.Refusal)
@@ -104,7 +117,9 @@ func (o Approvals) Decide(actor Actor, id string, approve bool) (api.Approval, e
 		o.trail.Add(line)
 		return api.Approval{}, a.Barred
 	}
-	r, err := o.service.Decide(id, approvals.Decision{Approve: approve, Approver: actor.Name, ByCaller: a.Own, Via: actor.Via})
+	r, err := o.service.Decide(id, approvals.Decision{
+		Decision: d, Approve: approve, Approver: actor.Name, ByCaller: a.Own, Via: actor.Via,
+	})
 	if err != nil {
 		return api.Approval{}, err
 	}

@@ -38,6 +38,8 @@ func (a *API) Routes(router chi.Router) {
 		callers.Get("/approvals/{id}", a.showApproval)
 		callers.Post("/approvals/{id}/approve", a.decide(true))
 		callers.Post("/approvals/{id}/deny", a.decide(false))
+		callers.Get("/grants", a.listGrants)
+		callers.Delete("/grants/{id}", a.revokeGrant)
 		callers.Get("/servers/{name}/login", a.showLogin)
 		callers.Post("/servers/{name}/login", a.logIn)
 		callers.Post("/servers/{name}/logout", a.logOut)

@@ -87,10 +87,10 @@ func (f *fixture) decide(r *Request, d Decision) {
 	}
 }
 
-func (f *fixture) wait(r *Request, patience time.Duration) (*Ticket, *Result, error) {
-	ctx, cancel := context.WithTimeout(f.t.Context(), patience)
+func (f *fixture) wait(r *Request, limit time.Duration) (*Ticket, *Result, error) {
+	ctx, cancel := context.WithTimeout(f.t.Context(), limit)
 	defer cancel()
-	return f.Wait(f.t.Context(), r, Waiter{Connection: f.t.Context(), Patience: ctx})
+	return f.Wait(f.t.Context(), r, Waiter{Connection: f.t.Context(), Limit: ctx, Progress: func() {}})
 }
 
 func (f *fixture) ticket(r *Request) *Ticket {
@@ -126,7 +126,7 @@ func TestRepeatsJoinOneRequestAndAreAdmittedOnce(t *testing.T) {
 	})
 }
 
-func TestAWaitEndsWithTheDecisionOrThePatience(t *testing.T) {
+func TestAWaitEndsWithTheDecisionOrTheLimit(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, f *fixture) {
 		r := f.request("a")
 		if _, _, err := f.wait(r, time.Minute); reasonOf(err) != fault.ApprovalPending {
@@ -160,9 +160,9 @@ func TestOnlyOneTicketIsSpentAndTheOthersGetItsResult(t *testing.T) {
 		// The call runs for longer than its lease, which is renewed meanwhile.
 		time.AfterFunc(5*runLease, func() {
 			winner.KeepReply(relay.Reply{Message: wire.NewMessage([]byte(reply))})
-			winner.Finish(nil)
+			winner.Finish("ok", nil)
 		})
-		_, result, err := f.wait(loser.Request(), 0)
+		_, result, err := f.wait(loser.Approval(), 0)
 		if result == nil || string(result.Reply) != reply || result.Approver != "bob" {
 			t.Fatalf("the waiter got %+v and %v", result, err)
 		}
@@ -188,10 +188,10 @@ func TestARefundedApprovalOrRoundCanBeSpentAgain(t *testing.T) {
 
 		round := Round{Nonce: "n", Expiry: time.Now().Add(time.Minute)}
 		sent.AllowRound(round)
-		first := f.Resume(sent.Grant, round)
-		got := []error{first.Spend(), f.Resume(sent.Grant, round).Spend()}
+		first := f.Resume(sent.Receipt, round)
+		got := []error{first.Spend(), f.Resume(sent.Receipt, round).Spend()}
 		first.Refund()
-		got = append(got, f.Resume(sent.Grant, round).Spend())
+		got = append(got, f.Resume(sent.Receipt, round).Spend())
 		if !slices.Equal(got, []error{nil, ErrRoundUsed, nil}) {
 			t.Errorf("a round, its replay, and its retry after a refund: %v", got)
 		}

@@ -21,6 +21,9 @@ func pending(r *Request) *fault.Error {
 func denied(r *Request) *fault.Error {
 	failure := fault.New(fault.ApprovalDenied, "This call was not approved. Nothing was sent. "+
 		"Do not retry it, or seek another way to do the same, unless the user asks.")
+	if r.DenialReason != "" {
+		failure.Message += " The reason given is: " + r.DenialReason
+	}
 	failure.ApprovalID = r.ID
 	return failure
 }

@@ -1,9 +1,17 @@
 package approvals
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
 
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcpgateway/mcp-gateway/internal/api"
 	"github.com/mcpgateway/mcp-gateway/internal/visible"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -13,46 +21,166 @@ import (
 const (
 	// maxFormMessage is the longest message that clients can be relied on to show whole.
 	maxFormMessage = 2000
-	// The field has no default, so that a client which accepts forms by itself approves nothing.
-	formSchema = `{"type":"object","properties":{"approve":{"type":"boolean","title":"Approve",` +
-		`"description":"Run this exact call, once"}},"required":["approve"]}`
+	// maxFormStanding is how long a standing approval from a form lasts, unless approval.max_standing is shorter.
+	maxFormStanding = time.Hour
+	// onlyThisCall is the first choice, so that a client which picks the first allows nothing more.
+	onlyThisCall = "Nothing more"
 )
 
 // ErrUndecided is for a form that came back with neither yes nor no.
 var ErrUndecided = errors.New("the form was answered with neither yes nor no")
+
+type formParams struct {
+	Mode    string     `json:"mode,omitempty"`
+	Message string     `json:"message"`
+	Schema  formSchema `json:"requestedSchema"`
+}
+
+type formSchema struct {
+	Type       string `json:"type"`
+	Properties struct {
+		Approve  formField  `json:"approve"`
+		Standing *formField `json:"standing,omitempty"`
+	} `json:"properties"`
+	Required []string `json:"required"`
+}
+
+// formField has no default, so that a client which accepts forms by itself approves nothing.
+type formField struct {
+	Type        string   `json:"type"`
+	Title       string   `json:"title"`
+	Description string   `json:"description"`
+	Enum        []string `json:"enum,omitempty"`
+}
 
 // Form returns the params of the elicitation that asks for approval, or nil if the call is too long to be shown in one.
 func Form(r *Request, arguments []byte, modern bool) []byte {
 	if r.Size > maxFormMessage {
 		return nil
 	}
-	// No line of the JSON can close the fence, which keeps a client that renders Markdown from hiding any.
-	message := fmt.Sprintf("MCP Gateway: approve this call?\n\n```\nServer: %s\n%s: %s\nArguments: %s\n```",
-		visible.Line(r.Server), r.Noun(), visible.Line(r.Tool), visible.JSON(arguments))
-	if len(message) > maxFormMessage {
+	params := formParams{Message: formMessage(r, arguments), Schema: formSchema{Type: "object", Required: []string{"approve"}}}
+	if len(params.Message) > maxFormMessage {
 		return nil
 	}
-	params := wire.Trusted([]byte("{}"))
-	params.Set("message", wire.String(message))
-	params.Set("requestedSchema", []byte(formSchema))
 	if modern {
-		params.Set("mode", wire.String("form"))
+		params.Mode = "form"
 	}
-	return params.Raw()
+	params.Schema.Properties.Approve = formField{Type: "boolean", Title: "Approve", Description: "Run this exact call, once"}
+	if choices := standingChoices(r, arguments); len(choices) > 0 {
+		field := &formField{
+			Type:        "string",
+			Title:       "Also allow, for " + choices[0].For,
+			Description: "Optional: later calls that run without asking",
+			Enum:        []string{onlyThisCall},
+		}
+		for _, choice := range choices {
+			field.Enum = append(field.Enum, choice.label)
+		}
+		params.Schema.Properties.Standing = field
+	}
+	return wire.Encode(params)
 }
 
-// DecideByForm counts only accept with approve: true as a yes. An answer that lacks
-// the field is no person's, and leaves the request to be decided outside the client.
-func (s *Service) DecideByForm(r *Request, response []byte) error {
+// formMessage starts with two lines that stand alone: the call, and whether that is all of it.
+func formMessage(r *Request, arguments []byte) string {
+	s := summarize(r.Server, r.Tool, arguments)
+	var leftOut []string
+	if s.omitted > 0 {
+		leftOut = append(leftOut, fmt.Sprintf("%d more", s.omitted))
+	}
+	if s.shortened > 0 {
+		leftOut = append(leftOut, fmt.Sprintf("%d cut", s.shortened))
+	}
+	if leftOut == nil {
+		return fmt.Sprintf("`%s`\nShown whole. %s", s.line, r.URL)
+	}
+	// No line of the JSON can close the fence, which keeps a client that renders Markdown from hiding any.
+	return fmt.Sprintf("`%s`\n%s, see %s\n```\nServer: %s\n%s: %s\nArguments: %s\n```", s.line, strings.Join(leftOut, ", "), r.URL,
+		visible.Line(r.Server), r.Noun(), visible.Line(r.Tool), visible.JSON(arguments))
+}
+
+// Page returns the params of the URL elicitation for a call that is too long for a form.
+func Page(r *Request, modern bool) []byte {
+	params := mcp.ElicitationParams{
+		Mode: "url",
+		Message: fmt.Sprintf("`%s`\nThis call needs approval. Its %d bytes of arguments are on this page.",
+			summarize(r.Server, r.Tool, nil).line, r.Size),
+		URL: r.URL,
+	}
+	if !modern {
+		params.ElicitationID = r.ID
+	}
+	return wire.Encode(params)
+}
+
+// standingChoice is a standing approval that the form offers. Its label is also its value.
+type standingChoice struct {
+	label string
+	api.Decision
+}
+
+// standingChoices returns the narrowest first. A label names what stays free before what is limited, in case a client cuts it.
+func standingChoices(r *Request, arguments []byte) []standingChoice {
+	offer := r.Offer(arguments)
+	if offer == nil || offer.MaxSeconds == 0 {
+		return nil
+	}
+	lifetime := shortDuration(min(r.Coverage.MaxStanding.Truncate(time.Second), maxFormStanding))
+	var choices []standingChoice
+	if len(offer.Folders) > 0 {
+		var parts []string
+		for _, name := range offer.Arguments {
+			if _, limited := offer.Folders[name]; !limited {
+				parts = append(parts, "any "+name)
+			}
+		}
+		within := map[string]json.RawMessage{}
+		for _, name := range slices.Sorted(maps.Keys(offer.Folders)) {
+			within[name] = wire.String(offer.Folders[name])
+			parts = append(parts, name+" in "+offer.Folders[name])
+		}
+		label := visible.Line(r.Tool + ": " + strings.Join(parts, ", "))
+		choices = append(choices, standingChoice{label, api.Decision{For: lifetime, Within: within}})
+	}
+	return append(choices,
+		standingChoice{visible.Line(r.Tool) + " with any arguments", api.Decision{For: lifetime}},
+		standingChoice{"Every tool of " + r.Server + ", with any arguments", api.Decision{For: lifetime, Scope: api.ScopeServer}})
+}
+
+// shortDuration writes 1h for 1h0m0s, and 15m for 15m0s.
+func shortDuration(d time.Duration) string {
+	switch {
+	case d%time.Hour == 0:
+		return fmt.Sprintf("%dh", d/time.Hour)
+	case d%time.Minute == 0:
+		return fmt.Sprintf("%dm", d/time.Minute)
+	}
+	return d.String()
+}
+
+// DecideByForm counts only accept with approve: true as a yes. Cancel, which headless clients send by themselves,
+// and an answer that lacks the field are no person's, and leave the request to be decided outside the client.
+func (s *Service) DecideByForm(r *Request, arguments, response []byte) error {
 	v := wire.Trusted(response)
 	action, approve := v.Get("action"), v.Get("content").Get("approve")
-	answered := action.Is("decline") || action.Is("cancel") || (action.Is("accept") && approve.IsBool())
+	answered := action.Is("decline") || (action.Is("accept") && approve.IsBool())
 	if _, clashes := v.Clash(nil); clashes || !answered {
 		return ErrUndecided
 	}
 	// A no also takes back what someone else has approved meanwhile.
-	yes := action.Is("accept") && approve.IsTrue()
-	_, err := s.Decide(r.ID, Decision{Approve: yes, Approver: r.Subject, ByCaller: true, Via: "form"})
+	d := Decision{Approve: action.Is("accept") && approve.IsTrue(), Approver: r.Subject, ByCaller: true, Via: "form"}
+	for _, choice := range standingChoices(r, arguments) {
+		if d.Approve && v.Get("content").Get("standing").Is(choice.label) {
+			d.Decision = choice.Decision
+		}
+	}
+	_, err := s.Decide(r.ID, d)
+	if errors.Is(err, api.ErrInvalid) {
+		// A form cannot be shown an error, and the yes to this call still holds.
+		s.Log.Warn("a form asked for a standing approval that cannot be made", "id", r.ID, "cause", err)
+		d.Decision = api.Decision{}
+		_, err = s.Decide(r.ID, d)
+	}
 	if errors.Is(err, ErrDecided) || errors.Is(err, ErrGone) {
 		return nil
 	}

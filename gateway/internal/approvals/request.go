@@ -1,6 +1,6 @@
 // Package approvals takes a gated call from its request for approval to its one run. A request
-// is decided once and spent once, however many processes share the store. The package does
-// not know who may decide, or how a call is sent.
+// is decided once and spent once, however many processes share the store, and is then kept
+// to be read. The package does not know who may decide, or how a call is sent.
 //
 //	pending ──▶ approved ◀──▶ running ──▶ (gone, leaving its Result)
 //	   └───────────┴──▶ denied
@@ -23,11 +23,21 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
+// Gate is why a call needs approval. Its zero value is for a call that needs none.
+type Gate struct {
+	Reason string
+	// AllowsStanding is set only if nothing but the trust tier or the tool's own setting gates the call.
+	AllowsStanding bool
+}
+
 // Call is a call that needs approval, as it would be sent.
 type Call struct {
 	Caller *identity.Caller
 	Method string
 	Target *routing.Target
+	// Catalog is the one in which Target was found.
+	Catalog *catalog.Catalog
+	Gate    Gate
 	// Arguments are a JSON object, and Digest is their digest.
 	Arguments []byte
 	Digest    string
@@ -44,6 +54,32 @@ type Request struct {
 	Call string `json:"call,omitempty"`
 	// Announced is set once the webhook has been given it.
 	Announced bool `json:"announced,omitempty"`
+	// Coverage is nil if no standing approval may cover the request.
+	Coverage *Coverage `json:"coverage,omitempty"`
+}
+
+// newRequest returns a call's request, with no id or state yet, and without its arguments.
+func newRequest(call Call) *Request {
+	now, binding := time.Now(), call.Binding()
+	return &Request{
+		Caller:   call.Caller.ID(),
+		Person:   &call.Caller.Person,
+		Key:      binding.key,
+		Call:     binding.call,
+		Coverage: call.coverage(),
+		Approval: api.Approval{
+			Subject:   call.Caller.Name,
+			Source:    call.Caller.Source,
+			Method:    call.Method,
+			Server:    call.Target.Server.Name,
+			Tool:      call.Target.UpstreamName,
+			Reason:    call.Gate.Reason,
+			Size:      len(call.Arguments),
+			Digest:    call.Digest,
+			CreatedAt: now,
+			ExpiresAt: now.Add(call.Target.Server.Config.Approval.TTL),
+		},
+	}
 }
 
 // IsFor reports whether the request is for the bound call.
@@ -67,7 +103,7 @@ func (r *Request) Noun() string {
 func (r *Request) AuditLine(event string) *audit.Line {
 	return &audit.Line{
 		Event: event, Subject: r.Subject, Source: r.Source, Method: r.Method, Server: r.Server, Tool: r.Tool,
-		Digest: r.Digest, ApprovalID: r.ID, Approver: r.Approver,
+		Digest: r.Digest, ApprovalID: r.ID, Approver: r.Approver, GrantID: r.GrantID,
 	}
 }
 

@@ -3,13 +3,13 @@ package approvals
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/client"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/drain"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/grants"
 	"github.com/mcpgateway/mcp-gateway/internal/api"
 	"github.com/mcpgateway/mcp-gateway/internal/audit"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
@@ -17,12 +17,17 @@ import (
 	"github.com/mcpgateway/mcp-gateway/metrics"
 )
 
-// decisionPoll is how soon a decision on another replica is noticed.
-const decisionPoll = 250 * time.Millisecond
+const (
+	// decisionPoll is how soon a decision on another replica is noticed.
+	decisionPoll = 250 * time.Millisecond
+	// progressInterval is well within the timeouts that clients reset on progress.
+	progressInterval = 5 * time.Second
+)
 
 // Service makes requests for approval, waits for them, and records decisions.
 type Service struct {
-	Store *Store
+	Store  *Store
+	Grants *grants.Store
 	// Webhook returns the present approval_webhook.
 	Webhook func() config.Webhook
 	// Drain ends the wait for a decision, once it has started.
@@ -35,8 +40,6 @@ type Service struct {
 
 // Terms are what a new request needs besides its call.
 type Terms struct {
-	// Reason is why the call is gated.
-	Reason string
 	Limits config.Limits
 	// BaseURL starts the request's link.
 	BaseURL string
@@ -49,24 +52,9 @@ func (s *Service) Request(call Call, terms Terms) (*Request, error) {
 	if len(call.Arguments) > int(terms.Limits.ApprovalBytes) {
 		return nil, tooLarge(terms.Limits)
 	}
-	now := time.Now()
-	r, made, err := s.Store.join(Request{
-		Caller: call.Caller.ID(),
-		Person: &call.Caller.Person,
-		Approval: api.Approval{
-			Subject:   call.Caller.Name,
-			Source:    call.Caller.Source,
-			Method:    call.Method,
-			Server:    call.Target.Server.Name,
-			Tool:      call.Target.UpstreamName,
-			Reason:    terms.Reason,
-			Arguments: call.Arguments,
-			Size:      len(call.Arguments),
-			Digest:    call.Digest,
-			CreatedAt: now,
-			ExpiresAt: now.Add(call.Target.Server.Config.Approval.TTL),
-		},
-	}, call.Binding(), terms)
+	asked := newRequest(call)
+	asked.Arguments = call.Arguments
+	r, made, err := s.Store.join(*asked, call.Binding(), terms)
 	switch _, refused := errors.AsType[*fault.Error](err); {
 	case refused:
 		return nil, err
@@ -78,7 +66,8 @@ func (s *Service) Request(call Call, terms Terms) (*Request, error) {
 		s.Metrics.Approval(r.Server, "requested")
 		s.Trail.Add(r.AuditLine(audit.Request))
 	}
-	return r, nil
+	// A standing approval may have been made since the call looked for one.
+	return s.settleIfCovered(r, call.Arguments), nil
 }
 
 // Waiter is the client request that waits for a decision.
@@ -86,13 +75,16 @@ type Waiter struct {
 	// Connection ends when the client disconnects. A legacy client's disconnect
 	// cancels no call that was sent, but it must not spend an approval.
 	Connection context.Context
-	// Patience ends when the client should be told that the request is still pending.
-	Patience context.Context
+	// Limit ends when the client should be told that the request is still pending.
+	Limit context.Context
+	// Progress is called at once, and then every few seconds, while the request is pending.
+	Progress func()
 }
 
 // Wait returns a Ticket once the request is approved, or the Result of an identical
 // call that has spent the approval. Any other end to the wait is an error.
 func (s *Service) Wait(ctx context.Context, r *Request, w Waiter) (*Ticket, *Result, error) {
+	var lastProgress time.Time
 	for {
 		changed := s.Store.nextChange()
 		now, err := s.Store.Get(r.ID)
@@ -108,22 +100,26 @@ func (s *Service) Wait(ctx context.Context, r *Request, w Waiter) (*Ticket, *Res
 		}
 		r = now
 
-		var outOfPatience <-chan struct{}
+		var limitReached <-chan struct{}
 		switch r.State {
 		case api.Approved:
-			return s.newTicket(r, w.Connection), nil, nil
+			return s.newTicket(w.Connection, r), nil, nil
 		case api.Denied:
 			return nil, nil, denied(r)
 		case api.Pending:
-			if w.Patience.Err() != nil || s.Drain.Draining() {
+			if w.Limit.Err() != nil || s.Drain.Draining() {
 				s.Announce(r)
 				return nil, nil, pending(r)
 			}
-			outOfPatience = w.Patience.Done()
+			limitReached = w.Limit.Done()
+			if time.Since(lastProgress) >= progressInterval {
+				w.Progress()
+				lastProgress = time.Now()
+			}
 		}
 		select {
 		case <-changed:
-		case <-outOfPatience:
+		case <-limitReached:
 		case <-time.After(decisionPoll):
 		case <-ctx.Done():
 		}
@@ -160,43 +156,4 @@ func (s *Service) Announce(r *Request) {
 			s.Log.Warn("approval_webhook was not told of a request", "id", approval.ID, "cause", err)
 		}
 	})
-}
-
-// Decision is a yes or a no from someone who may give it.
-type Decision struct {
-	Approve  bool
-	Approver string
-	// ByCaller is set if the approver is the caller.
-	ByCaller bool
-	// Via is api, console or form.
-	Via string
-}
-
-// Decide records a decision, and returns the request as it then stands.
-func (s *Service) Decide(id string, d Decision) (*Request, error) {
-	change := s.Store.deny
-	if d.Approve {
-		change = s.Store.approve
-	}
-	r, err := change(id, d.Approver)
-	if r == nil || errors.Is(err, ErrDecided) {
-		return r, err
-	}
-	line := r.AuditLine(audit.Decision)
-	line.Outcome = r.State
-	line.Detail = "by " + d.Via
-	if err != nil {
-		line.Detail += "; the store did not confirm it"
-		s.Trail.Add(line)
-		return r, fmt.Errorf("the decision may or may not have taken effect; look at the request again: %w", err)
-	}
-	if err := s.Trail.Commit(line); err != nil {
-		s.Trail.Add(line) // no call is sent until the trail works again
-	}
-	s.Metrics.Approval(r.Server, r.State)
-	if !d.Approve && d.ByCaller {
-		// Callers are not bound by their own no: they may ask again at once.
-		return r, s.Store.finish(r.ID, Result{Failure: denied(r)})
-	}
-	return r, nil
 }

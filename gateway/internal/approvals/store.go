@@ -100,8 +100,18 @@ func (s *Store) swap(old []byte, r *Request) (bool, error) {
 	return s.db.Swap(store.Approvals, key, old, s.seal(key, wire.Encode(r), expiry), expiry)
 }
 
+// find returns the request that a call has made, or nil, and all of its caller's requests.
+func (s *Store) find(caller string, binding Binding) (_ *Request, all []*Request, _ error) {
+	// The key alone will not do: a secret in the upstream's URL or arguments is part of it, and may have been rotated.
+	all, err := s.List(caller)
+	if at := slices.IndexFunc(all, func(r *Request) bool { return r.IsFor(binding) }); at >= 0 {
+		return all[at], all, err
+	}
+	return nil, all, err
+}
+
 // join returns the request that the same call has already made. If there
-// is none, the caller has room and admit agrees, it stores r as a new one.
+// is none, the caller has room and terms.Admit agrees, it stores r as a new one.
 func (s *Store) join(r Request, binding Binding, terms Terms) (_ *Request, made bool, _ error) {
 	r.Key, r.Call = binding.key, binding.call
 	key := shortHash(r.Caller, callerSize) + shortHash(r.Key, callSize)
@@ -114,16 +124,14 @@ func (s *Store) join(r Request, binding Binding, terms Terms) (_ *Request, made 
 			return nil, false, err
 		}
 		if existing := s.decode(key, stored); existing != nil && existing.IsFor(binding) {
-			s.backfill(existing, &r)
-			return existing, false, nil
+			return s.refresh(existing, &r), false, nil
 		}
-		others, err := s.List(r.Caller)
+		existing, others, err := s.find(r.Caller, binding)
 		if err != nil {
 			return nil, false, err
 		}
-		// A secret in the upstream's URL or arguments is part of the key, and may have been rotated.
-		if at := slices.IndexFunc(others, func(other *Request) bool { return other.IsFor(binding) }); at >= 0 {
-			return others[at], false, nil
+		if existing != nil {
+			return s.refresh(existing, &r), false, nil
 		}
 		if isFull(others, terms.Limits.PendingApprovals) {
 			return nil, false, errFull
@@ -166,15 +174,25 @@ func (s *Store) create(r Request, key string, old []byte, baseURL string) (*Requ
 	return &r, nil
 }
 
-// backfill adds what the first release did not store to a pending request that it wrote.
-// If that fails, the call's next repeat tries again.
-func (s *Store) backfill(stored, repeat *Request) {
-	if stored.Person == nil {
-		_, _ = s.change(stored.ID, func(r *Request) bool {
-			r.Person, r.Call = repeat.Person, repeat.Call
-			return true
-		}, api.Pending)
+// refresh brings a stored request up to date with a repeat of its call, and returns it as it then stands. The
+// first release stored less, and a rule may have begun to gate the call. If that fails, the next repeat tries again.
+func (s *Store) refresh(stored, repeat *Request) *Request {
+	if stored.Person != nil && stored.Coverage.matches(repeat.Coverage) {
+		return stored
 	}
+	if stored.GrantID != "" {
+		_ = s.reopen(stored.ID, stored.GrantID)
+	}
+	now, err := s.change(stored.ID, func(r *Request) bool {
+		r.Person = repeat.Person
+		r.Call = repeat.Call
+		r.Coverage = repeat.Coverage
+		return true
+	}, api.Pending)
+	if err != nil {
+		return stored
+	}
+	return now
 }
 
 func (s *Store) putDetail(key string, plain []byte, expiry time.Time) error {
@@ -201,6 +219,7 @@ func (s *Store) Describe(r *Request, limit int) api.Approval {
 	if a.Size <= limit {
 		a.Arguments, _ = s.Arguments(a.ID)
 	}
+	a.Standing = r.Offer(a.Arguments)
 	return a
 }
 
@@ -253,23 +272,49 @@ func (s *Store) change(id string, edit func(*Request) bool, from ...string) (*Re
 	}
 }
 
-// approve grants a pending request, for as long again as it was made to last.
-func (s *Store) approve(id, approver string) (*Request, error) {
+// approve approves a pending request, for as long again as it was made to last.
+func (s *Store) approve(id string, d Decision) (*Request, error) {
 	return s.change(id, func(r *Request) bool {
 		r.State = api.Approved
-		r.Approver = approver
-		r.ExpiresAt = time.Now().Add(r.Lifetime())
+		r.Approver = d.Approver
+		r.GrantID = d.grantID
+		r.DecidedAt = time.Now()
+		if d.grantID == "" { // a settled request may be reopened, and must not outlive its arguments then
+			r.ExpiresAt = time.Now().Add(r.Lifetime())
+		}
 		return true
 	}, api.Pending)
 }
 
 // deny refuses a request, even one that is approved, until it expires.
-func (s *Store) deny(id, approver string) (*Request, error) {
+func (s *Store) deny(id string, d Decision) (*Request, error) {
 	return s.change(id, func(r *Request) bool {
 		r.State = api.Denied
-		r.Approver = approver
+		r.Approver = d.Approver
+		r.GrantID = ""
+		r.DecidedAt = time.Now()
+		r.DenialReason = d.Reason
 		return true
 	}, api.Pending, api.Approved)
+}
+
+// reopen makes a request pending again, if it is still as a standing approval settled it.
+func (s *Store) reopen(id, grantID string) error {
+	_, err := s.change(id, func(r *Request) bool {
+		settled := r.GrantID == grantID
+		r.State = api.Pending
+		r.Approver = ""
+		r.GrantID = ""
+		r.DecidedAt = time.Time{}
+		return settled
+	}, api.Approved)
+	switch {
+	case errors.Is(err, ErrDecided), errors.Is(err, ErrGone):
+		return nil
+	case err != nil:
+		return err
+	}
+	return s.forget(id)
 }
 
 // markAnnounced succeeds once for each request.
@@ -279,6 +324,15 @@ func (s *Store) markAnnounced(id string) error {
 		r.Announced = true
 		return first
 	}, api.Pending)
+	return err
+}
+
+// start succeeds for only one of those who found a request approved, and only if that approval still stands.
+func (s *Store) start(approved *Request) error {
+	_, err := s.change(approved.ID, func(r *Request) bool {
+		r.State = api.Running
+		return r.GrantID == approved.GrantID
+	}, api.Approved)
 	return err
 }
 
@@ -302,7 +356,7 @@ func (s *Store) finish(id string, result Result) error {
 		}
 		removed, err := s.db.Swap(store.Approvals, keyOf(id), stored, nil, time.Time{})
 		if removed || err != nil {
-			return errors.Join(resultErr, err, s.db.Put(store.ApprovalDetails, id+"/arguments", nil, time.Time{}))
+			return errors.Join(resultErr, err)
 		}
 	}
 }

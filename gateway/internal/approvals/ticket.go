@@ -25,13 +25,15 @@ var (
 	// ErrRoundUsed is Spend's error for a later round that has been sent before.
 	ErrRoundUsed = errors.New("it was already used")
 
-	errSpent = errors.New("another request has spent the approval")
+	errStale = errors.New("another request has spent the approval, or its standing approval has ended")
 )
 
-// Grant is an approval as a call's later rounds carry it, in their requestState.
-type Grant struct {
+// Receipt is an approval as a call's later rounds carry it, in their requestState.
+type Receipt struct {
+	// ID is the request's. It is "" for a call that a standing approval let through without one.
 	ID       string `json:"i"`
 	Approver string `json:"a"`
+	GrantID  string `json:"g,omitempty"`
 	// Key and Call are its Binding's.
 	Key  string `json:"b"`
 	Call string `json:"c,omitempty"`
@@ -46,7 +48,7 @@ type Round struct {
 // Ticket lets one client request through the gate. Spend it just before the
 // request is sent. A ticket that was spent must then get Finish or Refund.
 type Ticket struct {
-	Grant
+	Receipt
 	service *Service
 
 	// A first round has its request and its client's connection. A later one has its round.
@@ -54,35 +56,40 @@ type Ticket struct {
 	connection context.Context
 	round      Round
 
-	spent bool
+	// settled is set by Finish or Refund.
+	spent, settled bool
 	// unconfirmed is set if the store failed during Spend, which may have taken effect.
 	unconfirmed bool
-	// stopRenewing is set while the request is running in the store.
+	// stopRenewing is set once the request is running in the store.
 	stopRenewing context.CancelFunc
 	result       Result
 }
 
-func (s *Service) newTicket(r *Request, connection context.Context) *Ticket {
-	return &Ticket{Grant: Grant{r.ID, r.Approver, r.Key, r.Call}, service: s, request: r, connection: connection}
+func (s *Service) newTicket(connection context.Context, r *Request) *Ticket {
+	receipt := Receipt{ID: r.ID, Approver: r.Approver, GrantID: r.GrantID, Key: r.Key, Call: r.Call}
+	return &Ticket{Receipt: receipt, service: s, request: r, connection: connection}
 }
 
 // Resume returns the ticket for a later round of an approved call.
-func (s *Service) Resume(grant Grant, round Round) *Ticket {
-	return &Ticket{Grant: grant, service: s, round: round}
+func (s *Service) Resume(receipt Receipt, round Round) *Ticket {
+	return &Ticket{Receipt: receipt, service: s, round: round}
 }
 
-// Request returns the request as it stood when it was found approved. It is nil for a later round.
-func (t *Ticket) Request() *Request { return t.request }
+// Approval returns the request as it stood when it was found approved. It is nil for a later round.
+func (t *Ticket) Approval() *Request { return t.request }
 
 // IsLaterRound reports whether the ticket came from Resume.
 func (t *Ticket) IsLaterRound() bool { return t.request == nil }
 
-// IsFor reports whether the ticket is for the bound call.
-func (t *Ticket) IsFor(b Binding) bool {
+// IsFor reports whether the ticket is for a call as it now stands.
+func (t *Ticket) IsFor(call Call) bool {
 	if t.IsLaterRound() {
-		return b.matches(t.Call, t.Key, time.Time{})
+		return call.Binding().matches(t.Call, t.Key, time.Time{})
 	}
-	return t.request.IsFor(b)
+	if t.GrantID != "" && !t.spent && (t.request.Coverage == nil || !t.request.Coverage.matches(call.coverage())) {
+		return false
+	}
+	return t.request.IsFor(call.Binding())
 }
 
 // Spend succeeds for only one of the tickets of a request or a round. On that ticket it
@@ -118,10 +125,18 @@ func (t *Ticket) spendRequest() error {
 		return client.ErrCancelled
 	}
 	s := t.service
-	err := s.Store.move(t.ID, api.Approved, api.Running)
+	if t.GrantID != "" {
+		if err := s.checkGrant(t.request); err != nil {
+			return err
+		}
+	}
+	if t.ID == "" {
+		return t.auditSend()
+	}
+	err := s.Store.start(t.request)
 	switch {
 	case errors.Is(err, ErrDecided), errors.Is(err, ErrGone):
-		return errSpent
+		return errStale
 	case err != nil:
 		t.unconfirmed = true
 		if errors.Is(err, store.ErrUnreplicated) {
@@ -129,12 +144,13 @@ func (t *Ticket) spendRequest() error {
 		}
 		return fault.StoreDown(err)
 	}
-	if err := s.Trail.Commit(t.request.AuditLine(audit.Send)); err != nil {
-		cause := errors.Join(err, t.giveBack())
-		return fault.New(fault.Unavailable, "The gateway cannot write its audit trail, so the approved call was not sent. "+
-			"Retry later.").Because(cause.Error())
+	if err := t.auditSend(); err != nil {
+		t.logIfLost(t.giveBack())
+		return err
 	}
-	s.Metrics.Approval(t.request.Server, "spent")
+	sent := *t.request
+	sent.Outcome = string(fault.OutcomeUnknown) // which it stays if this process dies
+	t.logIfLost(s.Store.putHistory(&sent))
 
 	running, stop := context.WithCancel(s.Background.Context())
 	t.stopRenewing = stop
@@ -143,6 +159,19 @@ func (t *Ticket) spendRequest() error {
 			_ = s.Store.move(t.ID, api.Running, api.Running) // without a renewal, waiters are only told less
 		}
 	})
+	return nil
+}
+
+func (t *Ticket) auditSend() error {
+	if err := t.service.Trail.Commit(t.request.AuditLine(audit.Send)); err != nil {
+		return fault.New(fault.Unavailable, "The gateway cannot write its audit trail, so the approved call was not sent. "+
+			"Retry later.").Because(err.Error())
+	}
+	event := "spent"
+	if t.ID == "" {
+		event = "standing"
+	}
+	t.service.Metrics.Approval(t.request.Server, event)
 	return nil
 }
 
@@ -157,8 +186,11 @@ func (t *Ticket) LostRace(err error) bool {
 	if t.unconfirmed {
 		return false
 	}
-	if errors.Is(err, errSpent) {
+	if errors.Is(err, errStale) {
 		return true
+	}
+	if t.ID == "" {
+		return false
 	}
 	// The call may have been turned away from a queue that the winner was in.
 	now, err := t.service.Store.Get(t.ID)
@@ -167,7 +199,7 @@ func (t *Ticket) LostRace(err error) bool {
 
 // KeepReply copies the upstream's reply for Finish to store.
 func (t *Ticket) KeepReply(reply relay.Reply) {
-	if !t.IsLaterRound() && reply.Root.SizeHint() <= maxSharedReply {
+	if !t.IsLaterRound() && t.ID != "" && reply.Root.SizeHint() <= maxSharedReply {
 		t.result = Result{Reply: reply.Root.Copy(), Modern: reply.Modern}
 	}
 }
@@ -176,13 +208,19 @@ func (t *Ticket) KeepReply(reply relay.Reply) {
 func (t *Ticket) AllowRound(round Round) { _ = t.service.Store.allowRound(round) }
 
 // Finish uses the approval up, and gives the waiters the reply that was kept, or else the call's error.
-// It does nothing unless this ticket has its request running.
-func (t *Ticket) Finish(err error) {
-	if t.stopRenewing == nil {
+// The outcome goes into the request's history. Finish does nothing for a ticket that is unspent or already settled.
+func (t *Ticket) Finish(outcome string, err error) {
+	if !t.spent || t.settled || t.ID == "" {
+		return
+	}
+	t.settled = true
+	if err := t.service.Store.noteOutcome(t.ID, outcome); !errors.Is(err, ErrGone) {
+		t.logIfLost(err)
+	}
+	if t.IsLaterRound() {
 		return
 	}
 	t.stopRenewing()
-	t.stopRenewing = nil
 	t.result.Approver = t.Approver
 	t.result.Failure, _ = errors.AsType[*fault.Error](err)
 	t.logIfLost(t.service.Store.finish(t.ID, t.result))
@@ -190,17 +228,19 @@ func (t *Ticket) Finish(err error) {
 
 // Refund gives back the approval of a call that the upstream never had.
 func (t *Ticket) Refund() {
-	if t.IsLaterRound() {
+	t.settled = true
+	switch {
+	case t.IsLaterRound():
 		t.AllowRound(t.round)
-		return
+	case t.ID != "":
+		t.stopRenewing()
+		t.logIfLost(t.service.Store.noteOutcome(t.ID, ""))
+		t.logIfLost(t.giveBack())
 	}
-	t.stopRenewing()
-	t.stopRenewing = nil
-	t.logIfLost(t.giveBack())
 }
 
 func (t *Ticket) logIfLost(err error) {
 	if err != nil {
-		t.service.Log.Warn("cannot record the end of an approved call; it stays spent", "id", t.ID, "cause", err)
+		t.service.Log.Warn("cannot record how an approved call went; its approval stays spent", "id", t.ID, "cause", err)
 	}
 }

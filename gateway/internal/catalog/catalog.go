@@ -31,6 +31,8 @@ type Entry struct {
 	// Gate is why a tool's calls need approval, or "". Quarantine is nil for a tool that may be used.
 	Gate       string
 	Quarantine *Quarantine
+	// AlwaysGated is set for a tool with approval: always.
+	AlwaysGated bool
 	// Connect marks the tool that stands for an upstream until its user has logged in.
 	Connect bool
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/yosida95/uritemplate/v3"
@@ -34,6 +35,8 @@ type section struct {
 	reports [relay.Kinds][]string
 	connect *Entry
 	listed  map[string]bool // resources and templates, by their own URIs
+	// toolDigests is computed on first use.
+	toolDigests func() ToolDigests
 }
 
 func (s *section) announced(kind relay.Kind) int {
@@ -65,6 +68,7 @@ func (b *Builder) section(source Source, old *section) *section {
 		name: source.Name, server: source.Server, naming: b.naming, depth: b.depth, uris: URIs{b.schemes[source.Name]},
 		lists: source.Lists, pins: source.Pins, targets: b.targets[source.Name], listed: map[string]bool{},
 	}
+	s.toolDigests = sync.OnceValue(s.digestTools)
 	if source.Connect {
 		s.connect = s.connectTool()
 	}

@@ -43,6 +43,7 @@ func (s *section) tool(e *Entry, item wire.Value, repaired func(string)) error {
 		e.ReadOnly = *override.ReadOnly
 	}
 	e.Gate = s.gate(e, override.Approval)
+	e.AlwaysGated = override.Approval == "always"
 	s.uris.ExposeApp(item)
 	e.modern = item.Copy()
 

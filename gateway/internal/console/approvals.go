@@ -65,7 +65,7 @@ func (ps pages) approval(p *pageRequest) {
 
 // decide ends on a page of its own. In the inbox, a second click would land on the next request.
 func (ps pages) decide(p *pageRequest) {
-	a, err := ps.Admin.Approvals.Decide(p.actor, web.PathValue(p.r, "id"), web.PathValue(p.r, "decision") == "approve")
+	a, err := ps.Admin.Approvals.Decide(p.actor, web.PathValue(p.r, "id"), web.PathValue(p.r, "decision") == "approve", api.Decision{})
 	if err != nil {
 		p.fail(err)
 		return

@@ -34,34 +34,34 @@ func (c *call) authorize() error {
 
 // decide holds a request to the pins, the rules and the trust tier, and returns why it
 // needs approval, if it does. Routing has seen to it that the target is visible.
-func decide(access *auth.Access, t *routing.Target, m *wire.Message, builtin string) (gate string, _ error) {
+func decide(access *auth.Access, t *routing.Target, m *wire.Message, builtin string) (gate approvals.Gate, _ error) {
 	runs := runsSomething(m.Method)
 	switch {
 	case t.Entry != nil && t.Entry.Quarantine != nil:
-		return "", fault.New(fault.Quarantined, "The tool %s is in quarantine until an operator has reviewed its definition. "+
+		return approvals.Gate{}, fault.New(fault.Quarantined, "The tool %s is in quarantine until an operator has reviewed its definition. "+
 			"Nothing was sent. Do not retry; tell the user.", t.PublicName).Because(t.Entry.Quarantine.Reason)
 	case t.Kind == relay.Prompts && !runs && !access.Completes(t.Server.Name, t.UpstreamName, m.Params.Get("context").Get("arguments")):
-		return "", fault.New(fault.Denied, "The gateway's rules do not allow this prompt with these arguments. Nothing was sent.")
+		return approvals.Gate{}, fault.New(fault.Denied, "The gateway's rules do not allow this prompt with these arguments. Nothing was sent.")
 	case builtin == views.CallReadOnlyTool && !t.ReadOnly:
-		return "", fault.New(fault.Denied, "The tool %s is not read-only. Nothing was sent. Call it with call_tool.", t.PublicName)
+		return approvals.Gate{}, fault.New(fault.Denied, "The tool %s is not read-only. Nothing was sent. Call it with call_tool.", t.PublicName)
 	case !runs || t.IsConnectTool():
-		return "", nil
-	case t.Entry != nil:
-		gate = t.Entry.Gate
+		return approvals.Gate{}, nil
+	case t.Entry != nil && t.Entry.Gate != "":
+		gate = approvals.Gate{Reason: t.Entry.Gate, AllowsStanding: true}
 	}
 	gatedByRule, err := access.Allows(t.Server.Name, t.Kind, t.UpstreamName, argumentsFor(t.Kind, m))
 	if err != nil {
-		return "", err
+		return approvals.Gate{}, err
 	}
-	if gatedByRule && gate == "" {
-		gate = "a rule asks for it"
+	if gatedByRule {
+		gate = approvals.Gate{Reason: cmp.Or(gate.Reason, "a rule asks for it")}
 	}
-	if gate == "" {
-		return "", nil
+	if gate.Reason == "" {
+		return approvals.Gate{}, nil
 	}
 	// The approver and the upstream must read the same arguments.
 	if name, clashes := m.Params.Get("arguments").Clash(nil); clashes {
-		return "", wire.Errorf(mcp.INVALID_PARAMS, "in the arguments, %.200v", wire.AmbiguityError(name))
+		return approvals.Gate{}, wire.Errorf(mcp.INVALID_PARAMS, "in the arguments, %.200v", wire.AmbiguityError(name))
 	}
 	return gate, nil
 }
@@ -158,8 +158,7 @@ func (f *finalCheck) decideAgain() error {
 		_, err := routing.FindTask(current, &c, before.PublicName)
 		return err
 	}
-	changed := fault.New(fault.Unavailable, "%s or its server has just changed. Nothing was sent. "+
-		"Make the call again from the start.", before.PublicName).After(time.Second)
+	changed := targetChanged(before, f.laterRound)
 	if successor := current.Server(before.Server.Name); successor != nil && successor.Identity != before.Server.Identity {
 		return changed
 	}
@@ -171,10 +170,20 @@ func (f *finalCheck) decideAgain() error {
 	switch {
 	case err != nil:
 		return err
-	case f.ticket != nil && !f.ticket.IsFor(gatedCall(&c, &now, &f.request).Binding()):
+	case f.ticket != nil && !f.ticket.IsFor(gatedCall(&c, current, &now, &f.request, gate)):
 		return changed
-	case f.ticket == nil && (gate != "" || (before.ReadOnly && !now.ReadOnly)): // a read may be sent twice
+	case f.ticket == nil && (gate.Reason != "" || (before.ReadOnly && !now.ReadOnly)): // a read may be sent twice
 		return changed
 	}
 	return nil
+}
+
+// targetChanged is for a call whose tool or upstream is no longer the one that it began with.
+func targetChanged(t *routing.Target, laterRound bool) error {
+	sent := "Nothing was sent."
+	if laterRound {
+		sent = "The call was not finished."
+	}
+	return fault.New(fault.Unavailable, "%s or its server has just changed. %s Make the call again from the start.",
+		t.PublicName, sent).After(time.Second)
 }

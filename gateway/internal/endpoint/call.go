@@ -9,6 +9,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/delivery"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/input"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/routing"
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -27,12 +28,13 @@ type call struct {
 	state *input.State
 	held  *input.HeldCall
 
-	// gate is why the call needs approval, or "".
-	gate string
+	gate approvals.Gate
 	// approval is the request for approval that the call has made or joined.
 	approval *approvals.Request
 	// ticket is set while the call has an approval.
 	ticket *approvals.Ticket
+	// waitNotices counts the progress messages sent while it waited for one.
+	waitNotices int
 
 	// sends counts the round trips, and rerouted is set if a reload replaced the upstream after the routing.
 	sends    int
@@ -41,7 +43,8 @@ type call struct {
 	drainWaits bool
 }
 
-// run is the call path, for plain and gated calls alike. Any step can end it with an error.
+// run is the call path, for plain and gated calls alike. Any step can end it with an
+// error, and one that has the answer itself, as after a forward, returns it in the error that stop makes.
 func (c *call) run() (answer, error) {
 	if err := c.route(); err != nil {
 		return answer{}, err
@@ -75,7 +78,7 @@ func (c *call) run() (answer, error) {
 			a, err = c.toClient(reply)
 		}
 		// Of identical calls that wait on one approval, only one spends it. The others wait again, for its result.
-		lostRace := c.settleApproval(err)
+		lostRace := c.settleApproval(a, err)
 		if !lostRace {
 			return a, err
 		}
@@ -117,9 +120,10 @@ func (c *call) close() {
 	record := &c.x.record
 	if c.ticket != nil {
 		record.approver = c.ticket.Approver
-		c.ticket.Finish(nil) // only a panic leaves it unfinished
+		record.grantID = c.ticket.GrantID
+		c.ticket.Finish(string(fault.OutcomeUnknown), nil) // only a panic leaves it unfinished
 	}
-	if c.sends != 1 || record.approvalID != "" || c.state != nil {
+	if c.sends != 1 || record.approvalID != "" || c.ticket != nil || c.state != nil {
 		record.atUpstream = 0
 	}
 	if c.outgoing.Message != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/replicas"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -56,6 +57,9 @@ func (x *exchange) forward(to *replicas.Replica, leased bool) error {
 		defer context.AfterFunc(x.h.Shutdown, cancel)()
 	} else {
 		defer context.AfterFunc(x.h.Background.Context(), cancel)()
+		if !x.client.Modern {
+			relay.DeleteModernMeta(x.message.Params) // or the other replica would take an item of a batch for modern
+		}
 		request.Body = injectTrace(x.record.span, request.Header, x.message.Root.Copy())
 		x.out.KeepAlive()
 	}

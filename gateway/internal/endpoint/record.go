@@ -11,6 +11,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/client"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/routing"
 	"github.com/mcpgateway/mcp-gateway/internal/audit"
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/metrics"
 )
@@ -26,7 +27,7 @@ type record struct {
 	// digest is that of the arguments that went out, if they did.
 	digest string
 
-	approvalID, approver string
+	approvalID, approver, grantID string
 	// sharedResult is set if the result is that of an identical request.
 	sharedResult bool
 	// atUpstream is the time of the one round trip. It is 0 if there were more, or if a person's time may be in it.
@@ -47,7 +48,10 @@ func (r *record) method() string {
 func (h *Handler) write(r *record, c *client.Client, a answer) {
 	took := time.Since(r.started)
 	labels := metrics.Request{Method: r.method(), Server: r.target.ServerName(), Tool: r.target.Tool, Outcome: cmp.Or(a.outcome, outcomeOK)}
-	h.Metrics.Request(labels, took, r.atUpstream)
+	// The round that shows a form is not counted, so that an approved call counts once in either era.
+	if !a.unfinished || a.outcome != string(fault.ApprovalPending) {
+		h.Metrics.Request(labels, took, r.atUpstream)
+	}
 	// Lists and handshakes get no audit line, unless they fail.
 	if r.target.Server != nil || runsSomething(r.request.Method) || a.failure != nil {
 		line := r.auditLine(c, labels, took)
@@ -85,6 +89,7 @@ func (r *record) auditLine(c *client.Client, labels metrics.Request, took time.D
 		Digest:     r.digest,
 		ApprovalID: r.approvalID,
 		Approver:   r.approver,
+		GrantID:    r.grantID,
 	}
 	if r.target.Server == nil {
 		name, _ := routing.NameIn(r.request)
@@ -92,6 +97,9 @@ func (r *record) auditLine(c *client.Client, labels metrics.Request, took time.D
 		if line.Outcome != outcomeOK {
 			line.Event = audit.Refusal
 		}
+	}
+	if line.Outcome == string(fault.ApprovalPending) {
+		line.Event = audit.Waiting
 	}
 	if r.sharedResult {
 		line.Event = audit.Shared

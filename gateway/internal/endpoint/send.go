@@ -56,6 +56,9 @@ func (c *call) send() (relay.Reply, error) {
 		if successor == nil || successor.Upstream == c.target.Server.Upstream {
 			return reply, err
 		}
+		if successor.Identity != c.target.Server.Identity {
+			return reply, targetChanged(&c.target, c.sends > 0 || c.state != nil)
+		}
 		c.target.Server = successor
 		c.rerouted = true
 	}
@@ -148,6 +151,7 @@ func (c *call) connection() input.Connection {
 		Out:           x.out,
 		Context:       x.r.Context(),
 		LogLevel:      x.logLevel,
-		ProgressToken: c.incoming.Params.Get("_meta").Get("progressToken"),
+		ProgressToken: c.progressToken(),
+		ProgressSent:  c.waitProgress(),
 	}
 }

@@ -34,9 +34,9 @@ func (c *call) openState() error {
 		return err
 	}
 	c.state = state
-	if state.Grant != nil {
-		c.ticket = c.x.h.Approvals.Resume(*state.Grant, state.Round())
-		c.x.record.approvalID = state.Grant.ID
+	if state.Receipt != nil {
+		c.ticket = c.x.h.Approvals.Resume(*state.Receipt, state.Round())
+		c.x.record.approvalID = state.Receipt.ID
 	}
 	return nil
 }
@@ -62,7 +62,7 @@ func (c *call) resume() error {
 	if c.wasSentToConnect() {
 		c.awaitConnection(responses.Get(input.ConnectKey))
 	}
-	if c.wasSentToConnect() || c.state.Form != "" {
+	if c.wasSentToConnect() || c.answersForm() || c.answersPage() {
 		params.Delete("inputResponses") // they answer the gateway's own question
 	}
 	c.state.Apply(params)
@@ -76,12 +76,12 @@ func (c *call) askForInput(required *input.Required) answer {
 	state.Expiry = time.Now().Add(required.Timeout)
 	a := answer{outcome: outcomeOK, unfinished: true}
 	switch {
-	case state.Form != "":
+	case state.Form != "" || state.ApprovalPage != "":
 		a.outcome = string(fault.ApprovalPending)
 	case !state.Connect.IsZero():
 		a.outcome = string(fault.LoginRequired)
 	case c.ticket != nil:
-		state.Grant = &c.ticket.Grant
+		state.Receipt = &c.ticket.Receipt
 		if state.Held == "" { // a held call's id already works only once
 			c.ticket.AllowRound(state.Round())
 		}

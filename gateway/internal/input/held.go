@@ -100,11 +100,7 @@ func (s *Service) Reclaim(state *State, responses wire.Value, connection Connect
 		return nil, BadState(errors.New("it was already used, or its call has ended"))
 	}
 	h.attach(connection)
-	for response := range responses.Children() {
-		if last := responses.Get(response.Key()); last.IsObject() {
-			h.answer(response.Key(), clientAnswer{body: last.Copy()})
-		}
-	}
+	h.answerOpen(responses)
 	h.asked.Raise()
 	return h, nil
 }
@@ -170,6 +166,18 @@ func (h *HeldCall) ask(ctx context.Context, q question) ([]byte, error) {
 	case <-ctx.Done():
 		h.answer(key, clientAnswer{})
 		return nil, context.Cause(ctx)
+	}
+}
+
+// answerOpen closes the open questions that have a response. It walks those, since the responses may be very many.
+func (h *HeldCall) answerOpen(responses wire.Value) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for key, q := range h.open {
+		if response := responses.Get(key); response.IsObject() {
+			q.answered <- clientAnswer{body: response.Copy()}
+			delete(h.open, key)
+		}
 	}
 }
 

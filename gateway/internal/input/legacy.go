@@ -34,7 +34,14 @@ func tooManyHeld() error {
 		After(time.Second).Because("limits.held_calls is reached")
 }
 
-// Elicit shows a legacy client a form of the gateway's own, and returns the client's result.
+// CompleteElicitation tells a legacy client that a page of the gateway's own has served its purpose.
+func (p *Peer) CompleteElicitation(id string) {
+	params := wire.Trusted([]byte("{}"))
+	params.Set("elicitationId", wire.String(id))
+	p.send(wire.Request(nil, string(mcp.MethodNotificationElicitationComplete), params.Raw()))
+}
+
+// Elicit shows a legacy client a form or a page of the gateway's own, and returns the client's result.
 func (p *Peer) Elicit(ctx context.Context, params []byte) ([]byte, error) {
 	return p.askLegacyClient(ctx, question{method: string(mcp.MethodElicitationCreate), params: params})
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strconv"
 	"sync"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -60,6 +61,8 @@ type Connection struct {
 	// LogLevel is a modern client's. A legacy session's can change during a call.
 	LogLevel      mcp.LoggingLevel
 	ProgressToken wire.Value
+	// ProgressSent is the last progress that the gateway itself has sent under that token, or 0.
+	ProgressSent float64
 }
 
 // Peer is the way from one upstream back to one client, and implements relay.Peer.
@@ -85,6 +88,7 @@ func (p *Peer) Standing() relay.Peer {
 	}
 	standing := *p
 	standing.connection = Connection{}
+	standing.client.Header = nil // which holds the request's credential
 	return &standing
 }
 
@@ -117,6 +121,10 @@ func (p *Peer) Notify(m *wire.Message) {
 func (p *Peer) wants(m *wire.Message, connection Connection) bool {
 	switch mcp.MCPMethod(m.Method) {
 	case mcp.MethodNotificationProgress:
+		if connection.ProgressSent > 0 {
+			progress, _ := strconv.ParseFloat(string(m.Params.Get("progress").Raw()), 64)
+			return progress > connection.ProgressSent // progress must grow
+		}
 		return p.held == nil || connection.ProgressToken.Exists()
 	case mcp.MethodNotificationMessage:
 		level := connection.LogLevel

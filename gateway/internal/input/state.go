@@ -58,8 +58,10 @@ type State struct {
 	Connect time.Time `json:"c,omitzero"`
 	// Form names the request for approval that the user was shown.
 	Form string `json:"f,omitempty"`
-	// Grant is the approval that the call's first round spent.
-	Grant *approvals.Grant `json:"g,omitempty"`
+	// ApprovalPage names the request for approval whose page the user was asked to open.
+	ApprovalPage string `json:"p,omitempty"`
+	// Receipt is for the approval that the call's first round spent.
+	Receipt *approvals.Receipt `json:"g,omitempty"`
 	// Nonce tells this round from every other, for what may happen only once.
 	Nonce string `json:"n"`
 

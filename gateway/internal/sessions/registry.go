@@ -48,8 +48,11 @@ func (r *Registry) Open(sealer *seal.Sealer, caller, token string) (_ *Session, 
 	var s *Session
 	if known {
 		s = new(*k.session)
-	} else if s, err = unseal(sealer, caller, token); err != nil {
-		return nil, err
+	} else {
+		s, err = unseal(sealer, caller, token)
+		if err != nil {
+			return nil, err
+		}
 	}
 	s.Settings = Settings{}
 	stored, err := r.db.Get(store.Sessions, s.ID)

@@ -48,6 +48,7 @@ func (l *launcher) startOrKeep(cfg *config.Config, name string, old *Server) *Se
 	sameUpstream := old != nil && old.Identity == s.Identity
 	if sameUpstream {
 		s.IdentitySince = old.IdentitySince
+		s.awaitedSince = old.awaitedSince
 	} else if l.current() != nil {
 		s.IdentitySince = time.Now()
 	}

@@ -1,0 +1,45 @@
+package catalog
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// ToolDigests are the digests of an upstream's tool definitions.
+type ToolDigests struct {
+	// ByName holds each tool's, under the upstream's name for it.
+	ByName map[string]string
+	// All is of them all together, in whatever order they were listed.
+	All string
+}
+
+// ToolDigests returns false if the upstream's tools are not known.
+func (c *Catalog) ToolDigests(server string) (ToolDigests, bool) {
+	s := c.sections[server]
+	if s == nil || s.lists == nil {
+		return ToolDigests{}, false
+	}
+	return s.toolDigests(), true
+}
+
+func (s *section) digestTools() ToolDigests {
+	byName := map[string]string{}
+	for _, e := range s.entries[relay.Tools] {
+		sum := wire.Trusted(e.modern).Digest()
+		byName[e.Own] = hex.EncodeToString(sum[:])
+	}
+	all := sha256.Sum256(wire.Encode(byName)) // which sorts the names
+	return ToolDigests{ByName: byName, All: hex.EncodeToString(all[:])}
+}
+
+// Parameters returns the names of the arguments that a tool declares.
+func (e *Entry) Parameters() []string {
+	var names []string
+	for property := range wire.Trusted(e.modern).Get("inputSchema").Get("properties").Children() {
+		names = append(names, property.Key())
+	}
+	return names
+}
