@@ -47,9 +47,13 @@ type Line struct {
 	// Subject and Source are the caller; for a decision, the one whose call it is.
 	Subject string `json:"subject,omitempty"`
 	Source  string `json:"source,omitempty"`
-	View    string `json:"view,omitempty"`
-	Method  string `json:"method,omitempty"`
-	Server  string `json:"server,omitempty"`
+	Email   string `json:"email,omitempty"`
+	// Client and ClientVersion are the program that the caller's client says it is.
+	Client        string `json:"client,omitempty"`
+	ClientVersion string `json:"client_version,omitempty"`
+	View          string `json:"view,omitempty"`
+	Method        string `json:"method,omitempty"`
+	Server        string `json:"server,omitempty"`
 	// Tool is the upstream's own name for the tool, prompt or resource.
 	Tool       string  `json:"tool,omitempty"`
 	Digest     string  `json:"arguments_sha256,omitempty"`
@@ -69,6 +73,7 @@ func (l *Line) appendTo(dst []byte) []byte {
 	dst = append(l.Time.UTC().AppendFormat(dst, time.RFC3339Nano), '"')
 	for _, member := range [...]struct{ name, text string }{
 		{`,"event":`, l.Event}, {`,"subject":`, l.Subject}, {`,"source":`, l.Source}, {`,"view":`, l.View},
+		{`,"email":`, l.Email}, {`,"client":`, l.Client}, {`,"client_version":`, l.ClientVersion},
 		{`,"method":`, l.Method},
 		{`,"server":`, l.Server}, {`,"tool":`, l.Tool}, {`,"arguments_sha256":`, l.Digest}, {`,"outcome":`, l.Outcome},
 		{`,"approval_id":`, l.ApprovalID}, {`,"approver":`, l.Approver}, {`,"grant_id":`, l.GrantID},

@@ -32,7 +32,8 @@ func initialize(x *exchange) answer {
 	}
 	params := x.message.Params
 	agreed := mcp.NegotiateLegacyVersion(params.Get("protocolVersion").Text())
-	token := sessions.Start(x.client.Generation.Sealer, x.client.Caller.ID(), agreed, params.Get("capabilities"))
+	token := sessions.Start(x.client.Generation.Sealer, x.client.Caller.ID(), agreed,
+		params.Get("capabilities"), params.Get("clientInfo"))
 	x.w.Header().Set(mcp.HeaderSessionID, token)
 	return result(handshakeResult(x, mcp.InitializeResult{ProtocolVersion: agreed, ServerInfo: implementation()}).Raw())
 }

@@ -91,6 +91,8 @@ func (r *record) auditLine(c *client.Client, labels metrics.Request, took time.D
 		Approver:   r.approver,
 		GrantID:    r.grantID,
 	}
+	program := programOf(c, r.request)
+	line.Email, line.Client, line.ClientVersion = c.Caller.Email, program.Name, program.Version
 	if r.target.Server == nil {
 		name, _ := routing.NameIn(r.request)
 		line.Tool = name.Text()

@@ -36,6 +36,9 @@ func (s *Set) Forward(ctx context.Context, to *Replica, r Request) (*Response, e
 		for _, name := range []string{"Authorization", "Cookie", "Origin", "Connection", "Upgrade", "Expect", "Te"} {
 			delete(r.Header, name)
 		}
+		if r.Header["User-Agent"] == nil {
+			r.Header["User-Agent"] = []string{""} // or net/http's own would be recorded as the client's
+		}
 		request.Header, request.Host = r.Header, r.Host
 		response.Response, err = s.send(to, request, h) //nolint:bodyclose // Response.Close does
 	}

@@ -3,7 +3,8 @@
 // outlives a restart and opens for its own caller alone.
 //
 // Format 1, inside the seal: 16 random bytes, the protocol version (10 bytes),
-// the client's abilities (1 byte), then its other capabilities as JSON.
+// the client's abilities (1 byte), its other capabilities as JSON if it has
+// any, then its program as JSON whitespace. The first release wrote no program.
 package sessions
 
 import (
@@ -37,17 +38,19 @@ type Session struct {
 	ID           string
 	Version      string
 	Capabilities relay.Capabilities
+	Program      Program
 	Settings
 	expiry time.Time
 }
 
 // Start returns the token of a new session.
-func Start(sealer *seal.Sealer, caller, version string, capabilities wire.Value) string {
+func Start(sealer *seal.Sealer, caller, version string, capabilities, clientInfo wire.Value) string {
 	payload := make([]byte, idSize)
 	_, _ = rand.Read(payload) // documented never to fail
 	payload = append(payload, version...)
 	payload = append(payload, byte(relay.AbilitiesOf(capabilities)))
 	payload = append(payload, otherCapabilities(capabilities)...)
+	payload = appendProgram(payload, ProgramOf(clientInfo))
 	return sealer.Seal(payload, time.Now().Add(lifetime), purpose, caller)
 }
 
@@ -81,8 +84,10 @@ func unseal(sealer *seal.Sealer, caller, token string) (*Session, error) {
 	s := &Session{ID: hex.EncodeToString(payload[:idSize]), Version: string(payload[idSize : idSize+versionSize]), expiry: expiry}
 	rest := payload[idSize+versionSize:]
 	s.Capabilities.Abilities = relay.Abilities(rest[0])
-	if len(rest) > 1 {
-		s.Capabilities.Other = rest[1:]
+	other, program := cutProgram(rest[1:])
+	if len(other) > 0 {
+		s.Capabilities.Other = other
 	}
+	s.Program = program
 	return s, nil
 }
