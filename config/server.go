@@ -87,6 +87,8 @@ type Server struct {
 	WhenDown string `koanf:"when_down" default:"keep" enum:"keep,hide"`
 	// MaxResultChars cuts longer text in a tool's result; 0 is never.
 	MaxResultChars int `koanf:"max_result_chars"`
+	// Capture adds to the upstream's audit lines: error text, also arguments, or also results.
+	Capture string `koanf:"capture" default:"none" enum:"none,errors,arguments,all"`
 
 	// Problem, if set, is why this upstream cannot run. The others still do.
 	Problem string `koanf:"-"`

@@ -1,5 +1,5 @@
 // Package audit writes the trail of who ran what and who approved it, as JSON
-// Lines, and reads it back. It never sees arguments or results.
+// Lines, and reads it back. It sees arguments and results only as excerpts that are ready to be kept.
 package audit
 
 import (
@@ -65,7 +65,15 @@ type Line struct {
 	GrantID string `json:"grant_id,omitempty"`
 	Detail  string `json:"detail,omitempty"`
 	Count   int    `json:"count,omitempty"`
+
+	// Error, Arguments and Result are what the server's capture adds. Arguments and Result are JSON unless they were cut.
+	Error     string `json:"error,omitempty"`
+	Arguments string `json:"arguments,omitempty"`
+	Result    string `json:"result,omitempty"`
 }
+
+// MaxError is the most bytes of a Line's Error, and MaxContent of its Arguments and of its Result.
+const MaxError, MaxContent = 1 << 10, 4 << 10
 
 // appendTo is encoding/json's work at a tenth of its cost, since every call has a line.
 func (l *Line) appendTo(dst []byte) []byte {
@@ -83,6 +91,13 @@ func (l *Line) appendTo(dst []byte) []byte {
 			dst = wire.AppendString(append(dst, member.name...), member.text[:min(len(member.text), maxText)])
 		}
 	}
+	for _, member := range [...]struct{ name, text string }{
+		{`,"error":`, l.Error}, {`,"arguments":`, l.Arguments}, {`,"result":`, l.Result},
+	} {
+		if member.text != "" {
+			dst = wire.AppendString(append(dst, member.name...), member.text[:min(len(member.text), MaxContent)])
+		}
+	}
 	if l.DurationMs != 0 {
 		dst = strconv.AppendFloat(append(dst, `,"duration_ms":`...), l.DurationMs, 'f', -1, 64)
 	}
@@ -92,7 +107,7 @@ func (l *Line) appendTo(dst []byte) []byte {
 	return append(dst, "}\n"...)
 }
 
-// maxText bounds each text in a line, since clients choose some.
+// maxText bounds each other text in a line, since clients choose some.
 const maxText = 1000
 
 // Query selects lines. An empty field matches every line.

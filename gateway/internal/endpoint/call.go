@@ -129,6 +129,7 @@ func (c *call) close() {
 	if c.outgoing.Message != nil {
 		if runsSomething(c.outgoing.Method) {
 			record.digest = c.outgoing.argumentsDigest()
+			c.keepForCapture()
 		}
 		c.outgoing.Release()
 	}

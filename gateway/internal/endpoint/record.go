@@ -26,6 +26,8 @@ type record struct {
 	target routing.Target
 	// digest is that of the arguments that went out, if they did.
 	digest string
+	// arguments are a copy of those, if the server's capture wants them.
+	arguments []byte
 
 	approvalID, approver, grantID string
 	// sharedResult is set if the result is that of an identical request.
@@ -58,6 +60,7 @@ func (h *Handler) write(r *record, c *client.Client, a answer) {
 		if a.unfinished && line.Outcome == outcomeOK {
 			line.Outcome = "input_required"
 		}
+		r.capture(&line, c, a)
 		h.Trail.Add(&line)
 	}
 

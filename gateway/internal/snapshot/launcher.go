@@ -92,6 +92,7 @@ func fingerprint(setup relay.Setup) string {
 	s.Trust = ""
 	s.WhenDown = ""
 	s.MaxResultChars = 0
+	s.Capture = ""
 	s.Pin = false
 	s.Approval = config.Approval{}
 	s.Tools = config.Tools{Resources: s.Tools.Resources, Prompts: s.Tools.Prompts}
