@@ -53,22 +53,42 @@ func auditCommand() *cobra.Command {
 		case r.asJSON:
 			return printJSON(body)
 		}
-		rows := [][]string{{"TIME", "EVENT", "CALLER", "SERVER", "TOOL", "OUTCOME", "TOOK", "APPROVER"}}
-		for _, l := range trail.Lines {
-			took := ""
-			if l.DurationMs > 0 {
-				took = fmt.Sprintf("%.1f ms", l.DurationMs)
-			}
-			row := []string{l.Time.Local().Format(time.DateTime)}
-			for _, cell := range []string{l.Event, l.Subject, l.Server, l.Tool, l.Outcome, took, l.Approver} {
-				row = append(row, cmp.Or(oneLine(cell, 60), "-"))
-			}
-			rows = append(rows, row)
-		}
-		printTable(rows)
+		printAudit(trail.Lines)
 		if len(trail.Lines) == *limit {
 			fmt.Fprintf(os.Stderr, "These are the newest %d; --limit shows more.\n", *limit)
 		}
 		return nil
 	})
+}
+
+// printAudit prints lines as a table. It has a column for errors only if some were captured.
+func printAudit(lines []audit.Line) {
+	rows := [][]string{{"TIME", "EVENT", "CALLER", "CLIENT", "SERVER", "TOOL", "OUTCOME", "TOOK", "APPROVER"}}
+	hasErrors := slices.ContainsFunc(lines, func(l audit.Line) bool { return l.Error != "" })
+	if hasErrors {
+		rows[0] = append(rows[0], "ERROR")
+	}
+	for _, l := range lines {
+		took := ""
+		if l.DurationMs > 0 {
+			took = fmt.Sprintf("%.1f ms", l.DurationMs)
+		}
+		row := []string{l.Time.Local().Format(time.DateTime)}
+		for _, cell := range []string{l.Event, l.Subject, l.Client, l.Server, l.Tool, l.Outcome, took, l.Approver} {
+			row = append(row, cmp.Or(oneLine(cell, 60), "-"))
+		}
+		if hasErrors {
+			row = append(row, cmp.Or(oneLine(l.Error, 200), "-"))
+		}
+		rows = append(rows, row)
+	}
+	printTable(rows)
+	if slices.ContainsFunc(lines, lacksErrorText) {
+		fmt.Fprintln(os.Stderr, "To record why a server's calls fail, set capture: errors in its entry.")
+	}
+}
+
+// lacksErrorText reports whether a line is of a failed call whose outcome does not say why.
+func lacksErrorText(l audit.Line) bool {
+	return l.Server != "" && l.Error == "" && (l.Outcome == "tool_error" || l.Outcome == "protocol_error")
 }
