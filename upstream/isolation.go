@@ -9,8 +9,9 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// poolKey says who shares a session.
-type poolKey struct{ user, session string }
+// poolKey says who shares a session. A context is not a session: its requests may each declare
+// other capabilities and roots, so an upstream session serves it as it would the user's other clients.
+type poolKey struct{ user, session, context string }
 
 // primaryKey is the key of the primary session, and of callers who share it.
 var primaryKey poolKey
@@ -20,7 +21,9 @@ func (p *pool) keyFor(client relay.Client) poolKey {
 	case p.u.server.Isolation == "shared":
 		return primaryKey
 	case p.u.server.Isolation == "session" && client.Session != "":
-		return poolKey{client.User(), client.Session}
+		return poolKey{user: client.User(), session: client.Session}
+	case p.u.server.Isolation == "session" && client.Context != "":
+		return poolKey{user: client.User(), context: client.Context}
 	case client.Sole && p.u.server.IsChild(), p.u.setup.Owner != nil:
 		return primaryKey
 	}

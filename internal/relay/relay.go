@@ -28,9 +28,14 @@ type Client struct {
 	// Sole is set when every caller is this one anonymous user.
 	Sole bool
 	// Session is a legacy client's session; modern clients have none.
-	Session      string
+	Session string
+	// Context is a modern client's HeaderContext. Clients choose it, so it means something only within one User.
+	Context      string
 	Capabilities Capabilities
 }
+
+// HeaderContext is the request header that tells one caller's modern clients apart.
+const HeaderContext = "Mcp-Gateway-Context"
 
 // User tells callers apart, and is "" for the gateway.
 func (c Client) User() string {

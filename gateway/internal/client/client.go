@@ -38,6 +38,8 @@ type Client struct {
 	Session      *sessions.Session
 	Modern       bool
 	Capabilities relay.Capabilities
+	// Context is a modern client's Mcp-Gateway-Context, if it sent one.
+	Context string
 
 	// Host is the name by which the client reached the gateway.
 	Host string
@@ -91,6 +93,7 @@ func (c *Client) Describe(to *snapshot.Server) relay.Client {
 		View:         c.View,
 		Sole:         !c.Config().Auth.Enabled(),
 		Session:      c.SessionID(),
+		Context:      c.Context,
 		Capabilities: c.Capabilities,
 	}
 	if c.Generation.Sampler != nil {
@@ -112,6 +115,7 @@ func (c *Client) Describe(to *snapshot.Server) relay.Client {
 func (c *Client) SessionLease() string { return "session/" + c.Session.ID }
 
 // Lease names the state that the client has at an upstream. It is "" if any replica can serve the client.
+// All of a caller's contexts are under the caller's lease, so making up contexts adds nothing to the store.
 func (c *Client) Lease(at *snapshot.Server) string {
 	switch {
 	case !at.Stateful():

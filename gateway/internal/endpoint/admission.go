@@ -29,6 +29,9 @@ func (x *exchange) admit() error {
 	declared := m.Params.Get("_meta").Get(mcp.MetaKeyProtocolVersion).Text()
 	initialize := m.Method == string(mcp.MethodInitialize)
 	x.client.Modern = !x.batched && (isModern(declared) || (!initialize && isModern(x.header(mcp.HeaderProtocolVersion))))
+	if err := x.readContext(); err != nil {
+		return err
+	}
 	switch {
 	case x.client.Modern:
 		return x.admitModern(declared)
