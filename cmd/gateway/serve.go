@@ -203,7 +203,7 @@ func printWelcome(cfg *config.Config, url, opsURL string) {
 	}
 	fmt.Fprintf(out, `MCP Gateway is at %[1]s/mcp, with %[2]s.
 
-  Claude Code:    claude mcp add --transport http gateway %[1]s/mcp%[3]s
+  Claude Code:    claude mcp add --transport http gateway %[1]s/mcp%[3]s --header "Mcp-Gateway-Context: project-$RANDOM"
   Other clients:  {"mcpServers": {"gateway": {"type": "http", "url": "%[1]s/mcp"%[4]s}}}
   Metrics:        %[5]s/metrics
 

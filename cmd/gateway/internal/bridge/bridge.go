@@ -5,6 +5,7 @@ package bridge
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"io"
 	"net/http"
@@ -29,6 +30,8 @@ var errCancelled = errors.New("the client cancelled the request")
 type bridge struct {
 	client     *http.Client
 	url, token string
+	// contextName gives a modern client upstream sessions of its own, as it would have with a child of its own.
+	contextName string
 	// streams end with stdin, and requests a little later.
 	streams, requests *task.Group
 	running           sync.WaitGroup
@@ -49,13 +52,14 @@ type bridge struct {
 // Run relays until in ends or ctx does.
 func Run(ctx context.Context, client *http.Client, url, token string, in io.Reader, out io.Writer) error {
 	b := &bridge{
-		client:   client,
-		url:      url,
-		token:    token,
-		out:      out,
-		streams:  task.NewGroup(),
-		requests: task.NewGroup(),
-		cancels:  map[string]context.CancelCauseFunc{},
+		client:      client,
+		url:         url,
+		token:       token,
+		contextName: "stdio-" + rand.Text(),
+		out:         out,
+		streams:     task.NewGroup(),
+		requests:    task.NewGroup(),
+		cancels:     map[string]context.CancelCauseFunc{},
 	}
 	ended := make(chan error, 1)
 	go func() { ended <- b.read(in) }() // a read of stdin cannot be interrupted, and ends with the process

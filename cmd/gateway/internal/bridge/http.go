@@ -15,6 +15,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -146,6 +147,7 @@ func (b *bridge) headers(m wire.Value) http.Header {
 		}
 		return header
 	}
+	set(relay.HeaderContext, b.contextName)
 	name := cmp.Or(params.Get("name").Text(), params.Get("uri").Text(), params.Get("taskId").Text())
 	for key, value := range map[string]string{
 		mcp.HeaderProtocolVersion: versionOf(m),
