@@ -24,7 +24,10 @@ func open(t *testing.T, dir string, maxSize config.Size) *Trail {
 }
 
 func TestALineIsReadAsItWasWritten(t *testing.T) {
-	want := Line{Format, time.Unix(1, 5).UTC(), "e", "a\n\"b", "s", "v", "m", "srv", "t", "d", "o", 1.25, "id", "by", "why", 3}
+	want := Line{
+		Format, time.Unix(1, 5).UTC(), "e", "a\n\"b", "s", "a@b", "program", "1.0", "v", "m", "srv", "t", "d", "o", 1.25,
+		"id", "by", "grant", "why", 3, "failed", `{"a":1}`, `{"b":2}`,
+	}
 	var got Line
 	text := want.appendTo(nil)
 	if err := json.Unmarshal(text, &got); err != nil || got != want || strings.Count(string(text), "\n") != 1 {
