@@ -72,8 +72,12 @@ type Line struct {
 	Result    string `json:"result,omitempty"`
 }
 
-// MaxError is the most bytes of a Line's Error, and MaxContent of its Arguments and of its Result.
-const MaxError, MaxContent = 1 << 10, 4 << 10
+const (
+	// MaxError is the most bytes of a Line's Error.
+	MaxError = 1 << 10
+	// MaxContent is the most bytes of a Line's Arguments, and of its Result.
+	MaxContent = 4 << 10
+)
 
 // appendTo is encoding/json's work at a tenth of its cost, since every call has a line.
 func (l *Line) appendTo(dst []byte) []byte {
