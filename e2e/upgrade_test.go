@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -440,10 +441,16 @@ func TestUpgradeRunsBesideTheRelease(t *testing.T) {
 		run("audit lines", func(t *testing.T) {
 			// The second reading reaches further back, since lines may arrive in between.
 			written := auditFacts(first, 500)
+			if second.name == release.name {
+				written = slices.DeleteFunc(written, addedAuditField.MatchString)
+			}
 			expectKept(t, written, auditFacts(second, 1000))
 		})
 	}
 }
+
+// addedAuditField matches a fact about a field that the release does not know, and so leaves out of its API's answers.
+var addedAuditField = regexp.MustCompile(`^the audit line of \S+\.(email|client|client_version) = `)
 
 // testSharedSession makes first the owner of a session's state, so that second has to forward to it.
 func testSharedSession(t *testing.T, first, second *instance) {
