@@ -113,7 +113,7 @@ func TestOnlyAYesInTheFormApproves(t *testing.T) {
 		for _, step := range [][2]string{
 			{`{"action":"accept","content":{}}`, "approval_pending"}, {`{"action":"accept","content":{"approve":"true"}}`, "approval_pending"},
 			{`{"action":"accept","content":{"approve":false,"approve":true}}`, "approval_pending"}, {`{"action":"accept","content":{"approve":false}}`, "approval_denied"},
-			{`{"action":"decline","content":{"approve":true}}`, "approval_denied"}, {`{"action":"cancel"}`, "approval_denied"},
+			{`{"action":"decline","content":{"approve":true}}`, "approval_denied"}, {`{"action":"cancel","content":{"approve":true}}`, "approval_pending"},
 		} {
 			answer = step[0]
 			equal(t, answer, c.Call("up__write", aWrite).Reason(), step[1])
@@ -121,7 +121,7 @@ func TestOnlyAYesInTheFormApproves(t *testing.T) {
 		equal(t, "calls before the yes", calls(up), 0)
 		answer = yes
 		equal(t, "the result", c.Call("up__write", `{"tag":"ran","path":"a\u202eb\u0063"}`).Text(), "ran")
-		contains(t, "the message", textAt(shown, "message"), "Server: up", "Tool: write", `"path": "a\u202ebc"`)
+		contains(t, "the message", textAt(shown, "message"), "up write", `path="a\u202ebc"`, "Shown whole")
 		equal(t, "the schema", at(shown, "requestedSchema", "required")+at(shown, "requestedSchema", "properties", "approve", "default"), `["approve"]`)
 		lacks(t, "the request upstream", up.Received("tools/call")[0].Body, "inputResponses", "requestState")
 		equal(t, "a name twice", c.Call("up__write", `{"a":{"b":1,"B":2}}`).Code(), -32602)

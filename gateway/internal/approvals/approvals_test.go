@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -33,6 +34,8 @@ type fixture struct {
 	t      *testing.T
 	server *snapshot.Server
 	terms  Terms
+	// closeTrail stops its ticker, which would make a long sleep slow.
+	closeTrail func()
 }
 
 // onFakeTime runs a test in which waiting costs nothing.
@@ -48,9 +51,10 @@ func onFakeTime(t *testing.T, test func(*testing.T, *fixture)) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer trail.Close()
+		closeTrail := sync.OnceFunc(func() { trail.Close() })
+		defer closeTrail()
 		sealer, _ := seal.New([]string{strings.Repeat("k", 32)})
-		f := &fixture{t: t, Service: &Service{
+		f := &fixture{t: t, closeTrail: closeTrail, Service: &Service{
 			Store:      NewStore(db, func() *seal.Sealer { return sealer }),
 			Webhook:    func() config.Webhook { return config.Webhook{} },
 			Drain:      new(drain.Tracker),
@@ -212,6 +216,32 @@ func TestARequestOfTheFirstReleaseHoldsUntilItsUpstreamChanges(t *testing.T) {
 		f.server.Identity, f.server.IdentitySince = "production", time.Now()
 		if repeat := f.request("a"); repeat.State != api.Pending {
 			t.Errorf("on another upstream it is %s", repeat.State)
+		}
+	})
+}
+
+func TestADecidedRequestIsKeptForAWeekAndProgressGoesOn(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, f *fixture) {
+		r := f.request("a")
+		limit, cancel := context.WithTimeout(t.Context(), 59*time.Second)
+		defer cancel()
+		notices := 0
+		_, _, _ = f.Wait(t.Context(), r, Waiter{Connection: t.Context(), Limit: limit, Progress: func() { notices++ }})
+		if notices != 12 {
+			t.Errorf("%d progress messages in a minute", notices)
+		}
+
+		f.decide(r, Decision{Approve: true, Approver: "bob"})
+		f.closeTrail()
+		time.Sleep(historyLifetime - time.Minute)
+		kept, err := f.Store.GetOrClosed(r.ID)
+		if err != nil || !kept.Closed || kept.Outcome != outcomeUnused || string(f.Store.Describe(kept, 100).Arguments) != "{}" {
+			t.Fatalf("after nearly a week: %+v, %v", kept, err)
+		}
+		time.Sleep(2 * time.Minute)
+		_, err = f.Store.GetOrClosed(r.ID)
+		if _, argumentsErr := f.Store.Arguments(r.ID); !errors.Is(err, ErrGone) || !errors.Is(argumentsErr, ErrGone) {
+			t.Errorf("after a week: %v, %v", err, argumentsErr)
 		}
 	})
 }

@@ -57,7 +57,7 @@ func mayLeave(path string) bool {
 	}
 	isPadding := func(r rune) bool { return r == '.' || r == '"' || r == '\'' || unicode.IsSpace(r) }
 	for name := range strings.FieldsFuncSeq(norm.NFKC.String(path), isSeparator) {
-		if strings.TrimFunc(name, isPadding) == "" {
+		if name != "." && strings.TrimFunc(name, isPadding) == "" {
 			return true
 		}
 	}
