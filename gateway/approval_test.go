@@ -121,7 +121,7 @@ func TestOnlyAYesInTheFormApproves(t *testing.T) {
 		equal(t, "calls before the yes", calls(up), 0)
 		answer = yes
 		equal(t, "the result", c.Call("up__write", `{"tag":"ran","path":"a\u202eb\u0063"}`).Text(), "ran")
-		contains(t, "the message", textAt(shown, "message"), "up write", `path="a\u202ebc"`, "Shown whole")
+		contains(t, "the message", textAt(shown, "message"), "up write", `path="a\u202ebc"`, "That is all")
 		equal(t, "the schema", at(shown, "requestedSchema", "required")+at(shown, "requestedSchema", "properties", "approve", "default"), `["approve"]`)
 		lacks(t, "the request upstream", up.Received("tools/call")[0].Body, "inputResponses", "requestState")
 		equal(t, "a name twice", c.Call("up__write", `{"a":{"b":1,"B":2}}`).Code(), -32602)

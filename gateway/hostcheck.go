@@ -60,8 +60,8 @@ func hostname(hostPort string) string {
 	return strings.TrimSuffix(strings.ToLower(host), ".")
 }
 
-// admit returns false if it has answered the request.
-func (c *hostCheck) admit(w http.ResponseWriter, r *http.Request) bool {
+// allow returns false if it has answered the request.
+func (c *hostCheck) allow(w http.ResponseWriter, r *http.Request) bool {
 	if !c.knowsHost(r.Host) {
 		endpoint.Refuse(w, http.StatusForbidden, "the Host %q is not this gateway's; add it to allowed_hosts, or set public_url", r.Host)
 		return false

@@ -79,6 +79,7 @@ func newParts(cfg *config.Config, log *slog.Logger, tracer trace.Tracer) (*parts
 	p.approvals = &approvals.Service{
 		Store:      approvals.NewStore(p.store, p.snapshots.Sealer),
 		Grants:     grants.NewStore(p.store, p.snapshots.Sealer),
+		Snapshot:   p.snapshots.Current,
 		Webhook:    func() config.Webhook { return p.snapshots.Current().Config.ApprovalWebhook },
 		Drain:      p.drain,
 		Background: p.background,

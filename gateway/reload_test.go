@@ -2,8 +2,10 @@ package gateway_test
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/mcptest"
 )
@@ -79,4 +81,36 @@ func TestADrainEndsStreamsAndWaitsForCalls(t *testing.T) {
 	equal(t, "the call from before", (<-finishing).Text(), "done")
 	r.stop()
 	equal(t, "a call that is left", (<-endless).Reason(), "outcome_unknown")
+}
+
+func TestACallInProgressDoesNotMoveToAnotherUpstream(t *testing.T) {
+	t.Parallel()
+	first, second := mcptest.Start(t, "http", options{Modern: true}), mcptest.Start(t, "http", options{Modern: true})
+	r := front(t, first)
+	other := r.connect(client{})
+	c := r.connect(client{Capabilities: able, Answer: func(method, params string) string {
+		equal(t, "reload", r.reload("mcp_servers: {up: {%s}}", second.Config), nil)
+		other.Names() // which waits for the second upstream's lists
+		return parrot(method, params)
+	}})
+	lacks(t, "what the client is told", c.Call("up__ask", asking(form)).Body, "Nothing was sent")
+	equal(t, "calls at the second upstream", calls(second), 0)
+}
+
+func TestListsWaitForANewUpstreamAcrossASecondReload(t *testing.T) {
+	t.Parallel()
+	first, second := mcptest.Start(t, "http", options{}), mcptest.Start(t, "http", options{})
+	held := make(chan struct{})
+	second.Intercept(func(http.ResponseWriter, *http.Request, mcptest.Message) bool {
+		<-held
+		return false
+	})
+	r := start(t, "startup_wait: 600\nmcp_servers: {up: {%s}}", first.Config)
+	c := r.connect(client{Modern: true})
+	c.Names()
+	for range 2 {
+		equal(t, "reload", r.reload("startup_wait: 600\nmcp_servers: {up: {%s}}", second.Config), nil)
+	}
+	time.AfterFunc(100*time.Millisecond, func() { close(held) })
+	equal(t, "its tools are listed", slices.Contains(c.Names(), "up__write"), true)
 }

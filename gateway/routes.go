@@ -17,7 +17,7 @@ import (
 // ServeHTTP serves /mcp, the API and the console.
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	g.replicas.LearnPort(r)
-	if !g.hostCheck.Load().admit(w, r) {
+	if !g.hostCheck.Load().allow(w, r) {
 		return
 	}
 	// Nearly every request is this one, which has no use for the router's copy of it.

@@ -154,9 +154,10 @@ func TestAStandingApprovalIsVoidAfterAChangeAndNeverCoversARule(t *testing.T) {
 	const file = "%s\nmcp_servers: {up: {%s, trust: untrusted, pin: false, approval: {wait: 0}}}"
 	const rule = `rules: [{match: up/tools/write, action: approve}, {action: allow}]`
 	for name, change := range map[string][2]string{
-		"the definition": {"", up.Config + ", tools: {overrides: {write: {description: other}}}"},
-		"the upstream":   {"", twin.Config},
-		"a rule":         {rule, up.Config},
+		"the definition":   {"", up.Config + ", tools: {overrides: {write: {description: other}}}"},
+		"the upstream":     {"", twin.Config},
+		"approval: always": {"", up.Config + ", tools: {overrides: {write: {approval: always}}}"},
+		"a rule":           {rule, up.Config},
 	} {
 		r := start(t, file, "", up.Config)
 		c := r.connect(client{Modern: true})
@@ -196,4 +197,43 @@ func TestAStandingApprovalOfAServerCoversTheToolsThatItHadThen(t *testing.T) {
 		}
 		return got.Reason() == "approval_pending"
 	})
+}
+
+func TestAStandingApprovalEndsWithAChangeThatNoCallSees(t *testing.T) {
+	t.Parallel()
+	up, twin := mcptest.Start(t, "http", options{}), mcptest.Start(t, "http", options{})
+	const file = "mcp_servers: {up: {%s, trust: untrusted, approval: {wait: 0, max_standing: %s}}}"
+	r := start(t, file, up.Config, "1h")
+	c := r.connect(client{})
+	r.stand(c, "up__write", aWrite, `{"for":"1h"}`)
+	equal(t, "reload", r.reload(file, twin.Config, "1h"), nil)
+	mcptest.Eventually(t, "its audit line", func() bool { return strings.Contains(r.trail(""), `"outcome":"void"`) })
+	equal(t, "reload", r.reload(file, up.Config, "1h"), nil)
+	id := approvalIn(c.Call("up__write", aWrite))
+
+	equal(t, "reload", r.reload(file, up.Config, "1m"), nil)
+	status, body := r.post("approvals/"+id+"/approve", adminToken, `{"for":"1h"}`)
+	equal(t, "past the new maximum", status, http.StatusBadRequest)
+	contains(t, "the cause", body, "max_standing")
+	equal(t, "calls upstream", calls(up), 1)
+}
+
+func TestALaterRoundNeedsItsStandingApprovalStill(t *testing.T) {
+	t.Parallel()
+	for _, modern := range []bool{true, false} {
+		up := mcptest.Start(t, "http", options{Modern: true})
+		r := front(t, up, noWait)
+		grant := r.stand(r.connect(client{}), "up__write", aWrite, `{"for":"1h","scope":"server"}`)
+		revoke := false
+		c := r.connect(client{Modern: modern, Capabilities: able, Answer: func(method, params string) string {
+			if revoke {
+				r.api(http.MethodDelete, "grants/"+grant, adminToken)
+			}
+			return parrot(method, params)
+		}})
+		equal(t, "two rounds", c.Call("up__ask", asking(form)).Reason(), "")
+		revoke = true
+		equal(t, "revoked between them", c.Call("up__ask", asking(form)).Reason(), "approval_denied")
+		equal(t, "calls upstream", calls(up), 4)
+	}
 }

@@ -26,7 +26,7 @@ func TestTwentyWritesInOneFolderTakeOneForm(t *testing.T) {
 				return `{"action":"decline"}`
 			}
 			choice := at(params, "requestedSchema", "properties", "standing", "enum", "1")
-			equal(t, "the narrowest choice", choice, `"write: any tag, path in /home/notes"`)
+			equal(t, "the narrowest choice", choice, `"This tool in /home/notes, any tag"`)
 			return `{"action":"accept","content":{"approve":true,"standing":` + choice + `}}`
 		}})
 		for i := range 20 {

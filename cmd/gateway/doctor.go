@@ -173,9 +173,9 @@ func (g trialGateway) notesOn(s api.Server, tools []api.Tool) []string {
 		if tool.Server != s.Name {
 			continue
 		}
-		groups[tool.Gate] = append(groups[tool.Gate], tool.Own)
-		if tool.Name != prefix+tool.Own {
-			groups["renamed"] = append(groups["renamed"], tool.Own+" as "+tool.Name)
+		groups[tool.Gate] = append(groups[tool.Gate], tool.UpstreamName)
+		if tool.Name != prefix+tool.UpstreamName {
+			groups["renamed"] = append(groups["renamed"], tool.UpstreamName+" as "+tool.Name)
 		}
 	}
 	lines := slices.Clone(s.Reports)
@@ -198,8 +198,8 @@ func overrideMatches(overrides map[string]config.Override, server string, tools 
 		pattern, _ := glob.Compile([]string{key}) // Load has checked the pattern
 		var names []string
 		for _, tool := range tools {
-			if tool.Server == server && pattern.Match(tool.Own) {
-				names = append(names, tool.Own)
+			if tool.Server == server && pattern.Match(tool.UpstreamName) {
+				names = append(names, tool.UpstreamName)
 			}
 		}
 		if names != nil {

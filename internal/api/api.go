@@ -97,9 +97,9 @@ type Catalog struct {
 type Tool struct {
 	Name   string `json:"name"`
 	Server string `json:"server"`
-	// Own is the upstream's name for it.
-	Own      string `json:"own_name"`
-	ReadOnly bool   `json:"read_only"`
+	// UpstreamName is the upstream's name for it.
+	UpstreamName string `json:"own_name"`
+	ReadOnly     bool   `json:"read_only"`
 	// Gate is runs, approval, approval_by_rule or quarantined.
 	Gate   string `json:"gate"`
 	Reason string `json:"reason,omitempty"`

@@ -111,8 +111,8 @@ func (m *Message) Disown() {
 	m.Release()
 }
 
-// DropStrangers removes the members that JSON-RPC does not give a request.
-func (m *Message) DropStrangers() {
+// DropUnknownMembers removes the members that JSON-RPC does not give a request.
+func (m *Message) DropUnknownMembers() {
 	m.Root.DeleteFunc(func(member Value) bool {
 		switch string(member.key()) {
 		case "jsonrpc", "id", "method", "params":

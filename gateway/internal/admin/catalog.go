@@ -17,7 +17,7 @@ import (
 func DescribeCatalog(s *snapshot.Snapshot) api.Catalog {
 	all := api.Catalog{Tools: []api.Tool{}, Views: []api.View{describeView(s, views.Default)}}
 	for _, e := range s.Catalog.Tools() {
-		all.Tools = append(all.Tools, DescribeTool(e, s.Policy.Gates(nil, e.Server, e.Own, true)))
+		all.Tools = append(all.Tools, DescribeTool(e, s.Policy.Gates(nil, e.Server, e.UpstreamName, true)))
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Config.Views)) {
 		if name != views.Default {
@@ -29,7 +29,7 @@ func DescribeCatalog(s *snapshot.Snapshot) api.Catalog {
 
 // DescribeTool describes a tool and its gate. gatedByRule says that a rule wants some of its calls approved.
 func DescribeTool(e *catalog.Entry, gatedByRule bool) api.Tool {
-	tool := api.Tool{Name: e.Name, Server: e.Server, Own: e.Own, ReadOnly: e.ReadOnly, Gate: "runs"}
+	tool := api.Tool{Name: e.Name, Server: e.Server, UpstreamName: e.UpstreamName, ReadOnly: e.ReadOnly, Gate: "runs"}
 	switch {
 	case e.Quarantine != nil:
 		tool.Gate, tool.Reason = "quarantined", e.Quarantine.Reason

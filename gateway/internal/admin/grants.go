@@ -20,29 +20,12 @@ func (o Grants) isShownTo(actor Actor, g *grants.Grant) bool {
 	return actor.Admin || actor.Person.Is(g.Person) || actor.Among(approvers)
 }
 
-// isVoid judges by the shared catalog. Where that lacks the upstream's tools, only the upstream is compared.
-func (o Grants) isVoid(g *grants.Grant) bool {
-	current := o.snapshots.Current()
-	server := current.Servers[g.Server]
-	if server == nil {
-		return true
-	}
-	tools, known := current.Catalog.ToolDigests(g.Server)
-	now := approvals.BasisOf(server, tools, g.Tool)
-	if !known || server.Config.Catalog == "user" {
-		return now.Upstream != g.Basis.Upstream
-	}
-	return g.IsVoid(g.Tool, now)
-}
-
 // List returns the standing approvals in force that an actor may see, the oldest first.
 func (o Grants) List(actor Actor) ([]api.Grant, error) {
 	all, err := o.store.List("")
 	shown := []api.Grant{}
 	for _, g := range all {
-		if o.isVoid(g) {
-			_ = o.store.Delete(g.ID) // or undoing the change would revive what nobody could see
-		} else if o.isShownTo(actor, g) {
+		if o.isShownTo(actor, g) && !approvals.IsVoid(g, o.snapshots.Current()) {
 			shown = append(shown, g.Grant)
 		}
 	}

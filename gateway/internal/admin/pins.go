@@ -41,11 +41,11 @@ func quarantined(users *snapshot.Users, s *snapshot.Snapshot, server string) []*
 		}
 	}
 	return slices.SortedFunc(maps.Values(distinct), func(a, b *catalog.Entry) int {
-		return cmp.Or(strings.Compare(a.Own, b.Own), strings.Compare(changeKey(a), changeKey(b)))
+		return cmp.Or(strings.Compare(a.UpstreamName, b.UpstreamName), strings.Compare(changeKey(a), changeKey(b)))
 	})
 }
 
-func changeKey(e *catalog.Entry) string { return e.Quarantine.Pin.Digest + e.Own }
+func changeKey(e *catalog.Entry) string { return e.Quarantine.Pin.Digest + e.UpstreamName }
 
 // digestOf stands for exactly these changes. It is "" if there are none.
 func digestOf(changes []*catalog.Entry) string {
@@ -79,7 +79,7 @@ func (o Pins) Describe() api.Pins {
 			described.Pinned = len(set.Tools)
 		}
 		for _, e := range changes {
-			change := api.Change{Tool: e.Own, Reason: e.Quarantine.Reason, Diff: diffOf(set.Variants(e.Own), e.Quarantine.Pin)}
+			change := api.Change{Tool: e.UpstreamName, Reason: e.Quarantine.Reason, Diff: diffOf(set.Variants(e.UpstreamName), e.Quarantine.Pin)}
 			described.Quarantined = append(described.Quarantined, change)
 		}
 		all.Servers = append(all.Servers, described)
@@ -113,7 +113,7 @@ func (o Pins) Accept(actor Actor, server, digest string) (api.ServerPins, error)
 	}
 	tools := map[string][]pins.Pin{}
 	for _, e := range changes {
-		tools[e.Own] = append(tools[e.Own], e.Quarantine.Pin)
+		tools[e.UpstreamName] = append(tools[e.UpstreamName], e.Quarantine.Pin)
 	}
 	perUser := s.Servers[server].Config.Catalog == "user"
 	if err := o.snapshots.Pins.Accept(server, tools, perUser); err != nil {
@@ -121,7 +121,7 @@ func (o Pins) Accept(actor Actor, server, digest string) (api.ServerPins, error)
 	}
 	for _, e := range changes {
 		o.trail.Add(&audit.Line{
-			Event: audit.Pin, Server: server, Tool: e.Own, Outcome: "accepted", Approver: actor.Name,
+			Event: audit.Pin, Server: server, Tool: e.UpstreamName, Outcome: "accepted", Approver: actor.Name,
 			Detail: "definition " + e.Quarantine.Pin.Digest,
 		})
 	}

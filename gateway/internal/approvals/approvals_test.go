@@ -65,7 +65,7 @@ func onFakeTime(t *testing.T, test func(*testing.T, *fixture)) {
 		}}
 		defer f.Background.Stop(nil)
 		f.server = &snapshot.Server{Name: "up", Identity: "staging", Config: config.Server{Approval: config.Approval{TTL: 15 * time.Minute}}}
-		f.terms = Terms{Limits: config.Limits{PendingApprovals: 2, ApprovalBytes: 100}, Admit: func() error { return nil }}
+		f.terms = Terms{Limits: config.Limits{PendingApprovals: 2, ApprovalBytes: 100}, CountCall: func() error { return nil }}
 		test(t, f)
 	})
 }
@@ -116,7 +116,7 @@ func reasonOf(err error) fault.Reason {
 func TestRepeatsJoinOneRequestAndAreAdmittedOnce(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, f *fixture) {
 		admitted := 0
-		f.terms.Admit = func() error {
+		f.terms.CountCall = func() error {
 			admitted++
 			return nil
 		}

@@ -35,6 +35,11 @@ func expired(r *Request) *fault.Error {
 	return failure
 }
 
+func standingEnded() *fault.Error {
+	return fault.New(fault.ApprovalDenied, "The standing approval for this call ended before the call had finished. "+
+		"What the server did before its question stands. Calling it again asks for approval.")
+}
+
 func ranElsewhere() *fault.Error {
 	return fault.New(fault.OutcomeUnknown, "This call was approved, and sent for an identical request "+
 		"whose result cannot be shown here. Check before you call it again.")

@@ -4,8 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -23,6 +23,8 @@ const (
 	maxFormMessage = 2000
 	// maxFormStanding is how long a standing approval from a form lasts, unless approval.max_standing is shorter.
 	maxFormStanding = time.Hour
+	// maxFolderWidth lets a choice fit the 48 columns that Claude Code gives it.
+	maxFolderWidth = 22
 	// onlyThisCall is the first choice, so that a client which picks the first allows nothing more.
 	onlyThisCall = "Nothing more"
 )
@@ -84,27 +86,25 @@ func Form(r *Request, arguments []byte, modern bool) []byte {
 // formMessage starts with two lines that stand alone: the call, and whether that is all of it.
 func formMessage(r *Request, arguments []byte) string {
 	s := summarize(r.Server, r.Tool, arguments)
-	var leftOut []string
-	if s.omitted > 0 {
-		leftOut = append(leftOut, fmt.Sprintf("%d more", s.omitted))
+	if !s.partial {
+		return fmt.Sprintf("`%s`\nThat is all. %s", s.line, r.URL)
 	}
-	if s.shortened > 0 {
-		leftOut = append(leftOut, fmt.Sprintf("%d cut", s.shortened))
-	}
-	if leftOut == nil {
-		return fmt.Sprintf("`%s`\nShown whole. %s", s.line, r.URL)
+	// The label is short so that the link fits the line.
+	label := "More at:"
+	if s.hidesParent {
+		label = "A path has .. in it! More at:"
 	}
 	// No line of the JSON can close the fence, which keeps a client that renders Markdown from hiding any.
-	return fmt.Sprintf("`%s`\n%s, see %s\n```\nServer: %s\n%s: %s\nArguments: %s\n```", s.line, strings.Join(leftOut, ", "), r.URL,
-		visible.Line(r.Server), r.Noun(), visible.Line(r.Tool), visible.JSON(arguments))
+	return fmt.Sprintf("`%s`\n%s %s\n```\n%s %s of %s: %s\n```", s.line, label, r.URL,
+		r.Noun(), visible.Line(r.Tool), visible.Line(r.Server), rankedJSON(arguments))
 }
 
 // Page returns the params of the URL elicitation for a call that is too long for a form.
-func Page(r *Request, modern bool) []byte {
+func Page(r *Request, arguments []byte, modern bool) []byte {
 	params := mcp.ElicitationParams{
 		Mode: "url",
 		Message: fmt.Sprintf("`%s`\nThis call needs approval. Its %d bytes of arguments are on this page.",
-			summarize(r.Server, r.Tool, nil).line, r.Size),
+			summarize(r.Server, r.Tool, arguments).line, r.Size),
 		URL: r.URL,
 	}
 	if !modern {
@@ -119,7 +119,7 @@ type standingChoice struct {
 	api.Decision
 }
 
-// standingChoices returns the narrowest first. A label names what stays free before what is limited, in case a client cuts it.
+// standingChoices returns the narrowest first.
 func standingChoices(r *Request, arguments []byte) []standingChoice {
 	offer := r.Offer(arguments)
 	if offer == nil || offer.MaxSeconds == 0 {
@@ -127,24 +127,52 @@ func standingChoices(r *Request, arguments []byte) []standingChoice {
 	}
 	lifetime := shortDuration(min(r.Coverage.MaxStanding.Truncate(time.Second), maxFormStanding))
 	var choices []standingChoice
-	if len(offer.Folders) > 0 {
-		var parts []string
-		for _, name := range offer.Arguments {
-			if _, limited := offer.Folders[name]; !limited {
-				parts = append(parts, "any "+name)
-			}
-		}
-		within := map[string]json.RawMessage{}
-		for _, name := range slices.Sorted(maps.Keys(offer.Folders)) {
-			within[name] = wire.String(offer.Folders[name])
-			parts = append(parts, name+" in "+offer.Folders[name])
-		}
-		label := visible.Line(r.Tool + ": " + strings.Join(parts, ", "))
-		choices = append(choices, standingChoice{label, api.Decision{For: lifetime, Within: within}})
+	if choice, ok := folderChoice(r, offer); ok {
+		choice.For = lifetime
+		choices = append(choices, choice)
 	}
 	return append(choices,
-		standingChoice{visible.Line(r.Tool) + " with any arguments", api.Decision{For: lifetime}},
-		standingChoice{"Every tool of " + r.Server + ", with any arguments", api.Decision{For: lifetime, Scope: api.ScopeServer}})
+		standingChoice{"This tool, with any arguments", api.Decision{For: lifetime}},
+		standingChoice{"Any tool of this server, with any arguments", api.Decision{For: lifetime, Scope: api.ScopeServer}})
+}
+
+// folderChoice keeps each of the call's paths in its folder. There is none for a call with
+// made-up argument names, with which an agent could write the label itself.
+func folderChoice(r *Request, offer *api.StandingOffer) (standingChoice, bool) {
+	declared := r.Coverage.Parameters
+	within := map[string]json.RawMessage{}
+	var free, folders []string
+	for _, name := range offer.Arguments {
+		if !plainName.MatchString(name) || (len(declared) > 0 && !slices.Contains(declared, name)) {
+			return standingChoice{}, false
+		}
+		folder, isPath := offer.Folders[name]
+		if !isPath {
+			free = append(free, name)
+			continue
+		}
+		within[name] = wire.String(folder)
+		if label := folderLabel(folder); !slices.Contains(folders, label) {
+			folders = append(folders, label)
+		}
+	}
+	label := "This tool in " + strings.Join(folders, " and ")
+	if len(free) > 0 {
+		label += ", any " + strings.Join(free, ", ")
+	}
+	return standingChoice{label, api.Decision{Within: within}}, len(within) > 0
+}
+
+// folderLabel keeps the end of a long folder. The form's message has the whole path.
+func folderLabel(folder string) string {
+	label := visible.Line(folder)
+	if columns(label) > maxFolderWidth {
+		label = cutMiddle(label, maxFolderWidth, 0)
+	}
+	if strings.ContainsAny(label, `, "`) {
+		return strconv.Quote(label)
+	}
+	return label
 }
 
 // shortDuration writes 1h for 1h0m0s, and 15m for 15m0s.

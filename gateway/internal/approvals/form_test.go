@@ -4,8 +4,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/api"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -14,14 +16,17 @@ import (
 func TestTheFirstTwoLinesOfAFormStandAlone(t *testing.T) {
 	r := &Request{Approval: api.Approval{Server: "fs", Tool: "write_file", URL: "LINK"}}
 	long := strings.Repeat("word ", 60)
-	for arguments, want := range map[string]string{
-		`{"content":"hi","path":"/a/b"}`:           "`fs write_file path=\"/a/b\" content=\"hi\"`\nShown whole. LINK",
-		`{"content":"` + long + `","path":"/a/b"}`: "`fs write_file path=\"/a/b\" content=\"word word word wor…d word word word \"`\n1 cut, see LINK",
-		"{\"a=1 b\":\"`\\u202e\"}":                 "`fs write_file \"a=1 b\"=\"\\u0060\\u202e\"`\nShown whole. LINK",
+	for arguments, want := range map[string][2]string{
+		`{"content":"hi","path":"/a/b"}`:                                                                               {`path="/a/b" content="hi"`, "That is all."},
+		`{"content":"` + long + `","path":"/a/b"}`:                                                                     {`path="/a/b" content="word word word wor…d word word word "`, "More at:"},
+		`{"content":"` + long + `","path":"/home/me/projects/shop/adapters/postgres/index.sql"}`:                       {`path="/home/m…ters/postgres/index.sql" content=(300 bytes)`, "More at:"},
+		`{"from":"/home/me/projects/old/notes.txt","to":"/home/me/projects/../../../etc/notes.txt"}`:                   {`from="/home…ts/old/notes.txt" to="/home…/../etc/notes.txt"`, "A path has .. in it! More at:"},
+		`{"first":"` + long + `","second":"` + long + `","third":"` + long + `","fourth":"` + long + `","force":true}`: {`force=true first=(300 bytes) second=(300 bytes) +2 more`, "More at:"},
+		"{\"a=1 b\":\"`\\u202e\"}": {`"a=1 b"="\u0060\u202e"`, "That is all."},
 	} {
 		lines := strings.Split(formMessage(r, []byte(arguments)), "\n")
-		if got := strings.Join(lines[:2], "\n"); got != want {
-			t.Errorf("%s:\n%s", arguments, got)
+		if got := strings.Join(lines[:2], "\n"); got != "`fs write_file "+want[0]+"`\n"+want[1]+" LINK" {
+			t.Errorf("%.40s:\n%s", arguments, got)
 		}
 	}
 }
@@ -42,10 +47,32 @@ func TestASummaryFitsItsLineAndCountsAllThatItLeavesOut(t *testing.T) {
 		}
 		encoded, _ := json.Marshal(arguments)
 		s := summarize("server"+text(10), "tool"+text(20), wire.Trusted(encoded).Raw())
-		shown := strings.Count(s.line, "=")
+		omitted := 0
+		if _, suffix, found := strings.Cut(s.line, " +"); found {
+			omitted, _ = strconv.Atoi(strings.TrimSuffix(suffix, " more"))
+		}
+		marked := omitted > 0 || strings.ContainsAny(s.line, "…(")
 		if columns(s.line) > summaryWidth || strings.ContainsAny(s.line, "`\n\u202e") ||
-			shown+s.omitted != len(arguments) || strings.Count(s.line, "…") != s.shortened {
+			strings.Count(s.line, "=")+omitted != len(arguments) || marked != s.partial {
 			t.Fatalf("%s gave %+v", encoded, s)
+		}
+	}
+}
+
+func TestAnAgentCannotWriteTheLabelOfAFolderChoice(t *testing.T) {
+	r := &Request{
+		Approval: api.Approval{Server: "fs", Tool: "write", State: api.Pending},
+		Coverage: &Coverage{Parameters: []string{"path", "content"}, MaxStanding: time.Hour},
+	}
+	for arguments, want := range map[string]string{
+		`{"path":"/a/b"}`:                          "This tool in /a, any content",
+		`{"path":"/a, b/c"}`:                       `This tool in "/a, b", any content`,
+		`{"path":"/home/me/projects/shop/docs/a"}`: "This tool in …me/projects/shop/docs, any content",
+		`{"path":"/a/b","a, path in /a/c":1}`:      "This tool, with any arguments",
+		`{"path":"/a/b","apath":"/a/c/d"}`:         "This tool, with any arguments",
+	} {
+		if got := standingChoices(r, []byte(arguments))[0].label; got != want {
+			t.Errorf("%s: %s", arguments, got)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/client"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/drain"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/grants"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/snapshot"
 	"github.com/mcpgateway/mcp-gateway/internal/api"
 	"github.com/mcpgateway/mcp-gateway/internal/audit"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
@@ -28,6 +29,8 @@ const (
 type Service struct {
 	Store  *Store
 	Grants *grants.Store
+	// Snapshot returns the present shared snapshot.
+	Snapshot func() *snapshot.Snapshot
 	// Webhook returns the present approval_webhook.
 	Webhook func() config.Webhook
 	// Drain ends the wait for a decision, once it has started.
@@ -43,8 +46,8 @@ type Terms struct {
 	Limits config.Limits
 	// BaseURL starts the request's link.
 	BaseURL string
-	// Admit is asked before a new request is made, and not for a repeat. Its error must be a *fault.Error.
-	Admit func() error
+	// CountCall is asked before a new request is made, and not for a repeat. Its error must be a *fault.Error.
+	CountCall func() error
 }
 
 // Request asks for approval of a call, or joins the request that an identical call has made.

@@ -2,18 +2,13 @@ package approvals
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"time"
 
-	"github.com/mcpgateway/mcp-gateway/gateway/internal/catalog"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/grants"
-	"github.com/mcpgateway/mcp-gateway/gateway/internal/snapshot"
 	"github.com/mcpgateway/mcp-gateway/internal/api"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
-	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 // This file joins requests to standing approvals, which package grants keeps.
@@ -26,19 +21,12 @@ type Coverage struct {
 	MaxStanding time.Duration `json:"max_standing"`
 }
 
-// matches is true if both are nil. The basis stands for the other members.
+// matches is true if both are nil. It compares only the bases, since the other members are part of those.
 func (c *Coverage) matches(other *Coverage) bool {
 	if c == nil || other == nil {
 		return c == other
 	}
-	return c.Basis == other.Basis && c.AlwaysGated == other.AlwaysGated
-}
-
-// BasisOf returns what a standing approval of a tool rests on at present.
-func BasisOf(server *snapshot.Server, tools catalog.ToolDigests, tool string) grants.Basis {
-	settings := server.Config.Approval
-	upstream := sha256.Sum256(wire.Encode([]string{server.Identity, settings.By, settings.MaxStanding.String()}))
-	return grants.Basis{Upstream: hex.EncodeToString(upstream[:]), Tool: tools.ByName[tool], AllTools: tools.All}
+	return c.Basis == other.Basis
 }
 
 // coverage returns nil for a call that no standing approval may cover.
@@ -52,7 +40,7 @@ func (c Call) coverage() *Coverage {
 		return nil
 	}
 	return &Coverage{
-		Basis:       BasisOf(server, tools, c.Target.UpstreamName),
+		Basis:       basisOf(server, tools, c.Target.UpstreamName),
 		AlwaysGated: entry.AlwaysGated,
 		Parameters:  entry.Parameters(),
 		MaxStanding: server.Config.Approval.MaxStanding,
@@ -82,7 +70,7 @@ func (s *Service) FindStanding(connection context.Context, call Call) (*Ticket, 
 	if r.Coverage == nil {
 		return nil, nil
 	}
-	g, err := s.Grants.Find(r.asGrantsCall(call.Arguments))
+	g, err := s.findGrant(r.asGrantsCall(call.Arguments))
 	if err != nil {
 		return nil, fault.StoreDown(err)
 	}
@@ -106,7 +94,7 @@ func (s *Service) settleIfCovered(r *Request, arguments []byte) *Request {
 	if r.Coverage == nil || r.State != api.Pending {
 		return r
 	}
-	g, _ := s.Grants.Find(r.asGrantsCall(arguments)) // without one, the request waits for a person
+	g, _ := s.findGrant(r.asGrantsCall(arguments)) // without one, the request waits for a person
 	if g == nil {
 		return r
 	}
@@ -145,6 +133,10 @@ func (s *Service) draftGrant(id string, d Decision) (*grants.Grant, error) {
 	if err != nil {
 		return nil, err
 	}
+	if IsVoid(g, s.Snapshot()) {
+		return nil, api.NewError(api.ErrInvalid, "the server's tools or settings, such as approval.max_standing, have changed "+
+			"since this request was made; a standing approval needs the call to be repeated first")
+	}
 	g.Person = *r.Person
 	g.Subject = r.Subject
 	g.Source = r.Source
@@ -172,20 +164,22 @@ func (s *Service) addGrant(g *grants.Grant) error {
 	return nil
 }
 
-// checkGrant is the last look at the standing approval behind a ticket. If it has
-// ended, a request that it settled waits for a person again.
-func (s *Service) checkGrant(r *Request) error {
-	_, err := s.Grants.Get(r.GrantID)
-	if err == nil {
+// checkGrant is the last look at the standing approval behind a ticket, before each round is sent.
+func (t *Ticket) checkGrant() error {
+	_, err := t.service.Grants.Get(t.GrantID)
+	switch {
+	case err == nil:
 		return nil
-	}
-	if !errors.Is(err, grants.ErrGone) {
+	case !errors.Is(err, grants.ErrGone):
 		return fault.StoreDown(err)
+	case t.spent || t.IsLaterRound():
+		return standingEnded()
+	case t.ID == "":
+		return errStale
 	}
-	if r.ID != "" {
-		if err := s.Store.reopen(r.ID, r.GrantID); err != nil {
-			return fault.StoreDown(err)
-		}
+	// The request that it settled waits for a person again.
+	if err := t.service.Store.reopen(t.ID, t.GrantID); err != nil {
+		return fault.StoreDown(err)
 	}
 	return errStale
 }

@@ -111,7 +111,7 @@ func (s *Store) find(caller string, binding Binding) (_ *Request, all []*Request
 }
 
 // join returns the request that the same call has already made. If there
-// is none, the caller has room and terms.Admit agrees, it stores r as a new one.
+// is none, the caller has room and terms.CountCall agrees, it stores r as a new one.
 func (s *Store) join(r Request, binding Binding, terms Terms) (_ *Request, made bool, _ error) {
 	r.Key, r.Call = binding.key, binding.call
 	key := shortHash(r.Caller, callerSize) + shortHash(r.Key, callSize)
@@ -136,7 +136,7 @@ func (s *Store) join(r Request, binding Binding, terms Terms) (_ *Request, made 
 		if isFull(others, terms.Limits.PendingApprovals) {
 			return nil, false, errFull
 		}
-		if err := terms.Admit(); err != nil {
+		if err := terms.CountCall(); err != nil {
 			return nil, false, err
 		}
 		created, err := s.create(r, key, stored, terms.BaseURL)

@@ -56,8 +56,8 @@ type Ticket struct {
 	connection context.Context
 	round      Round
 
-	// settled is set by Finish or Refund.
-	spent, settled bool
+	// ended is set by Finish or Refund.
+	spent, ended bool
 	// unconfirmed is set if the store failed during Spend, which may have taken effect.
 	unconfirmed bool
 	// stopRenewing is set once the request is running in the store.
@@ -83,6 +83,9 @@ func (t *Ticket) IsLaterRound() bool { return t.request == nil }
 
 // IsFor reports whether the ticket is for a call as it now stands.
 func (t *Ticket) IsFor(call Call) bool {
+	if t.GrantID != "" && call.Gate.Reason != "" && !call.Gate.AllowsStanding {
+		return false
+	}
 	if t.IsLaterRound() {
 		return call.Binding().matches(t.Call, t.Key, time.Time{})
 	}
@@ -95,6 +98,11 @@ func (t *Ticket) IsFor(call Call) bool {
 // Spend succeeds for only one of the tickets of a request or a round. On that ticket it
 // succeeds again, for a second try and for the rounds that the gateway runs itself.
 func (t *Ticket) Spend() error {
+	if t.GrantID != "" {
+		if err := t.checkGrant(); err != nil {
+			return err
+		}
+	}
 	if t.spent {
 		return nil
 	}
@@ -125,11 +133,6 @@ func (t *Ticket) spendRequest() error {
 		return client.ErrCancelled
 	}
 	s := t.service
-	if t.GrantID != "" {
-		if err := s.checkGrant(t.request); err != nil {
-			return err
-		}
-	}
 	if t.ID == "" {
 		return t.auditSend()
 	}
@@ -208,12 +211,12 @@ func (t *Ticket) KeepReply(reply relay.Reply) {
 func (t *Ticket) AllowRound(round Round) { _ = t.service.Store.allowRound(round) }
 
 // Finish uses the approval up, and gives the waiters the reply that was kept, or else the call's error.
-// The outcome goes into the request's history. Finish does nothing for a ticket that is unspent or already settled.
+// The outcome goes into the request's history. Finish does nothing for a ticket that is unspent or has ended.
 func (t *Ticket) Finish(outcome string, err error) {
-	if !t.spent || t.settled || t.ID == "" {
+	if !t.spent || t.ended || t.ID == "" {
 		return
 	}
-	t.settled = true
+	t.ended = true
 	if err := t.service.Store.noteOutcome(t.ID, outcome); !errors.Is(err, ErrGone) {
 		t.logIfLost(err)
 	}
@@ -228,7 +231,7 @@ func (t *Ticket) Finish(outcome string, err error) {
 
 // Refund gives back the approval of a call that the upstream never had.
 func (t *Ticket) Refund() {
-	t.settled = true
+	t.ended = true
 	switch {
 	case t.IsLaterRound():
 		t.AllowRound(t.round)

@@ -24,10 +24,10 @@ import (
 // Entry is one tool, prompt, resource or template.
 type Entry struct {
 	Server string
-	// Own is the upstream's name or URI for the item. Name is what clients see.
-	Own, Name    string
-	ReadOnly     bool
-	HeaderParams []mcp.ParamHeaderBinding
+	// UpstreamName is the upstream's name or URI for the item. Name is what clients see.
+	UpstreamName, Name string
+	ReadOnly           bool
+	HeaderParams       []mcp.ParamHeaderBinding
 	// Gate is why a tool's calls need approval, or "". Quarantine is nil for a tool that may be used.
 	Gate       string
 	Quarantine *Quarantine
@@ -183,11 +183,11 @@ func (c *Catalog) merge(kind relay.Kind, naming config.Naming) {
 		case holder == e:
 			if kind >= relay.Resources && c.shadows(e) {
 				delete(byName, e.Name)
-				c.report(e.Server, "%s is withheld: it starts with another server's prefix", e.Own)
+				c.report(e.Server, "%s is withheld: it starts with another server's prefix", e.UpstreamName)
 				continue
 			}
 		case kind >= relay.Resources:
-			c.report(e.Server, "%s is withheld: another server lists it too; give one of them a prefix", e.Own)
+			c.report(e.Server, "%s is withheld: another server lists it too; give one of them a prefix", e.UpstreamName)
 			continue
 		default:
 			renamed := e
@@ -195,7 +195,7 @@ func (c *Catalog) merge(kind relay.Kind, naming config.Naming) {
 				renamed = e.named(kind, withHash(e.Name, e, salt, naming.MaxLength))
 			}
 			c.report(e.Server, "%s is listed as %s: it collides with %s of %s over the name %s",
-				e.Own, renamed.Name, holder.Own, holder.Server, e.Name)
+				e.UpstreamName, renamed.Name, holder.UpstreamName, holder.Server, e.Name)
 			e = renamed
 			byName[renamed.Name] = renamed
 		}
@@ -214,7 +214,7 @@ func (c *Catalog) outranks(a, b *Entry) bool {
 		return 1
 	}
 	return cmp.Or(trustRank(c.sections[a.Server].server)-trustRank(c.sections[b.Server].server), inexact(a)-inexact(b),
-		strings.Compare(a.Server, b.Server), strings.Compare(a.Own, b.Own)) < 0
+		strings.Compare(a.Server, b.Server), strings.Compare(a.UpstreamName, b.UpstreamName)) < 0
 }
 
 func (c *Catalog) report(server, format string, args ...any) {

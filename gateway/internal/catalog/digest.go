@@ -3,12 +3,13 @@ package catalog
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"strconv"
 
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// ToolDigests are the digests of an upstream's tool definitions.
+// ToolDigests change with a tool's definition, and with whether it has approval: always.
 type ToolDigests struct {
 	// ByName holds each tool's, under the upstream's name for it.
 	ByName map[string]string
@@ -29,7 +30,7 @@ func (s *section) digestTools() ToolDigests {
 	byName := map[string]string{}
 	for _, e := range s.entries[relay.Tools] {
 		sum := wire.Trusted(e.modern).Digest()
-		byName[e.Own] = hex.EncodeToString(sum[:])
+		byName[e.UpstreamName] = hex.EncodeToString(sum[:]) + "/" + strconv.FormatBool(e.AlwaysGated)
 	}
 	all := sha256.Sum256(wire.Encode(byName)) // which sorts the names
 	return ToolDigests{ByName: byName, All: hex.EncodeToString(all[:])}

@@ -26,7 +26,7 @@ func (e *Entry) VisibleTo(viewer Viewer, kind relay.Kind) bool {
 	if e.Connect {
 		return viewer.Reaches(e.Server)
 	}
-	return viewer.Sees(e.Server, kind, e.Own)
+	return viewer.Sees(e.Server, kind, e.UpstreamName)
 }
 
 func (s *section) showsAnything(viewer Viewer) bool {

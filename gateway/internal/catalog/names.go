@@ -35,7 +35,7 @@ func (s *section) setPublicName(e *Entry, name string) {
 
 // withHash ends a name in a hash of the entry's server and own name.
 func withHash(name string, e *Entry, salt, maxLength int) string {
-	suffix := "_" + shortHash(e.Server, e.Own, strconv.Itoa(salt))
+	suffix := "_" + shortHash(e.Server, e.UpstreamName, strconv.Itoa(salt))
 	return name[:min(len(name), maxLength-len(suffix))] + suffix
 }
 

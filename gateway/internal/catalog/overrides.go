@@ -68,7 +68,7 @@ func (o overrides) reportUnused(exposed []*Entry, hidden []string, report func(f
 		switch {
 		case len(matches) > 0:
 			report("tools.overrides pattern %s matches %s, which trust: read_only hides", p.key, strings.Join(matches, ", "))
-		case !slices.ContainsFunc(exposed, func(e *Entry) bool { return p.names.Match(e.Own) }):
+		case !slices.ContainsFunc(exposed, func(e *Entry) bool { return p.names.Match(e.UpstreamName) }):
 			report("tools.overrides pattern %s matches no tool that is exposed", p.key)
 		}
 	}

@@ -44,8 +44,8 @@ func TestOverridesMergeFieldByField(t *testing.T) {
 	}
 	for _, e := range tools {
 		got := result{e.Name, wire.Trusted(e.modern).Get("description").Text(), e.Gate != "", e.ReadOnly}
-		if got != want[e.Own] {
-			t.Errorf("%s: got %+v, want %+v", e.Own, got, want[e.Own])
+		if got != want[e.UpstreamName] {
+			t.Errorf("%s: got %+v, want %+v", e.UpstreamName, got, want[e.UpstreamName])
 		}
 	}
 }

@@ -39,7 +39,7 @@ func documentOf(e *Entry) document {
 	tool := wire.Trusted(e.modern)
 	add(e.Name, nameWeight)
 	if !e.exact {
-		add(e.Own, 1)
+		add(e.UpstreamName, 1)
 	}
 	add(cmp.Or(tool.Get("title").Text(), tool.Get("annotations").Get("title").Text()), titleWeight)
 	add(tool.Get("description").Text(), 1)
@@ -134,7 +134,7 @@ func (l *Listing) Search(query string, limit int) []*Entry {
 		for j, count := range counts[i*len(wanted) : (i+1)*len(wanted)] {
 			h.score += rarity[j] * float64(count) * (saturation + 1) / (float64(count) + damping)
 		}
-		if query == e.Name || query == e.Own {
+		if query == e.Name || query == e.UpstreamName {
 			h.score += 1000
 		}
 		if at := sort.Search(len(best), func(k int) bool { return best[k].score < h.score }); h.score > 0 && at < limit {

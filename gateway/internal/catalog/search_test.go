@@ -11,7 +11,7 @@ func listingOf(tools ...string) *Listing {
 	l := new(Listing)
 	for _, tool := range tools {
 		name := wire.Trusted([]byte(tool)).Get("name").Text()
-		l.entries = append(l.entries, (&Entry{Name: name, Own: name, modern: []byte(tool), exact: true}).derive())
+		l.entries = append(l.entries, (&Entry{Name: name, UpstreamName: name, modern: []byte(tool), exact: true}).derive())
 	}
 	return l
 }

@@ -51,8 +51,8 @@ func (s *section) isFor(source Source) bool {
 }
 
 func (s *section) connectTool() *Entry {
-	e := &Entry{Server: s.name, Own: "connect", Connect: true}
-	s.setPublicName(e, e.Own)
+	e := &Entry{Server: s.name, UpstreamName: "connect", Connect: true}
+	s.setPublicName(e, e.UpstreamName)
 	e.modern = wire.Encode(mcp.NewTool(e.Name, mcp.WithDestructiveHintAnnotation(false), mcp.WithDescription(
 		"Connect the user's account at "+s.name+". It returns a link for the user to open; the tools of "+s.name+
 			" can be used after that.")))
@@ -87,7 +87,7 @@ func (b *Builder) section(source Source, old *section) *section {
 		}
 	}
 	for _, e := range slices.Concat(s.entries[relay.Resources], s.entries[relay.Templates]) {
-		s.listed[e.Own] = true
+		s.listed[e.UpstreamName] = true
 	}
 	return s
 }
@@ -150,7 +150,7 @@ func (s *section) entry(kind relay.Kind, own string, raw []byte, remark func(str
 		"annotations", "_meta"); ambiguous {
 		return nil, wire.AmbiguityError(name)
 	}
-	e := &Entry{Server: s.name, Own: own}
+	e := &Entry{Server: s.name, UpstreamName: own}
 	if kind == relay.Tools {
 		if hit := s.inspect(e, item); hit != "" {
 			remark("looks like a prompt injection: its definition has " + hit)

@@ -28,8 +28,8 @@ func (s *section) tool(e *Entry, item wire.Value, repaired func(string)) error {
 		repaired(`its inputSchema lacked "type": "object"`)
 	}
 
-	override := s.overrides.forTool(e.Own)
-	s.setPublicName(e, cmp.Or(override.Name, e.Own))
+	override := s.overrides.forTool(e.UpstreamName)
+	s.setPublicName(e, cmp.Or(override.Name, e.UpstreamName))
 	item.Get("name").ReplaceText(e.Name)
 	if override.Description != nil {
 		item.Set("description", wire.String(*override.Description))

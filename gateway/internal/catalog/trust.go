@@ -26,7 +26,7 @@ func (s *section) inspect(e *Entry, tool wire.Value) (hit string) {
 		return hit
 	}
 	pin := pins.Of(tool)
-	variants := s.pins.Variants(e.Own)
+	variants := s.pins.Variants(e.UpstreamName)
 	at := slices.IndexFunc(variants, func(p pins.Pin) bool { return p.Digest == pin.Digest })
 	reason := "its definition has changed"
 	switch {

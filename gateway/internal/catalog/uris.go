@@ -113,7 +113,7 @@ func (c *Catalog) Resolve(uri string, viewer Viewer) (server, own string, ok boo
 	}
 	for _, kind := range []relay.Kind{relay.Resources, relay.Templates} {
 		if e := c.byName[kind][uri]; e != nil && e.VisibleTo(viewer, kind) {
-			return e.Server, e.Own, true
+			return e.Server, e.UpstreamName, true
 		}
 	}
 	// A bare URI goes to the one visible upstream that claims it. An upstream with no

@@ -48,7 +48,7 @@ func (ps pages) tools(p *pageRequest) {
 		}
 		description := wire.Trusted(e.Encoded(catalog.Form{Modern: true})).Get("description").Text()
 		row := toolRow{
-			Tool:        admin.DescribeTool(e, s.Policy.Gates(caller, e.Server, e.Own, p.actor.Admin)),
+			Tool:        admin.DescribeTool(e, s.Policy.Gates(caller, e.Server, e.UpstreamName, p.actor.Admin)),
 			Description: strings.Join(strings.Fields(description), " "),
 		}
 		if !row.matches(page.Query) {

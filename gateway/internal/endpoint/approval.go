@@ -103,9 +103,9 @@ func (c *call) requestApproval() error {
 		return nil
 	}
 	return c.useRequest(service.Request(gated, approvals.Terms{
-		Limits:  x.snapshot.Config.Limits,
-		BaseURL: x.snapshot.BaseURL(x.client.Host),
-		Admit:   c.countAgainstRateLimits,
+		Limits:    x.snapshot.Config.Limits,
+		BaseURL:   x.snapshot.BaseURL(x.client.Host),
+		CountCall: c.countAgainstRateLimits,
 	}))
 }
 
@@ -152,9 +152,9 @@ func (c *call) shareResult(shared *approvals.Result) error {
 	return stop(a)
 }
 
-// settleApproval ends the ticket of a call that has ended with a or err. It reports whether the call
+// endTicket ends the ticket of a call that has ended with a or err. It reports whether the call
 // was not sent and must wait again, because its approval was spent by an identical call or has ended.
-func (c *call) settleApproval(a answer, err error) (lostRace bool) {
+func (c *call) endTicket(a answer, err error) (lostRace bool) {
 	ticket := c.ticket
 	if ticket == nil {
 		return false

@@ -23,20 +23,20 @@ const progressSteps = 1e6
 
 // waitLimit ends when a waiting client should be told that its request is still pending.
 type waitLimit struct {
-	ctx   context.Context
-	end   context.CancelFunc
-	timer *time.Timer
-	usual time.Time
+	ctx      context.Context
+	end      context.CancelFunc
+	timer    *time.Timer
+	deadline time.Time
 }
 
 func newWaitLimit(wait time.Duration) *waitLimit {
 	ctx, end := context.WithCancel(context.Background())
-	return &waitLimit{ctx: ctx, end: end, usual: time.Now().Add(wait)}
+	return &waitLimit{ctx: ctx, end: end, deadline: time.Now().Add(wait)}
 }
 
-// start makes the limit end at its usual time. Until then it has none.
+// start makes the limit end at its deadline. Until then it has none.
 func (l *waitLimit) start() {
-	if left := time.Until(l.usual); left > 0 {
+	if left := time.Until(l.deadline); left > 0 {
 		l.timer = time.AfterFunc(left, l.end)
 	} else {
 		l.end()
@@ -64,12 +64,13 @@ func (c *call) chooseQuestion() question {
 	if c.target.Server.Config.Approval.By != "caller" || (allowed != nil && !*allowed) {
 		return question{}
 	}
-	form := approvals.Form(c.approval, arguments(c.outgoing.Message).Raw(), caller.Modern)
+	callArguments := arguments(c.outgoing.Message).Raw()
+	form := approvals.Form(c.approval, callArguments, caller.Modern)
 	switch {
 	case form != nil && abilities.Has(relay.ElicitForm):
 		return question{params: form}
 	case form == nil && abilities.Has(relay.ElicitURL):
-		return question{params: approvals.Page(c.approval, caller.Modern), isPage: true}
+		return question{params: approvals.Page(c.approval, callArguments, caller.Modern), isPage: true}
 	}
 	return question{}
 }
@@ -77,25 +78,32 @@ func (c *call) chooseQuestion() question {
 // askForDecision asks the caller if it can, and otherwise announces the request outside
 // the client. It starts the limit, at once or later. done ends whatever it has begun.
 func (c *call) askForDecision(limit *waitLimit) (done func(), _ error) {
-	r, q := c.approval, c.chooseQuestion()
-	switch {
-	case r.State != api.Pending:
-	case c.answersForm(), c.answersPage() && !c.openedPage():
-		limit.end() // the question has decided nothing, so the agent must pass on the link
-	case q.params == nil, c.answersPage():
+	nothing := func() {}
+	if c.answersForm() || (c.answersPage() && !c.openedPage()) {
+		limit.end() // if the answer has decided nothing, the agent must pass on the link
+		return nothing, nil
+	}
+	r := c.approval
+	if r.State != api.Pending {
+		limit.start()
+		return nothing, nil
+	}
+	q := c.chooseQuestion()
+	if q.params == nil || q.isPage {
 		c.x.h.Approvals.Announce(r)
-	case c.x.client.Modern:
-		state := input.State{Form: r.ID}
-		if q.isPage {
-			state = input.State{ApprovalPage: r.ID}
-			c.x.h.Approvals.Announce(r)
-		}
-		return nil, input.RequireElicitation(input.ApprovalKey, q.params, state, time.Until(r.ExpiresAt)+r.Lifetime())
-	default:
+	}
+	if q.params == nil || c.answersPage() {
+		limit.start()
+		return nothing, nil
+	}
+	if !c.x.client.Modern {
 		return c.askLegacyClient(q, limit), nil
 	}
-	limit.start()
-	return func() {}, nil
+	state := input.State{Form: r.ID}
+	if q.isPage {
+		state = input.State{ApprovalPage: r.ID}
+	}
+	return nil, input.RequireElicitation(input.ApprovalKey, q.params, state, time.Until(r.ExpiresAt)+r.Lifetime())
 }
 
 func (c *call) answersForm() bool { return c.state != nil && c.state.Form != "" }
@@ -118,43 +126,47 @@ func (c *call) askLegacyClient(q question, limit *waitLimit) (done func()) {
 	callArguments := arguments(c.outgoing.Message).Copy()
 	// Some clients take a question and never show it. The call may outlast
 	// approval.wait only if progress gives the person the link as well.
-	staysOpen := c.progressToken().Exists()
-	if !staysOpen {
+	sendsProgress := c.takesProgress()
+	if !sendsProgress {
 		limit.start()
 	}
-	announceAt := limit.usual
-	if q.isPage {
-		announceAt = time.Now()
-	}
-	announcing := time.AfterFunc(time.Until(announceAt), func() { h.Approvals.Announce(r) })
-
 	ctx, cancel := context.WithCancel(c.x.ctx)
-	ask := func() {
+	ask := func() error {
 		response, err := peer.Elicit(ctx, q.params)
-		switch {
-		case ctx.Err() != nil && err != nil:
-		case err != nil:
-			h.Approvals.Announce(r)
-			if staysOpen {
+		if err != nil {
+			if ctx.Err() == nil {
+				h.Approvals.Announce(r)
+			}
+			if sendsProgress {
 				limit.start()
 			}
-		case q.isPage:
-			if !wire.Trusted(response).Get("action").Is("accept") {
-				limit.end()
-			}
-		case h.Approvals.DecideByForm(r, callArguments, response) != nil:
-			limit.end()
+			return nil
 		}
+		if !q.isPage {
+			return h.Approvals.DecideByForm(r, callArguments, response)
+		}
+		if !wire.Trusted(response).Get("action").Is("accept") {
+			return approvals.ErrUndecided
+		}
+		return nil
 	}
 	var asking sync.WaitGroup
 	asking.Go(func() {
-		if err := task.Try(ask); err != nil {
-			h.Log.Error("internal error", "method", r.Method, "server", r.Server, "cause", err)
+		var undecided error
+		panicked := task.Try(func() { undecided = ask() })
+		if panicked != nil {
+			h.Log.Error("internal error", "method", r.Method, "server", r.Server, "cause", panicked)
+		}
+		if panicked != nil || undecided != nil {
 			limit.end()
 		}
 	})
+	asking.Go(func() {
+		if task.Sleep(ctx, time.Until(limit.deadline)) {
+			h.Approvals.Announce(r)
+		}
+	})
 	return func() {
-		announcing.Stop()
 		cancel()
 		asking.Wait()
 		if q.isPage && limit.ctx.Err() == nil {
@@ -165,15 +177,18 @@ func (c *call) askLegacyClient(q question, limit *waitLimit) (done func()) {
 
 func (c *call) progressToken() wire.Value { return c.incoming.Params.Get("_meta").Get("progressToken") }
 
+func (c *call) takesProgress() bool {
+	return c.progressToken().IsString() || c.progressToken().IsNumber()
+}
+
 // sendWaitProgress gives the client the link, and keeps its timeout from running out.
 func (c *call) sendWaitProgress() {
-	token := c.progressToken()
-	if !token.IsString() && !token.IsNumber() {
+	if !c.takesProgress() {
 		return
 	}
 	c.waitNotices++
 	params := mcp.ProgressNotificationParams{
-		ProgressToken: json.RawMessage(token.Raw()),
+		ProgressToken: json.RawMessage(c.progressToken().Raw()),
 		Progress:      c.waitProgress(),
 		Message:       "Waiting for approval: " + c.approval.URL,
 	}

@@ -78,7 +78,7 @@ func (c *call) run() (answer, error) {
 			a, err = c.toClient(reply)
 		}
 		// Of identical calls that wait on one approval, only one spends it. The others wait again, for its result.
-		lostRace := c.settleApproval(a, err)
+		lostRace := c.endTicket(a, err)
 		if !lostRace {
 			return a, err
 		}
@@ -176,7 +176,7 @@ func (c *call) buildOutgoing() {
 	}
 	// The TypeScript SDK never answers a request with a null _meta, or with more than JSON-RPC's own members.
 	m.Params.DeleteFunc(func(member wire.Value) bool { return member.IsNull() && member.Key() == "_meta" })
-	m.DropStrangers()
+	m.DropUnknownMembers()
 	m.Params.Delete("task") // the experimental tasks are not declared, so the call runs as a plain one
 	input.DropUnwanted(m.Params.Get("inputResponses"), &c.x.client, c.target.Server)
 }

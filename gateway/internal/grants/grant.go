@@ -14,11 +14,11 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// Basis is the state of things that a person relied on when they made a grant. Each member is a digest.
+// Basis is the state of things that a person relied on when they made a grant.
 type Basis struct {
-	// Upstream is of the upstream's identity and its approval settings.
+	// Upstream is a digest of the upstream's identity, trust tier and approval settings.
 	Upstream string `json:"upstream"`
-	// Tool is of the called tool's definition, and AllTools of every tool's at that upstream.
+	// Tool is the digest of the called tool, and AllTools that of all the upstream's tools.
 	Tool     string `json:"tool"`
 	AllTools string `json:"all_tools"`
 }

@@ -20,7 +20,7 @@ const (
 	purpose = "grant/1"
 	// An id is a hash of the caller, and a random part.
 	callerSize, randomSize = 8, 12
-	// maxPerCaller bounds the work of Find.
+	// maxPerCaller bounds the grants that a gated call is compared with.
 	maxPerCaller = 100
 )
 
@@ -96,24 +96,6 @@ func (s *Store) List(caller string) ([]*Grant, error) {
 	}
 	slices.SortFunc(list, func(x, y *Grant) int { return x.CreatedAt.Compare(y.CreatedAt) })
 	return list, err
-}
-
-// Find returns a grant that covers a call, or nil. It deletes the grants that
-// the call shows to be void, so that they stay void if the change is undone.
-func (s *Store) Find(call Call) (*Grant, error) {
-	held, err := s.List(call.Caller)
-	if err != nil {
-		return nil, err
-	}
-	for _, g := range held {
-		if g.Covers(call) {
-			return g, nil
-		}
-		if g.Server == call.Server && g.IsVoid(call.Tool, call.Basis) {
-			_ = s.Delete(g.ID) // it covers nothing either way
-		}
-	}
-	return nil, nil
 }
 
 // Delete revokes a grant.

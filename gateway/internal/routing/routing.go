@@ -82,11 +82,11 @@ func Find(s *snapshot.Snapshot, access *auth.Access, kind relay.Kind, name strin
 	}
 	t := At(s, e.Server)
 	t.Kind = kind
-	t.PublicName, t.UpstreamName = name, e.Own
+	t.PublicName, t.UpstreamName = name, e.UpstreamName
 	t.Entry = e
 	t.ReadOnly = kind != relay.Tools || e.ReadOnly
 	if kind == relay.Tools {
-		t.Tool = e.Own
+		t.Tool = e.UpstreamName
 	}
 	return t, true
 }

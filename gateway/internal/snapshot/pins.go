@@ -83,13 +83,13 @@ func (p *Pins) auditQuarantines(server string, earlier, now *catalog.Catalog) {
 	known := map[string]string{}
 	if earlier != nil {
 		for _, e := range earlier.Quarantined(server) {
-			known[e.Own] = e.Quarantine.Pin.Digest
+			known[e.UpstreamName] = e.Quarantine.Pin.Digest
 		}
 	}
 	for _, e := range now.Quarantined(server) {
-		if known[e.Own] != e.Quarantine.Pin.Digest {
+		if known[e.UpstreamName] != e.Quarantine.Pin.Digest {
 			p.trail.Add(&audit.Line{
-				Event: audit.Pin, Server: server, Tool: e.Own, Outcome: "quarantined", Detail: e.Quarantine.Reason,
+				Event: audit.Pin, Server: server, Tool: e.UpstreamName, Outcome: "quarantined", Detail: e.Quarantine.Reason,
 			})
 		}
 	}
