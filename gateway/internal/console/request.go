@@ -44,11 +44,15 @@ func (b browserRequest) showFailure(status int, why string) {
 
 // goTo sends the browser to a page of the console. It never leads elsewhere, whatever page holds.
 func (b browserRequest) goTo(page string) {
-	if strings.Trim(page, "abcdefghijklmnopqrstuvwxyz0123456789/") != "" {
+	if !isPageName(page) {
 		page = ""
 	}
 	b.w.Header().Set("Cache-Control", "no-store")
 	http.Redirect(b.w, b.r, b.basePath()+consolePath+page, http.StatusSeeOther)
+}
+
+func isPageName(page string) bool {
+	return strings.Trim(page, "abcdefghijklmnopqrstuvwxyz0123456789/") == ""
 }
 
 // goToProvider sends the browser to a provider's address, or shows why that could not be made.

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/subtle"
@@ -24,7 +25,7 @@ type signIn struct{ *Options }
 func (s signIn) start(w http.ResponseWriter, r *http.Request) {
 	b, query := s.newRequest(w, r), r.URL.Query()
 	if !query.Has("link") {
-		sendToIssuer(b, consolePath+query.Get("next"))
+		sendToIssuer(b, consolePath+cmp.Or(query.Get("next"), b.returnCookie().Value))
 		return
 	}
 	linked, caller, err := s.Sessions.open(forLink, query.Get("link"))
@@ -32,7 +33,7 @@ func (s signIn) start(w http.ResponseWriter, r *http.Request) {
 		showSignIn(b, "That link has been used, or has expired.", err)
 		return
 	}
-	s.finish(b, linked, caller, "")
+	s.finish(b, linked, caller, b.returnCookie().Value)
 }
 
 // sendToIssuer begins a sign-in at auth.console_login. next is what the
@@ -55,6 +56,7 @@ func (s signIn) finish(b browserRequest, started session, caller *identity.Calle
 	cookie := b.sessionCookie()
 	cookie.Value = secret
 	http.SetCookie(b.w, cookie)
+	b.deleteCookie(b.returnCookie())
 	b.goTo(page)
 }
 
@@ -65,9 +67,7 @@ func (s signIn) signOut(p *pageRequest) {
 		return
 	}
 	s.audit(p.browserRequest, p.actor.Caller, "logged_out")
-	cookie.Value = ""
-	cookie.MaxAge = -1
-	http.SetCookie(p.w, cookie)
+	p.deleteCookie(cookie)
 	p.goTo("")
 }
 
@@ -109,6 +109,7 @@ func (s signIn) requireSession(next http.Handler) http.Handler {
 		secret := b.sessionCookie().Value
 		opened, caller, err := s.Sessions.open(forSession, secret)
 		if caller == nil {
+			b.rememberRequest()
 			showSignIn(b, "", err)
 			return
 		}
