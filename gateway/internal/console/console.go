@@ -37,6 +37,8 @@ func Routes(options *Options) func(chi.Router) {
 			people.Get("/approvals", handle(p.inbox))
 			people.Get("/approvals/{id}", handle(p.approval))
 			people.Post("/approvals/{id}/{decision:approve|deny}", handle(p.decide))
+			people.Get("/grants", handle(p.grants))
+			people.Post("/grants/{id}/revoke", handle(p.revokeGrant))
 			people.Get("/tools", handle(p.tools))
 			people.Get("/calls", handle(p.calls))
 			people.Get("/connections", handle(p.connections))

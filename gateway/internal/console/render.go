@@ -22,7 +22,7 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 	functions := template.FuncMap{
 		"line": visible.Line, "text": visible.Text, "json": visible.JSON,
 		"span": span, "since": time.Since, "until": time.Until,
-		"tone": tone, "lines": strings.Lines, "hasPrefix": strings.HasPrefix,
+		"tone": tone, "lines": strings.Lines, "hasPrefix": strings.HasPrefix, "isPath": isAbsolutePath,
 		"words": func(name any) string { return strings.ReplaceAll(fmt.Sprint(name), "_", " ") },
 	}
 	all := map[string]*template.Template{}
@@ -117,7 +117,7 @@ func tone(word any) string {
 		return "good"
 	case "pending", "approval_pending", "connecting", "degraded", "login_required", "approval", "approval_by_rule", "half-open", "tool_error":
 		return "warn"
-	case "dormant", "disabled", "cancelled", "input_required", "first_seen", "logged_out":
+	case "dormant", "disabled", "cancelled", "input_required", "first_seen", "logged_out", "unused", "revoked":
 		return "plain"
 	}
 	return "bad"

@@ -19,7 +19,7 @@ function merge(inbox, fresh) {
       continue;
     }
     card.classList.add("over");
-    card.querySelectorAll("button").forEach((button) => (button.disabled = true));
+    card.querySelectorAll("button, input, select").forEach((control) => control.setAttribute("disabled", ""));
     const badge = /** @type {Element} */ (card.querySelector(".badge"));
     badge.className = "badge plain";
     badge.textContent = "closed";
@@ -39,7 +39,7 @@ async function follow(inbox) {
   for (;;) {
     let said = "The gateway does not answer, so this may be out of date.";
     try {
-      const response = await fetch(location.pathname, { signal: AbortSignal.timeout(10000) });
+      const response = await fetch(`${location.pathname}?pending`, { signal: AbortSignal.timeout(10000) });
       if (response.status === 401) return location.reload();
       if (response.ok) {
         const waiting = merge(inbox, new DOMParser().parseFromString(await response.text(), "text/html"));
