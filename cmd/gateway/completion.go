@@ -30,6 +30,10 @@ func addCompletion(cmd *cobra.Command) {
 		cmd.ValidArgsFunction = firstOperand(serverNames)
 	case operands == "ID":
 		cmd.ValidArgsFunction = firstOperand(fromGateway(approvalIDs))
+	case operands == "ID..." && cmd.Parent().Name() == "grants":
+		cmd.ValidArgsFunction = everyOperand(fromGateway(grantIDs))
+	case operands == "ID...":
+		cmd.ValidArgsFunction = everyOperand(fromGateway(approvalIDs))
 	case cmd.Name() == "call":
 		cmd.ValidArgsFunction = firstOperand(fromGateway(toolNames))
 	default:
@@ -45,7 +49,16 @@ func firstOperand(choices func(*cobra.Command) []string) cobra.CompletionFunc {
 		if len(args) > 0 {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		unfit := func(choice string) bool { return !strings.HasPrefix(choice, typed) || visible.Line(choice) != choice }
+		return everyOperand(choices)(cmd, args, typed)
+	}
+}
+
+// everyOperand offers the choices that are not on the command line yet.
+func everyOperand(choices func(*cobra.Command) []string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		unfit := func(choice string) bool {
+			return !strings.HasPrefix(choice, typed) || visible.Line(choice) != choice || slices.Contains(args, choice)
+		}
 		return slices.DeleteFunc(choices(cmd), unfit), cobra.ShellCompDirectiveNoFileComp
 	}
 }
@@ -61,8 +74,8 @@ func serverNames(cmd *cobra.Command) []string {
 // fromGateway asks a running gateway for the choices. If no gateway is running there are no choices.
 func fromGateway(ask func(context.Context, *remote) []string) func(*cobra.Command) []string {
 	return func(cmd *cobra.Command) []string {
-		r := &remote{url: cmd.Flag("url").Value.String(), token: cmd.Flag("token").Value.String()}
-		if r.find(cmd) != nil {
+		r, err := findRemote(cmd)
+		if err != nil {
 			return nil
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), completionTimeout)
@@ -90,6 +103,16 @@ func approvalIDs(ctx context.Context, r *remote) (ids []string) {
 	if _, err := r.api(ctx, http.MethodGet, "approvals", nil, &list); err == nil {
 		for _, approval := range list.Approvals {
 			ids = append(ids, approval.ID)
+		}
+	}
+	return ids
+}
+
+func grantIDs(ctx context.Context, r *remote) (ids []string) {
+	var list api.Grants
+	if _, err := r.api(ctx, http.MethodGet, "grants", nil, &list); err == nil {
+		for _, grant := range list.Grants {
+			ids = append(ids, grant.ID)
 		}
 	}
 	return ids

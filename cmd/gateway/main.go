@@ -36,8 +36,8 @@ func rootCommand() *cobra.Command {
 		"the config `FILE` (default: $MCP_GATEWAY_CONFIG, ./config.yaml, then the user's config directory)")
 	root.AddCommand(serveCommand(), checkCommand(), importCommand(), schemaCommand(), stdioCommand(),
 		toolsCommand(), callCommand(),
-		statusCommand(), reconnectCommand(), loginCommand(), logoutCommand(), keyCommand(), approvalsCommand(), pinsCommand(),
-		auditCommand(), consoleCommand(), versionCommand())
+		statusCommand(), reconnectCommand(), loginCommand(), logoutCommand(), keyCommand(), approvalsCommand(), grantsCommand(),
+		pinsCommand(), auditCommand(), consoleCommand(), versionCommand())
 	addCompletion(root)
 	return root
 }

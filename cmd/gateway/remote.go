@@ -25,6 +25,9 @@ import (
 
 const apiTimeout = 30 * time.Second
 
+var errUnauthorized = errors.New("the gateway wants a credential that it knows, such as its admin token; " +
+	"set MCP_GATEWAY_TOKEN or --token, or pass --config on the gateway's own machine")
+
 // remote is a running gateway, as the commands that talk to one see it.
 type remote struct {
 	url, token string
@@ -39,18 +42,31 @@ type remote struct {
 
 // remoteCommand gives a command the flags that lead to a gateway, and finds that gateway before run.
 func remoteCommand(cmd *cobra.Command, run func(ctx context.Context, r *remote, args []string) error) *cobra.Command {
-	r := new(remote)
-	cmd.Flags().StringVar(&r.url, "url", "", "the gateway's `URL` (default: $MCP_GATEWAY_URL, else found through the config)")
-	cmd.Flags().StringVar(&r.token, "token", "",
+	cmd.Flags().String("url", "", "the gateway's `URL` (default: $MCP_GATEWAY_URL, else found through the config)")
+	cmd.Flags().String("token", "",
 		"a bearer `TOKEN` (default: $MCP_GATEWAY_TOKEN, else the local gateway's admin token)")
-	cmd.Flags().BoolVar(&r.asJSON, "json", false, "print JSON")
+	cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := r.find(cmd); err != nil {
+		r, err := findRemote(cmd)
+		if err != nil {
 			return err
 		}
 		return run(cmd.Context(), r, args)
 	}
 	return cmd
+}
+
+// findRemote returns the gateway that a remoteCommand's flags, the environment and the config lead to just now.
+func findRemote(cmd *cobra.Command) (*remote, error) {
+	r := &remote{
+		url:    cmd.Flag("url").Value.String(),
+		token:  cmd.Flag("token").Value.String(),
+		asJSON: cmd.Flag("json").Value.String() == "true",
+	}
+	if err := r.find(cmd); err != nil {
+		return nil, err
+	}
+	return r, nil
 }
 
 func (r *remote) find(cmd *cobra.Command) error {
@@ -136,8 +152,7 @@ func (r *remote) api(ctx context.Context, method, path string, in, out any) ([]b
 	var refusal api.Error
 	switch {
 	case response.StatusCode == http.StatusUnauthorized:
-		return nil, errors.New("the gateway wants a credential that it knows, such as its admin token; " +
-			"set MCP_GATEWAY_TOKEN or --token, or pass --config on the gateway's own machine")
+		return nil, errUnauthorized
 	case response.StatusCode != http.StatusOK && json.Unmarshal(body, &refusal) == nil && refusal.Error != "":
 		return nil, errors.New(refusal.Error)
 	case wire.Trusted(body).Get("error").Get("message").IsString():
