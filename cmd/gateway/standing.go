@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +17,9 @@ import (
 )
 
 var errDuration = errors.New("--for must be more than 0, such as 15m")
+
+// absolutePath matches the start of one, on Unix or on Windows.
+var absolutePath = regexp.MustCompile(`^(/|[A-Za-z]:[/\\])`)
 
 // standingFlags are the flags with which 'approvals approve' also makes a standing approval.
 type standingFlags struct {
@@ -122,7 +126,7 @@ func conditions(within map[string]json.RawMessage) []string {
 	var all []string
 	for _, name := range slices.Sorted(maps.Keys(within)) {
 		value, relation := wire.Trusted(within[name]), "is"
-		if strings.HasPrefix(value.Text(), "/") {
+		if absolutePath.MatchString(value.Text()) {
 			relation = "is within"
 		}
 		all = append(all, fmt.Sprintf("%s %s %s", name, relation, value.Raw()))

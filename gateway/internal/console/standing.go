@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"net/url"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/api"
@@ -20,6 +20,9 @@ const (
 	// maxFolders is how many of the folders above a path are offered.
 	maxFolders = 6
 )
+
+// absolutePath matches the start of one, on Unix or on Windows.
+var absolutePath = regexp.MustCompile(`^(/|[A-Za-z]:[/\\])`)
 
 // standingForm is the form that adds a standing approval to an approval. The browser sends back
 // only which options were picked, so no name or value from the call is changed by a form's encoding.
@@ -97,7 +100,7 @@ func argumentOptions(value json.RawMessage, folder string) []option {
 			Value: "folder-" + strconv.Itoa(level), Label: "within " + folder, Selected: level == 0, within: wire.String(folder),
 		})
 		folder = path.Dir(folder)
-		if folder == "/" || folder == "." {
+		if folder == "/" || !absolutePath.MatchString(folder) {
 			break
 		}
 	}
@@ -105,7 +108,7 @@ func argumentOptions(value json.RawMessage, folder string) []option {
 }
 
 func isAbsolutePath(value json.RawMessage) bool {
-	return strings.HasPrefix(wire.Trusted(value).Text(), "/")
+	return absolutePath.MatchString(wire.Trusted(value).Text())
 }
 
 // read returns the decision that a browser has sent. An argument is free only if the form says so.
