@@ -54,6 +54,11 @@ func runIsolated() error {
 			missing = append(missing, program)
 		}
 	}
+	for _, a := range agents() {
+		if _, err := os.Stat(a.path()); err != nil {
+			missing = append(missing, a.name)
+		}
+	}
 	if missing != nil {
 		return fmt.Errorf("these programs are missing: %s; 'make tools' installs them", strings.Join(missing, ", "))
 	}
