@@ -136,5 +136,5 @@ func TestTheConsoleLandsOnTheRequestAndMakesAStandingApproval(t *testing.T) {
 	denied := console + "approvals/" + g.request("/repo/c")
 	want(b.Submit(denied+"/deny", url.Values{"csrf": csrf, "reason": {"<i>no"}}), http.StatusOK, "Denied")
 	want(b.Open(denied), http.StatusOK, "&lt;i&gt;no", "Nothing was sent")
-	want(b.Open(console), http.StatusOK, "Recently decided", id)
+	want(b.Open(console+"approvals?decided"), http.StatusOK, "Recently decided", id)
 }

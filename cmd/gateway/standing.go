@@ -18,7 +18,7 @@ import (
 
 var errDuration = errors.New("--for must be more than 0, such as 15m")
 
-// absolutePath matches the start of one, on Unix or on Windows.
+// absolutePath matches the start of an absolute path, on Unix or on Windows.
 var absolutePath = regexp.MustCompile(`^(/|[A-Za-z]:[/\\])`)
 
 // standingFlags are the flags with which 'approvals approve' also makes a standing approval.

@@ -80,7 +80,7 @@ type StandingOffer struct {
 	MaxSeconds int `json:"max_seconds"`
 	// Arguments are all that the tool takes. Those that Within does not name stay free.
 	Arguments []string `json:"arguments"`
-	// Folders holds, for each argument of the call that is an absolute path, the folder that it is in.
+	// Folders holds, for each argument that is named like a path and is an absolute one, the folder that it is in.
 	Folders map[string]string `json:"folders,omitempty"`
 }
 

@@ -23,8 +23,8 @@ const (
 	maxFormMessage = 2000
 	// maxFormStanding is how long a standing approval from a form lasts, unless approval.max_standing is shorter.
 	maxFormStanding = time.Hour
-	// maxFolderWidth lets a choice fit the 48 columns that Claude Code gives it.
-	maxFolderWidth = 22
+	// maxLabelWidth is the columns that Claude Code gives a choice.
+	maxLabelWidth = 47
 	// onlyThisCall is the first choice, so that a client which picks the first allows nothing more.
 	onlyThisCall = "Nothing more"
 )
@@ -77,6 +77,9 @@ func Form(r *Request, arguments []byte, modern bool) []byte {
 		}
 		for _, choice := range choices {
 			field.Enum = append(field.Enum, choice.label)
+			if len(choice.free) > 0 {
+				field.Description = "Optional. Within a folder, these stay free: " + strings.Join(choice.free, ", ")
+			}
 		}
 		params.Schema.Properties.Standing = field
 	}
@@ -116,6 +119,8 @@ func Page(r *Request, arguments []byte, modern bool) []byte {
 // standingChoice is a standing approval that the form offers. Its label is also its value.
 type standingChoice struct {
 	label string
+	// free names the arguments that a choice of a folder does not limit.
+	free []string
 	api.Decision
 }
 
@@ -132,8 +137,11 @@ func standingChoices(r *Request, arguments []byte) []standingChoice {
 		choices = append(choices, choice)
 	}
 	return append(choices,
-		standingChoice{"This tool, with any arguments", api.Decision{For: lifetime}},
-		standingChoice{"Any tool of this server, with any arguments", api.Decision{For: lifetime, Scope: api.ScopeServer}})
+		standingChoice{label: "This tool, with any arguments", Decision: api.Decision{For: lifetime}},
+		standingChoice{
+			label:    "Any tool of this server, with any arguments",
+			Decision: api.Decision{For: lifetime, Scope: api.ScopeServer},
+		})
 }
 
 // folderChoice keeps each of the call's paths in its folder. There is none for a call with
@@ -152,27 +160,34 @@ func folderChoice(r *Request, offer *api.StandingOffer) (standingChoice, bool) {
 			continue
 		}
 		within[name] = wire.String(folder)
-		if label := folderLabel(folder); !slices.Contains(folders, label) {
-			folders = append(folders, label)
+		if !slices.Contains(folders, folder) {
+			folders = append(folders, folder)
 		}
 	}
-	label := "This tool in " + strings.Join(folders, " and ")
-	if len(free) > 0 {
-		label += ", any " + strings.Join(free, ", ")
+	label, ok := folderLabel(folders)
+	if longer := label + ", any " + strings.Join(free, ", "); len(free) > 0 && columns(longer) <= maxLabelWidth {
+		label = longer
 	}
-	return standingChoice{label, api.Decision{Within: within}}, len(within) > 0
+	return standingChoice{label: label, free: free, Decision: api.Decision{Within: within}}, ok
 }
 
-// folderLabel keeps the end of a long folder. The form's message has the whole path.
-func folderLabel(folder string) string {
-	label := visible.Line(folder)
-	if columns(label) > maxFolderWidth {
-		label = cutMiddle(label, maxFolderWidth, 0)
+// folderLabel keeps the end of one long folder, whose whole path is in the form's message.
+// It returns false for no folder, and for several that do not fit whole, since their ends may look alike.
+func folderLabel(folders []string) (string, bool) {
+	const start = "This tool in "
+	var names []string
+	for _, folder := range folders {
+		name := visible.Line(folder)
+		if strings.ContainsAny(name, `, "`) {
+			name = strconv.Quote(name)
+		}
+		names = append(names, name)
 	}
-	if strings.ContainsAny(label, `, "`) {
-		return strconv.Quote(label)
+	label := start + strings.Join(names, " and ")
+	if columns(label) <= maxLabelWidth {
+		return label, len(names) > 0
 	}
-	return label
+	return start + cutMiddle(names[0], maxLabelWidth-len(start), 0), len(names) == 1
 }
 
 // shortDuration writes 1h for 1h0m0s, and 15m for 15m0s.

@@ -65,14 +65,40 @@ func TestAnAgentCannotWriteTheLabelOfAFolderChoice(t *testing.T) {
 		Coverage: &Coverage{Parameters: []string{"path", "content"}, MaxStanding: time.Hour},
 	}
 	for arguments, want := range map[string]string{
+		`{"path":"/home/me/projects/production/webapp/src/a"}`: "This tool in …me/projects/production/webapp/src",
+		`{"path":"/./a"}`:                          "This tool, with any arguments",
+		`{"content":"/usr/bin/git status"}`:        "This tool, with any arguments",
 		`{"path":"/a/b"}`:                          "This tool in /a, any content",
 		`{"path":"/a, b/c"}`:                       `This tool in "/a, b", any content`,
-		`{"path":"/home/me/projects/shop/docs/a"}`: "This tool in …me/projects/shop/docs, any content",
+		`{"path":"/home/me/projects/shop/docs/a"}`: "This tool in /home/me/projects/shop/docs",
 		`{"path":"/a/b","a, path in /a/c":1}`:      "This tool, with any arguments",
 		`{"path":"/a/b","apath":"/a/c/d"}`:         "This tool, with any arguments",
 	} {
 		if got := standingChoices(r, []byte(arguments))[0].label; got != want {
 			t.Errorf("%s: %s", arguments, got)
+		}
+	}
+}
+
+func TestTwoFoldersAreOfferedOnlyIfBothAreShownWhole(t *testing.T) {
+	if label, ok := folderLabel([]string{"/a", "/b"}); !ok || label != "This tool in /a and /b" {
+		t.Errorf("two short folders: %q", label)
+	}
+	if label, ok := folderLabel([]string{"/home/me/sandbox/webapp/src", "/home/me/production/webapp/src"}); ok {
+		t.Errorf("two long folders: %q", label)
+	}
+}
+
+func TestACutThatHidesAWayUpIsCalledOut(t *testing.T) {
+	long := strings.Repeat("folder/", 12)
+	for arguments, want := range map[string]bool{
+		`{"path":"` + long + `../` + long + `"}`:     true,
+		`{"paths":["/` + long + `../` + long + `"]}`: true,
+		`{"path":"` + long + `a..b"}`:                false,
+		`{"code":"` + long + `\nimport ../a"}`:       false,
+	} {
+		if got := summarize("fs", "write", []byte(arguments)).hidesParent; got != want {
+			t.Errorf("%s: %v", arguments, got)
 		}
 	}
 }

@@ -40,7 +40,8 @@ const (
 var (
 	plainName = regexp.MustCompile(`^[\w.-]+$`)
 	// location is one line that starts as a path or a URL does.
-	location = regexp.MustCompile(`^(~?/|[A-Za-z]:[/\\]|\w+://).*$`)
+	location   = regexp.MustCompile(`^(~?/|[A-Za-z]:[/\\]|\w+://).*$`)
+	parentStep = regexp.MustCompile(`(^|["/\\])\.\.($|["/\\])`)
 	// unit is one character or one escape, which a cut must keep whole.
 	unit = regexp.MustCompile(`\\u[0-9a-fA-F]{4}|\\.|.`)
 )
@@ -169,7 +170,12 @@ func (a summaryArgument) size() string {
 
 func (s *summary) noteHidden(a summaryArgument) {
 	s.partial = true
-	s.hidesParent = s.hidesParent || (a.rank == rankLocation && strings.Contains(a.value, ".."))
+	text := string(a.Raw())
+	if a.IsString() {
+		text = a.Text()
+	}
+	isDocument := a.IsString() && strings.Contains(text, "\n") && !strings.HasPrefix(text, "/")
+	s.hidesParent = s.hidesParent || (!isDocument && parentStep.MatchString(text))
 }
 
 func (s *summary) fitName(name string, limit int) string {

@@ -12,8 +12,8 @@ import (
 const (
 	// maxInboxArguments is the longest that arguments may be and still be shown in the inbox.
 	maxInboxArguments = 2 << 10
-	// maxInboxDecided is how many decided requests the inbox lists.
-	maxInboxDecided = 25
+	// maxDecidedShown is how many decided requests the history lists.
+	maxDecidedShown = 100
 )
 
 // approvalCard is one request, for one person.
@@ -26,13 +26,13 @@ type approvalCard struct {
 	Form *standingForm
 }
 
-// approvalsPage is the inbox, or with Single one request's own page.
+// approvalsPage is the inbox, or with Single one request's own page, or with History the decided requests.
 type approvalsPage struct {
 	Cards   []approvalCard
 	Decided []api.Approval
 	// Older counts the decided requests that are not listed.
-	Older  int
-	Single bool
+	Older           int
+	Single, History bool
 }
 
 func (ps pages) card(a admin.Approval, maxArguments int) approvalCard {
@@ -49,6 +49,10 @@ func (ps pages) card(a admin.Approval, maxArguments int) approvalCard {
 }
 
 func (ps pages) inbox(p *pageRequest) {
+	if p.r.URL.Query().Has("decided") {
+		ps.history(p)
+		return
+	}
 	requests, err := ps.Admin.Approvals.List(p.actor)
 	if err != nil {
 		p.fail(err)
@@ -60,19 +64,22 @@ func (ps pages) inbox(p *pageRequest) {
 			page.Cards = append(page.Cards, ps.card(a, maxInboxArguments))
 		}
 	}
-	// The script that keeps the inbox current asks often, and reads only the pending requests.
-	if !p.r.URL.Query().Has("pending") {
-		decided, err := ps.Admin.Approvals.Decided(p.actor)
-		if err != nil {
-			p.fail(err)
-			return
-		}
-		for _, a := range decided[:min(len(decided), maxInboxDecided)] {
-			page.Decided = append(page.Decided, a.Approval)
-		}
-		page.Older = len(decided) - len(page.Decided)
-	}
 	p.show("approvals", "Approvals", page)
+}
+
+// history is apart from the inbox, where a new card's Approve could slide under a click that was meant for a link.
+func (ps pages) history(p *pageRequest) {
+	decided, err := ps.Admin.Approvals.Decided(p.actor)
+	if err != nil {
+		p.fail(err)
+		return
+	}
+	page := approvalsPage{History: true}
+	for _, a := range decided[:min(len(decided), maxDecidedShown)] {
+		page.Decided = append(page.Decided, a.Approval)
+	}
+	page.Older = len(decided) - len(page.Decided)
+	p.show("approvals", "Recently decided", page)
 }
 
 func (ps pages) approval(p *pageRequest) {

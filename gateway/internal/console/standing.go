@@ -21,7 +21,7 @@ const (
 	maxFolders = 6
 )
 
-// absolutePath matches the start of one, on Unix or on Windows.
+// absolutePath matches the start of an absolute path, on Unix or on Windows.
 var absolutePath = regexp.MustCompile(`^(/|[A-Za-z]:[/\\])`)
 
 // standingForm is the form that adds a standing approval to an approval. The browser sends back

@@ -3,6 +3,7 @@ package endpoint
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"sync"
 	"time"
 
@@ -152,14 +153,16 @@ func (c *call) askLegacyClient(q question, limit *waitLimit) (done func()) {
 	}
 	var asking sync.WaitGroup
 	asking.Go(func() {
-		var undecided error
-		panicked := task.Try(func() { undecided = ask() })
-		if panicked != nil {
-			h.Log.Error("internal error", "method", r.Method, "server", r.Server, "cause", panicked)
+		var failure error
+		panicked := task.Try(func() { failure = ask() })
+		err := errors.Join(panicked, failure)
+		if err == nil {
+			return
 		}
-		if panicked != nil || undecided != nil {
-			limit.end()
+		if !errors.Is(err, approvals.ErrUndecided) {
+			h.Log.Error("internal error", "method", r.Method, "server", r.Server, "cause", err)
 		}
+		limit.end()
 	})
 	asking.Go(func() {
 		if task.Sleep(ctx, time.Until(limit.deadline)) {

@@ -3,6 +3,7 @@ package grants
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
@@ -15,12 +16,15 @@ import (
 // maxFolderOffer is the longest folder that is offered. A longer text is hardly a path.
 const maxFolderOffer = 1024
 
+// pathName matches the arguments for which a folder is offered. A shell command may start with a slash too.
+var pathName = regexp.MustCompile(`(?i)path|file|dir|folder|source|src|dest|target|root|cwd|^(from|to)$`)
+
 // Offer returns what a person may choose from, for a call whose tool declares these parameters.
 func Offer(arguments []byte, parameters []string, longest time.Duration) *api.StandingOffer {
 	offer := &api.StandingOffer{MaxSeconds: int(longest / time.Second), Arguments: append([]string{}, parameters...)}
 	for argument := range wire.Trusted(arguments).Children() {
 		offer.Arguments = append(offer.Arguments, argument.Key())
-		if folder, ok := folderOf(argument); ok && len(folder) <= maxFolderOffer {
+		if folder, ok := folderOf(argument); ok && len(folder) <= maxFolderOffer && pathName.MatchString(argument.Key()) {
 			if offer.Folders == nil {
 				offer.Folders = map[string]string{}
 			}

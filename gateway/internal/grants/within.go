@@ -70,10 +70,11 @@ func folderOf(argument wire.Value) (string, bool) {
 		return "", false
 	}
 	names, ok := splitPath(argument.Text())
-	if !ok || len(names) <= 2 {
+	path := argument.Text()
+	// Padding could disguise which folder it is.
+	if !ok || len(names) <= 2 || slices.Contains(names, ".") || strings.Contains(path, "//") {
 		return "", false
 	}
-	path := argument.Text()
 	folder := path[:strings.LastIndex(path, names[len(names)-1])]
 	return folder[:len(folder)-1], true
 }

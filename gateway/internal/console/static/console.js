@@ -19,6 +19,7 @@ function merge(inbox, fresh) {
       continue;
     }
     card.classList.add("over");
+    card.removeAttribute("id"); // its request waits again if a standing approval that settled it is revoked
     card.querySelectorAll("button, input, select").forEach((control) => control.setAttribute("disabled", ""));
     const badge = /** @type {Element} */ (card.querySelector(".badge"));
     badge.className = "badge plain";
@@ -39,7 +40,7 @@ async function follow(inbox) {
   for (;;) {
     let said = "The gateway does not answer, so this may be out of date.";
     try {
-      const response = await fetch(`${location.pathname}?pending`, { signal: AbortSignal.timeout(10000) });
+      const response = await fetch(location.pathname, { signal: AbortSignal.timeout(10000) });
       if (response.status === 401) return location.reload();
       if (response.ok) {
         const waiting = merge(inbox, new DOMParser().parseFromString(await response.text(), "text/html"));
