@@ -14,14 +14,14 @@ const inNotes = `{"for":"15m","within":{"path":"/home/notes"}}`
 
 func writeAt(path string) string { return `{"tag":"ran","path":` + quote(path) + `}` }
 
-// stand makes a standing approval from a call, uses up that call's own approval, and returns the grant's id.
-func (r *rig) stand(c *client, tool, arguments, decision string) string {
+// stand makes a standing approval from a write, uses up that call's own approval, and returns the grant's id.
+func (r *rig) stand(c *client, arguments, decision string) string {
 	r.t.Helper()
-	status, body := r.post("approvals/"+approvalIn(c.Call(tool, arguments))+"/approve", adminToken, decision)
+	status, body := r.post("approvals/"+approvalIn(c.Call("up__write", arguments))+"/approve", adminToken, decision)
 	if status != http.StatusOK {
 		r.t.Fatalf("approving with %s: %d %s", decision, status, body)
 	}
-	equal(r.t, "the approved call", c.Call(tool, arguments).Reason(), "")
+	equal(r.t, "the approved call", c.Call("up__write", arguments).Reason(), "")
 	return textAt(body, "grant", "id")
 }
 
@@ -31,7 +31,7 @@ func TestAStandingApprovalLetsNoOtherCallThroughOnAnyReplica(t *testing.T) {
 	all := startCluster(t, staff+"mcp_servers: {up: {%s, %s}, other: {%[1]s, %[2]s}}", up.Config, noWait)
 	alice := all.connect(client{Modern: true, Header: bearer("alice-key")})
 	bob := all.connect(client{Modern: true, Header: bearer("bob-key")})
-	grant := all.rigs[1].stand(alice, "up__write", writeAt("/home/notes/0"), inNotes)
+	grant := all.rigs[1].stand(alice, writeAt("/home/notes/0"), inNotes)
 
 	const rounds = 8
 	others := []func(i int) response{
@@ -70,7 +70,7 @@ func TestAStandingApprovalLetsNoOtherCallThroughOnAnyReplica(t *testing.T) {
 		}
 	})
 
-	brief := all.rigs[0].stand(bob, "up__write", writeAt("/a/0"), `{"for":"2s"}`)
+	brief := all.rigs[0].stand(bob, writeAt("/a/0"), `{"for":"2s"}`)
 	mcptest.Eventually(t, "the grant's end", func() bool {
 		_, body := all.rigs[0].api(http.MethodGet, "grants", adminToken)
 		return !strings.Contains(body, brief)
@@ -123,6 +123,8 @@ func TestAStandingApprovalSettlesWhatWaitsUntilItIsRevoked(t *testing.T) {
 	id := r.awaitPending()
 	second, outside := call("/home/notes/b"), call("/home/c")
 	mcptest.Eventually(t, "three requests", func() bool { return r.metric("approvals_pending") == 3 })
+	status, _ := r.post("approvals/"+id+"/approve", "alice-key", inNotes)
+	equal(t, "with the credential that made the call", status, http.StatusForbidden)
 	_, body := r.post("approvals/"+id+"/approve", adminToken, inNotes)
 	equal(t, "what stays free", at(body, "grant", "free_arguments"), `["tag"]`)
 	equal(t, "the two in the folder", (<-first).Text()+(<-second).Text(), "ranran")
@@ -132,7 +134,7 @@ func TestAStandingApprovalSettlesWhatWaitsUntilItIsRevoked(t *testing.T) {
 	grant := "grants/" + textAt(body, "grant", "id")
 	_, bobs := r.api(http.MethodGet, "grants", "bob-key")
 	equal(t, "what bob sees", at(bobs, "grants"), "[]")
-	status, _ := r.api(http.MethodDelete, grant, "bob-key")
+	status, _ = r.api(http.MethodDelete, grant, "bob-key")
 	equal(t, "bob revoking", status, http.StatusNotFound)
 	status, _ = r.api(http.MethodDelete, grant, "alice-key")
 	equal(t, "alice revoking", status, http.StatusOK)
@@ -141,7 +143,7 @@ func TestAStandingApprovalSettlesWhatWaitsUntilItIsRevoked(t *testing.T) {
 	denied := approvalIn(alice.Call("up__write", writeAt("/home/notes/denied")))
 	r.decide(denied, "deny", adminToken)
 	settled := approvalIn(alice.Call("up__write", writeAt("/home/notes/settled")))
-	grant = "grants/" + r.stand(alice, "up__write", writeAt("/home/notes/d"), inNotes)
+	grant = "grants/" + r.stand(alice, writeAt("/home/notes/d"), inNotes)
 	equal(t, "a call that was denied before", alice.Call("up__write", writeAt("/home/notes/denied")).Reason(), "approval_denied")
 	r.api(http.MethodDelete, grant, adminToken)
 	equal(t, "a settled call after the revocation", approvalIn(alice.Call("up__write", writeAt("/home/notes/settled"))), settled)
@@ -163,7 +165,7 @@ func TestAStandingApprovalIsVoidAfterAChangeAndNeverCoversARule(t *testing.T) {
 		c := r.connect(client{Modern: true})
 		settled := writeAt("/settled")
 		c.Call("up__write", settled)
-		r.stand(c, "up__write", aWrite, `{"for":"1h"}`)
+		r.stand(c, aWrite, `{"for":"1h"}`)
 		equal(t, "before "+name, c.Call("up__write", aWrite).Text(), "ran")
 		equal(t, "reload", r.reload(file, change[0], change[1]), nil)
 		equal(t, "a settled call after "+name, c.Call("up__write", settled).Reason(), "approval_pending")
@@ -184,7 +186,7 @@ func TestAStandingApprovalOfAServerCoversTheToolsThatItHadThen(t *testing.T) {
 	up := mcptest.Start(t, "http", options{})
 	r := front(t, up, noWait, "pin: false, tools: {overrides: {touch: {approval: always}}}")
 	c := r.connect(client{})
-	r.stand(c, "up__write", aWrite, `{"for":"1h","scope":"server"}`)
+	r.stand(c, aWrite, `{"for":"1h","scope":"server"}`)
 	r.restart()
 	c = r.connect(client{})
 	equal(t, "another tool", c.Call("up__state", "{}").Reason(), "")
@@ -205,7 +207,7 @@ func TestAStandingApprovalEndsWithAChangeThatNoCallSees(t *testing.T) {
 	const file = "mcp_servers: {up: {%s, trust: untrusted, approval: {wait: 0, max_standing: %s}}}"
 	r := start(t, file, up.Config, "1h")
 	c := r.connect(client{})
-	r.stand(c, "up__write", aWrite, `{"for":"1h"}`)
+	r.stand(c, aWrite, `{"for":"1h"}`)
 	equal(t, "reload", r.reload(file, twin.Config, "1h"), nil)
 	mcptest.Eventually(t, "its audit line", func() bool { return strings.Contains(r.trail(""), `"outcome":"void"`) })
 	equal(t, "reload", r.reload(file, up.Config, "1h"), nil)
@@ -223,7 +225,7 @@ func TestALaterRoundNeedsItsStandingApprovalStill(t *testing.T) {
 	for _, modern := range []bool{true, false} {
 		up := mcptest.Start(t, "http", options{Modern: true})
 		r := front(t, up, noWait)
-		grant := r.stand(r.connect(client{}), "up__write", aWrite, `{"for":"1h","scope":"server"}`)
+		grant := r.stand(r.connect(client{}), aWrite, `{"for":"1h","scope":"server"}`)
 		revoke := false
 		c := r.connect(client{Modern: modern, Capabilities: able, Answer: func(method, params string) string {
 			if revoke {

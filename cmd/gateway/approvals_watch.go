@@ -105,24 +105,27 @@ func (w *approvalWatch) refresh(ctx context.Context) error {
 	var list api.Approvals
 	_, err := w.remote.api(ctx, http.MethodGet, "approvals", nil, &list)
 	switch {
-	case ctx.Err() != nil:
+	case err == nil:
+		w.setPending(list.Approvals)
 	case w.offline && errors.Is(err, errUnauthorized):
 		return err
-	case err != nil && !w.offline:
+	case !w.offline && ctx.Err() == nil:
 		w.offline = true
 		w.screen.print("The requests cannot be read just now. Trying again until they can.\n" + visible.Text(err.Error()) + "\n")
-	case err == nil:
-		if w.offline {
-			w.screen.print("The gateway answers again.\n")
-		}
-		w.offline = false
-		w.pending = nil
-		for _, a := range list.Approvals {
-			w.pending = append(w.pending, a.ID)
-		}
-		w.skipped = slices.DeleteFunc(w.skipped, func(id string) bool { return !slices.Contains(w.pending, id) })
 	}
 	return nil
+}
+
+func (w *approvalWatch) setPending(approvals []api.Approval) {
+	if w.offline {
+		w.screen.print("The gateway answers again.\n")
+	}
+	w.offline = false
+	w.pending = nil
+	for _, a := range approvals {
+		w.pending = append(w.pending, a.ID)
+	}
+	w.skipped = slices.DeleteFunc(w.skipped, func(id string) bool { return !slices.Contains(w.pending, id) })
 }
 
 // next returns the oldest request that was not skipped. One that cannot be read is tried again in the next round.
