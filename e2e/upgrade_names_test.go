@@ -100,7 +100,10 @@ func commandFacts(t *testing.T, v version, words ...string) (all facts) {
 	command := strings.TrimSpace("gateway " + strings.Join(words, " "))
 	required := 0
 	for i, argument := range helpArgument.FindAllStringSubmatch(helpUsage.FindString(help), -1) {
-		all.add("%s takes argument %d%s", command, i+1, argument[2])
+		all.add("%s takes argument %d", command, i+1)
+		if argument[2] != "" {
+			all.add("%s takes argument %d many times", command, i+1)
+		}
 		if argument[1] == "" {
 			required++
 		}

@@ -541,8 +541,9 @@ func (b *roundRobin) RoundTrip(request *http.Request) (response *http.Response, 
 	return response, err
 }
 
+// This test runs alone. A replica that leaves gives its connections fixed waits of 200 and 500 ms,
+// and resets one if the tests beside it keep it or its client from the CPU for longer.
 func TestUpgradeFailsNoCallWhenTheReleaseLeaves(t *testing.T) {
-	t.Parallel()
 	up := mcptest.Start(t, "http", mcptest.Options{Modern: true})
 	release, current := startSideBySide(t, `
   up: {`+up.Config+`}
