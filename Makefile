@@ -6,6 +6,9 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 DIST ?= dist
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
+# The linter's cache holds absolute paths. Shared with another checkout, it returns findings
+# under that checkout's paths, which the rules in .golangci.yml do not match.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 
 .PHONY: bench build dist test e2e lint soak fuzz tools
 
