@@ -13,6 +13,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
+	"github.com/mcpgateway/mcp-gateway/internal/share"
 	"github.com/mcpgateway/mcp-gateway/internal/store"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -43,6 +44,14 @@ func (c Client) User() string {
 		return ""
 	}
 	return c.Caller.ID()
+}
+
+// ShareKey is the name under which the client's use of a shared resource is counted.
+func (c Client) ShareKey() string {
+	if c.Sole {
+		return share.Sole
+	}
+	return c.User()
 }
 
 // Credentials says who each HTTP request to an upstream is from. Its errors are *fault.Error.

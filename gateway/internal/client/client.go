@@ -61,6 +61,11 @@ func (c *Client) SessionID() string {
 	return c.Session.ID
 }
 
+// ShareKey is the name under which the client's use of a shared resource is counted.
+func (c *Client) ShareKey() string {
+	return relay.Client{Caller: c.Caller, Sole: !c.Config().Auth.Enabled()}.ShareKey()
+}
+
 // WithCredential returns the client with the rights that a credential has under a config.
 func (c Client) WithCredential(credential Credential, gen *snapshot.Generation) Client {
 	c.Credential, c.Generation, c.Access = credential, gen, nil
