@@ -37,6 +37,13 @@ type NotSent struct{ error }
 
 func (e NotSent) Unwrap() error { return e.error }
 
+// Dropped is the error of a request on a reused connection that ended before any byte of an answer came.
+// The server may only have closed an idle connection, but it may also have run the request.
+type Dropped struct{ Err error }
+
+func (e Dropped) Error() string { return e.Err.Error() }
+func (e Dropped) Unwrap() error { return e.Err }
+
 // Client keeps connections to one address, and uses them on the caller's goroutine. It never sends a request twice.
 type Client struct {
 	Address string
@@ -173,6 +180,9 @@ func (c *Client) Do(ctx context.Context, r *http.Request, body []byte) (*http.Re
 		response, err := c.receive(conn, r)
 		if err != nil {
 			err = cmp.Or(conn.writeErr, err)
+			if reused && conn.headRoom == MaxHead {
+				err = Dropped{err}
+			}
 			c.release(conn, false)
 		}
 		return response, err

@@ -22,6 +22,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/clienttls"
+	"github.com/mcpgateway/mcp-gateway/internal/descriptors"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/http1"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
@@ -185,6 +186,9 @@ func (e *Endpoint) sendAuthorized(ctx context.Context, r httpRequest) (*http.Res
 
 // unauthorized describes a request for which no credentials could be obtained.
 func unauthorized(err error) *Error {
+	if descriptors.IsShortage(err) {
+		return NotSent(shortage(err))
+	}
 	return &Error{Reason: fault.Denied, NotRun: true, Err: err}
 }
 
@@ -217,6 +221,8 @@ func (e *Endpoint) send(ctx context.Context, r httpRequest) (*http.Response, err
 	if err != nil {
 		failure := networkFailure(ctx, err)
 		failure.NotRun = !sent
+		_, dropped := errors.AsType[http1.Dropped](err)
+		failure.Blameless = failure.Blameless || (dropped && ctx.Err() == nil)
 		return nil, failure
 	}
 	return response, nil
@@ -234,8 +240,14 @@ func (e *Endpoint) roundTrip(
 	const attempts = 4
 	for attempt := 1; ; attempt++ {
 		// Until there is a connection, nothing can have been sent.
-		var connected atomic.Bool
-		trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
+		var connected, reused, answered atomic.Bool
+		trace := &httptrace.ClientTrace{
+			GotConn: func(info httptrace.GotConnInfo) {
+				connected.Store(true)
+				reused.Store(info.Reused)
+			},
+			GotFirstResponseByte: func() { answered.Store(true) },
+		}
 		traced := request.WithContext(httptrace.WithClientTrace(ctx, trace))
 		if body != nil {
 			traced.Body = io.NopCloser(bytes.NewReader(body))
@@ -251,6 +263,9 @@ func (e *Endpoint) roundTrip(
 		}
 		unprocessed := isUnprocessed(err)
 		if !unprocessed || attempt == attempts {
+			if err != nil && reused.Load() && !answered.Load() && !strings.Contains(err.Error(), "stream error") {
+				err = http1.Dropped{Err: err}
+			}
 			return response, connected.Load() && !unprocessed, err
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/descriptors"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/http1"
 	"github.com/mcpgateway/mcp-gateway/internal/redact"
@@ -33,6 +34,8 @@ func networkFailure(ctx context.Context, err error) *Error {
 		return badReply(err)
 	case errors.Is(err, http1.ErrLongHead), strings.Contains(err.Error(), "server response headers exceeded"):
 		return badReply(http1.ErrLongHead)
+	case descriptors.IsShortage(err):
+		return shortage(err)
 	case isDNS:
 		err = fmt.Errorf("the host name %s does not resolve (%s); check the url", dns.Name, dns.Err)
 	case isCertificate:
@@ -48,6 +51,12 @@ func networkFailure(ctx context.Context, err error) *Error {
 		err = fmt.Errorf("it wants a client certificate that it trusts (%w); check client_cert", err)
 	}
 	return connectionError(err)
+}
+
+// shortage describes a failure that the gateway's own lack of a resource caused.
+func shortage(err error) *Error {
+	err = fmt.Errorf("the gateway is short of system resources (%w); check its limits, such as ulimit -n", err)
+	return &Error{Reason: fault.Unavailable, Blameless: true, Shortage: true, Err: err}
 }
 
 // mediaType returns a response's content type without its parameters.

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/descriptors"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/http1"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
@@ -87,6 +88,11 @@ type Error struct {
 	Stale bool
 	// Permanent is set when trying again is pointless until someone steps in.
 	Permanent bool
+	// Blameless is set when the failure says nothing about the upstream's health: a reused connection
+	// was closed or broke before any byte of an answer came, or Shortage is set.
+	Blameless bool
+	// Shortage is set when the gateway itself was out of descriptors, memory, ports or processes.
+	Shortage bool
 
 	// Status, RetryAfter and RPC come from an HTTP response, if there was one.
 	Status     int
@@ -100,7 +106,7 @@ type Error struct {
 func (e *Error) Error() string { return e.Err.Error() }
 func (e *Error) Unwrap() error { return e.Err }
 
-// Details returns the Error in err, or else wraps err in an Error with no flags set.
+// Details returns the Error in err, or else wraps err in an Error that is flagged only if err is a shortage.
 func Details(err error) *Error {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e
@@ -111,14 +117,24 @@ func Details(err error) *Error {
 // ErrClosed is why a connection that the gateway closed has ended.
 var ErrClosed = errors.New("the gateway closed the connection")
 
-func connectionError(err error) *Error { return &Error{Reason: fault.Unavailable, Err: err} }
+func connectionError(err error) *Error {
+	short := descriptors.IsShortage(err)
+	return &Error{Reason: fault.Unavailable, Blameless: short, Shortage: short, Err: err}
+}
 
 // NotSent describes a failure that came before anything was sent.
-func NotSent(err error) *Error { return &Error{Reason: fault.Unavailable, NotRun: true, Err: err} }
+func NotSent(err error) *Error {
+	cause := Details(err)
+	return &Error{
+		Reason: fault.Unavailable, NotRun: true, Blameless: cause.Blameless, Shortage: cause.Shortage, Err: err,
+	}
+}
 
-// Permanent describes a failure to connect that will not pass by itself.
+// Permanent describes a failure to connect that will not pass by itself, unless it is a shortage.
 func Permanent(err error) *Error {
-	return &Error{Reason: fault.Unavailable, NotRun: true, Permanent: true, Err: err}
+	failure := NotSent(err)
+	failure.Permanent = !failure.Shortage
+	return failure
 }
 
 var errLongBatch = fmt.Errorf("a batch has more than %d messages", wire.MaxBatch)
