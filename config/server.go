@@ -161,7 +161,8 @@ type Pool struct {
 	QueueTimeout time.Duration `koanf:"queue_timeout" default:"10"`
 }
 
-// Breaker opens after Threshold failures in a row, for Cooldown.
+// Breaker pauses a caller after Threshold failures in a row, for Cooldown. It opens for
+// everyone when a ping fails too, or when other callers fail.
 type Breaker struct {
 	Threshold int           `koanf:"threshold" default:"3" min:"1" max:"1000000000"`
 	Cooldown  time.Duration `koanf:"cooldown" default:"60" min:"1"`

@@ -3,12 +3,13 @@ package upstream
 import (
 	"errors"
 	"log/slog"
-	"sync/atomic"
+	"maps"
+	"sync"
 	"time"
 
-	"github.com/sony/gobreaker/v2"
-
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/share"
 )
 
 // A call's outcome, as the breaker counts it, is one of these errors, or nil if the upstream answered.
@@ -17,75 +18,250 @@ var (
 	errUncounted = errors.New("the outcome says nothing about the upstream")
 )
 
-// breaker stops calls to an upstream that keeps failing.
+// failureMemory is how long past the end of a pause a caller's failures are sure to be remembered.
+const failureMemory = 10 * time.Minute
+
+// breaker stops calls that keep failing. One caller's failures pause that caller, whose arguments
+// may be the cause. The circuit opens for everyone when a probe fails too, or when others fail.
 type breaker struct {
+	server   string
 	settings config.Breaker
 	log      *slog.Logger
-	circuit  atomic.Pointer[circuit]
+
+	mu      sync.Mutex
+	circuit *circuit
+	// run counts each caller's failures since the upstream last answered anyone.
+	run map[string]int
+	// failing has the accounts whose last counted call failed.
+	failing map[account]*failures
+	// sweepAt is the size of failing at which old entries are dropped.
+	sweepAt int
 }
 
-// circuit is replaced to reset the breaker, which gobreaker cannot do.
-type circuit struct {
-	*gobreaker.TwoStepCircuitBreaker[struct{}]
-	// until is the end of the last cooldown, and nil while closed.
-	until atomic.Pointer[time.Time]
+// account is what failures are counted under.
+type account struct {
+	// caller is a ShareKey. The sole caller's failures need no second opinion.
+	caller string
+	// child is set for a call to a caller's own child, which says nothing about anyone else's child.
+	child poolKey
 }
 
-func newBreaker(settings config.Breaker, log *slog.Logger) *breaker {
-	b := &breaker{settings: settings, log: log}
-	b.reset()
-	return b
+func (a account) hasOwnChild() bool { return a.child != primaryKey }
+
+// failures is one account's failures in a row.
+type failures struct {
+	count int
+	last  time.Time
+	// pausedUntil is zero until count reaches the threshold.
+	pausedUntil time.Time
 }
 
-func (b *breaker) reset() {
-	c := new(circuit)
-	c.TwoStepCircuitBreaker = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
-		Timeout: b.settings.Cooldown,
-		ReadyToTrip: func(counts gobreaker.Counts) bool {
-			return int(counts.ConsecutiveFailures) >= b.settings.Threshold
-		},
-		IsExcluded: func(err error) bool { return errors.Is(err, errUncounted) },
-		// This runs under gobreaker's lock, so it must not call State.
-		OnStateChange: func(_ string, _, to gobreaker.State) {
-			switch to {
-			case gobreaker.StateOpen:
-				c.until.Store(new(time.Now().Add(b.settings.Cooldown)))
-				b.log.Warn("breaker opened", "cooldown", b.settings.Cooldown.String())
-			case gobreaker.StateClosed:
-				c.until.Store(nil)
-				b.log.Info("breaker closed")
-			case gobreaker.StateHalfOpen:
-			}
-		},
+func (f *failures) paused() bool { return f != nil && !f.pausedUntil.IsZero() }
+
+// permit is the breaker's leave for one call, whose outcome must go to record.
+type permit struct {
+	account
+	// done takes the outcome for the circuit. It is nil for a call to a caller's own child.
+	done func(error)
+	// circuitTrial and accountTrial mark the call that is let through after a cooldown.
+	circuitTrial, accountTrial bool
+}
+
+func newBreaker(server string, settings config.Breaker, log *slog.Logger) *breaker {
+	return &breaker{
+		server:   server,
+		settings: settings,
+		log:      log,
+		circuit:  newCircuit(settings.Cooldown, log),
+		run:      map[string]int{},
+		failing:  map[account]*failures{},
+	}
+}
+
+// allow lets a call through, or returns the refusal for its client.
+func (b *breaker) allow(a account) (permit, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	own := b.failing[a]
+	if own.paused() && time.Until(own.pausedUntil) > 0 {
+		wait := time.Until(own.pausedUntil)
+		return permit{}, fault.New(fault.BreakerOpen,
+			"This user's calls to the server %s keep failing, so they are paused. Nothing was sent. "+
+				"Do not retry for %s, and then not with the same arguments.", b.server, fault.Seconds(wait)).After(wait)
+	}
+	p := permit{account: a, accountTrial: own.paused()}
+	if !a.hasOwnChild() {
+		var wait time.Duration
+		p.done, p.circuitTrial, wait = b.circuit.allow()
+		if p.done == nil {
+			return permit{}, fault.New(fault.BreakerOpen,
+				"The server %s keeps failing, so calls to it are paused. Nothing was sent. Do not retry for %s.",
+				b.server, fault.Seconds(wait)).After(wait)
+		}
+	}
+	if p.accountTrial {
+		own.pausedUntil = time.Now().Add(trialTimeout)
+	}
+	return p, nil
+}
+
+// record counts a call's outcome. If it asks for a probe, the probe's outcome must go to recordProbe.
+func (b *breaker) record(p permit, outcome error) (needsProbe bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	own := b.failing[p.account]
+	// A call that began before its caller was paused, or before the circuit opened, decides nothing.
+	late := (own.paused() && !p.accountTrial) || (!p.hasOwnChild() && !b.circuit.closed() && !p.circuitTrial)
+	switch {
+	case late:
+		outcome = errUncounted
+	case outcome == nil:
+		b.recordSuccessLocked(p)
+	case errors.Is(outcome, errFailed):
+		return b.recordFailureLocked(p)
+	case own.paused():
+		own.pausedUntil = time.Now() // the next call is the trial
+	}
+	b.tellCircuitLocked(p, outcome)
+	return false
+}
+
+func (b *breaker) recordSuccessLocked(p permit) {
+	delete(b.failing, p.account)
+	if !p.hasOwnChild() {
+		clear(b.run)
+	}
+}
+
+func (b *breaker) recordFailureLocked(p permit) (needsProbe bool) {
+	if p.hasOwnChild() {
+		b.countLocked(p.account)
+		return false
+	}
+	b.run[p.caller]++
+	if b.runBlamesUpstreamLocked(p) {
+		b.tellCircuitLocked(p, errFailed)
+		return false
+	}
+	paused := p.caller != share.Sole && b.countLocked(p.account)
+	if paused || p.circuitTrial {
+		return true
+	}
+	b.tellCircuitLocked(p, errUncounted)
+	return false
+}
+
+// runBlamesUpstreamLocked reports whether the run of failures is more than one caller's doing.
+// The caller with the most failures counts once, so that a loop does not lower the threshold for the rest.
+func (b *breaker) runBlamesUpstreamLocked(p permit) bool {
+	if p.caller == share.Sole {
+		return p.circuitTrial || b.run[share.Sole] >= b.settings.Threshold
+	}
+	var total, most int
+	for _, count := range b.run {
+		total += count
+		most = max(most, count)
+	}
+	return len(b.run) > 1 && 1+total-most >= b.settings.Threshold
+}
+
+// countLocked adds a failure to an account, and reports whether that pauses it.
+func (b *breaker) countLocked(a account) (paused bool) {
+	own := b.failing[a]
+	if own == nil {
+		b.sweepLocked()
+		own = new(failures)
+		b.failing[a] = own
+	}
+	own.count++
+	own.last = time.Now()
+	if own.count < b.settings.Threshold {
+		return false
+	}
+	own.pausedUntil = own.last.Add(b.settings.Cooldown)
+	b.log.Warn("paused a user whose calls keep failing", "user", a.caller, "cooldown", b.settings.Cooldown.String())
+	return true
+}
+
+// sweepLocked forgets old failures whenever the accounts have doubled.
+func (b *breaker) sweepLocked() {
+	if len(b.failing) < b.sweepAt {
+		return
+	}
+	maps.DeleteFunc(b.failing, func(_ account, f *failures) bool {
+		return time.Since(f.last) > b.settings.Cooldown+failureMemory
 	})
-	previous := b.circuit.Swap(c)
-	if previous != nil && previous.until.Load() != nil {
+	b.sweepAt = 2 * len(b.failing)
+}
+
+// recordProbe opens the circuit if the probe failed. A probe that works does not close
+// the circuit, since an upstream can answer a ping and fail every call.
+func (b *breaker) recordProbe(p permit, outcome error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if outcome == nil {
+		outcome = errUncounted
+	}
+	b.tellCircuitLocked(p, outcome)
+}
+
+func (b *breaker) tellCircuitLocked(p permit, outcome error) {
+	if p.done == nil {
+		return
+	}
+	if errors.Is(outcome, errFailed) {
+		b.clearCallersLocked()
+	}
+	p.done(outcome)
+}
+
+// clearCallers ends the pauses of callers who share the upstream, once it has turned out to be at fault.
+func (b *breaker) clearCallers() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.clearCallersLocked()
+}
+
+func (b *breaker) clearCallersLocked() {
+	clear(b.run)
+	maps.DeleteFunc(b.failing, func(a account, _ *failures) bool { return !a.hasOwnChild() })
+}
+
+// closeCircuit replaces the circuit, which gobreaker cannot reset.
+func (b *breaker) closeCircuit() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.circuit.closed() {
 		b.log.Info("breaker closed")
 	}
+	b.circuit = newCircuit(b.settings.Cooldown, b.log)
 }
 
-// allow lets a call through, which must pass its outcome to done. Otherwise done is nil,
-// and wait says when to retry. trial is set for the single call that is let through after a cooldown.
-func (b *breaker) allow() (done func(error), trial bool, wait time.Duration) {
-	c := b.circuit.Load()
-	done, err := c.Allow()
-	until := c.until.Load()
-	if err == nil {
-		return done, until != nil, 0
-	}
-	if until != nil && time.Until(*until) > 0 {
-		return nil, false, time.Until(*until)
-	}
-	return nil, false, trialTimeout
+// reset closes the circuit, and forgets every failure.
+func (b *breaker) reset() {
+	b.closeCircuit()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	clear(b.run)
+	clear(b.failing)
 }
 
-func (b *breaker) closed() bool { return b.circuit.Load().until.Load() == nil }
+func (b *breaker) closed() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.circuit.closed()
+}
 
-func (b *breaker) state() (string, time.Time) {
-	c := b.circuit.Load()
-	state := c.State()
-	if until := c.until.Load(); until != nil && state == gobreaker.StateOpen {
-		return state.String(), *until
+// state returns the circuit's state, the end of its cooldown if it is open, and how many users are paused.
+func (b *breaker) state() (state string, until time.Time, pausedUsers int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	paused := map[string]bool{}
+	for a, own := range b.failing {
+		if time.Until(own.pausedUntil) > 0 {
+			paused[a.caller] = true
+		}
 	}
-	return state.String(), time.Time{}
+	state, until = b.circuit.state()
+	return state, until, len(paused)
 }

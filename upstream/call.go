@@ -26,8 +26,10 @@ type call struct {
 	progressToken []byte // as the client sent it
 	ctx           *task.Scope
 	scope         task.Scope // what ctx points to, held here to save an allocation
-	// isTrial is set if the call's outcome closes or reopens a half-open breaker.
-	isTrial bool
+	// permit is the breaker's, and names the caller whose share the call counts against.
+	permit permit
+	// reported is set once the breaker has the call's outcome.
+	reported atomic.Bool
 	// beforeSendErr is the last result of request.BeforeSend.
 	beforeSendErr error
 	// mayHaveArrived is set once the upstream may have received the request.
@@ -43,8 +45,8 @@ type call struct {
 	pauses     int           // the upstream's requests that the client has yet to answer
 	ended      bool
 	everPaused bool
-	// turn is the session's turn channel while the call needs it. hasTurn says whether the call holds the turn.
-	turn    chan struct{}
+	// turn is the session's while the call needs it. hasTurn says whether the call holds the turn.
+	turn    *turn
 	hasTurn bool
 	hasSlot bool // the call has a slot of the callQueue, except while paused
 }
@@ -54,22 +56,21 @@ type call struct {
 // with the cause of ctx.
 func (u *Upstream) Do(ctx context.Context, request *relay.Request) (relay.Reply, error) {
 	key := u.pool.keyFor(request.Client)
-	breaker, err := u.registerCall(key)
-	if err != nil {
+	if err := u.registerCall(); err != nil {
 		return relay.Reply{}, err
 	}
 	defer u.calls.Done()
 
-	done, trial, wait := breaker.allow()
-	if done == nil {
-		return relay.Reply{}, fault.New(fault.BreakerOpen,
-			"The server %s keeps failing, so calls to it are paused. Nothing was sent. Do not retry for %s.",
-			u.setup.Name, fault.Seconds(wait)).After(wait)
+	permit, err := u.breaker.allow(u.accountFor(request.Client, key))
+	if err != nil {
+		return relay.Reply{}, err
 	}
-	c := u.newCall(ctx, request)
+	c := u.newCall(ctx, request, permit)
 	defer c.end()
-	if trial {
-		done = c.limitTrial(done)
+	if permit.circuitTrial {
+		// A long trial would block all other calls, so a keepalive decides in its place.
+		timer := time.AfterFunc(trialTimeout, func() { c.reportByKeepalive(false) })
+		defer timer.Stop()
 	}
 
 	var reply relay.Reply
@@ -78,11 +79,11 @@ func (u *Upstream) Do(ctx context.Context, request *relay.Request) (relay.Reply,
 		reply, err = c.send(key)
 	}
 	if _, panicked := errors.AsType[*task.Panic](err); panicked {
-		done(errUncounted)
+		c.report(errUncounted)
 		return relay.Reply{}, err
 	}
 	if err == nil {
-		done(nil)
+		c.report(nil)
 		u.supervisor.provenHealthy.Store(true)
 		if reply.Error.Exists() || reply.Result.Get("isError").IsTrue() {
 			redactor := u.redactorFor(request.Client)
@@ -92,10 +93,10 @@ func (u *Upstream) Do(ctx context.Context, request *relay.Request) (relay.Reply,
 		return reply, nil
 	}
 	if ctx.Err() != nil || c.beforeSendErr != nil {
-		done(errUncounted)
+		c.report(errUncounted)
 		return relay.Reply{}, cmp.Or(c.beforeSendErr, context.Cause(ctx))
 	}
-	c.recordFailure(err, done)
+	c.reportFailure(err)
 	err = u.clientError(err, request.ReadOnly)
 	if failure, ok := errors.AsType[*fault.Error](err); ok && !c.mayHaveArrived {
 		unsent := *failure
@@ -105,18 +106,18 @@ func (u *Upstream) Do(ctx context.Context, request *relay.Request) (relay.Reply,
 	return relay.Reply{}, err
 }
 
-// registerCall counts a call as under way and returns its breaker, unless the upstream cannot take calls.
-func (u *Upstream) registerCall(key poolKey) (*breaker, error) {
+// registerCall counts a call as under way, unless the upstream cannot take calls.
+func (u *Upstream) registerCall() error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.closing {
-		return nil, relay.ErrReplaced
+		return relay.ErrReplaced
 	}
 	if err := u.supervisor.refuseIfDownLocked(); err != nil {
-		return nil, err
+		return err
 	}
 	u.calls.Add(1)
-	return u.pool.breakerForLocked(key), nil
+	return nil
 }
 
 // send guarantees that a write never runs twice. A request is sent again only
@@ -155,7 +156,7 @@ func (c *call) send(key poolKey) (relay.Reply, error) {
 func (c *call) sendOn(s *session) (_ relay.Reply, err error) {
 	defer task.Recover(&err)
 	if c.needsTurn(s) {
-		if !c.waitForTurn(s) {
+		if !s.turn.take(c.ctx, c.permit.caller, 0) {
 			return relay.Reply{}, transport.NotSent(context.Cause(c.ctx))
 		}
 		c.holdTurn(s.turn)
@@ -192,15 +193,6 @@ func (c *call) runBeforeSend() error {
 		c.beforeSendErr = c.request.BeforeSend()
 	}
 	return c.beforeSendErr
-}
-
-func (c *call) waitForTurn(s *session) bool {
-	select {
-	case s.turn <- struct{}{}:
-		return true
-	case <-c.ctx.Done():
-		return false
-	}
 }
 
 // needsTurn reports whether the call must wait for the session's other such calls to finish.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
@@ -13,75 +12,11 @@ import (
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
 )
 
-// This file turns a failed call into an outcome for the breaker and an error for the client.
+// This file turns a failed call into an error for the client.
 
-const (
-	// trialTimeout is how long a half-open breaker's trial call may run before a keepalive decides instead.
-	trialTimeout = 2 * time.Second
-	// outcomePingTimeout bounds a keepalive that decides a call's outcome.
-	outcomePingTimeout = 5 * time.Second
-)
-
-// recordFailure reports a failed call to the breaker. Only a failure of the upstream
-// itself counts: one caller's bad arguments or cancellations must not shut everyone out.
-func (c *call) recordFailure(err error, done func(error)) {
-	failure := transport.Details(err)
-	_, refused := errors.AsType[*fault.Error](err)
-	switch {
-	case errors.Is(err, errTimeout) && !failure.NotRun:
-		c.recordByKeepalive(done, true)
-	case refused, errors.Is(err, errTimeout), errors.Is(err, errQueueFull), errors.Is(err, errQueueTimeout),
-		errors.Is(err, relay.ErrReplaced), failure.Status/100 == 4, failure.Reason == fault.TooLarge:
-		done(errUncounted)
-	default:
-		done(errFailed)
-	}
-}
-
-// recordByKeepalive tells a slow call from a dead upstream, in the background.
-func (c *call) recordByKeepalive(done func(error), timedOut bool) {
-	s := c.sentOn.Load()
-	if s == nil {
-		done(errUncounted)
-		return
-	}
-	started := c.u.goroutines.Go(func(ctx context.Context) {
-		if err := s.keepalive(ctx, min(c.u.server.Timeout, outcomePingTimeout)); err == nil {
-			done(c.outcomeIfAlive())
-			return
-		}
-		if !timedOut && !s.traits.Concurrent {
-			done(errUncounted) // the upstream may only be busy with the call
-			return
-		}
-		done(errFailed)
-		s.pingForced.Raise()
-		c.u.pool.requestPing(s)
-	})
-	if !started {
-		done(errUncounted)
-	}
-}
-
-// outcomeIfAlive lets a live upstream close a half-open breaker, but not wipe out a run of failures.
-func (c *call) outcomeIfAlive() error {
-	if c.isTrial {
-		return nil
-	}
-	return errUncounted
-}
-
-// limitTrial keeps a long trial call from blocking all other calls: after
-// trialTimeout, a keepalive decides. Whichever outcome comes first goes to done.
-func (c *call) limitTrial(done func(error)) func(error) {
-	c.isTrial = true
-	var once sync.Once
-	doneOnce := func(outcome error) { once.Do(func() { done(outcome) }) }
-	timer := time.AfterFunc(trialTimeout, func() { c.recordByKeepalive(doneOnce, false) })
-	return func(outcome error) {
-		timer.Stop()
-		doneOnce(outcome)
-	}
+// isShortage reports whether the gateway itself lacked memory, descriptors or the like.
+func isShortage(err error) bool {
+	return errors.Is(err, wire.ErrNoRoom) || transport.Details(err).Shortage
 }
 
 // clientError tells the client what happened and whether to retry. The cause, which
@@ -103,7 +38,7 @@ func (u *Upstream) clientError(err error, readOnly bool) error {
 	}
 	var e *fault.Error
 	switch {
-	case errors.Is(err, errQueueFull), errors.Is(err, errQueueTimeout):
+	case isQueueFailure(err):
 		return fault.New(fault.Overloaded,
 			"The server %s has too many calls under way. Nothing was sent. Retry in a few seconds.", name).
 			After(time.Second).Because(err.Error())
@@ -111,6 +46,9 @@ func (u *Upstream) clientError(err error, readOnly bool) error {
 		return fault.New(fault.Unavailable, "The request to the server %s was cancelled.", name)
 	case errors.Is(err, errTimeout):
 		e = fault.New(fault.Timeout, "The server %s did not answer within %v. %s", name, u.server.Timeout, advice)
+	case failure.Shortage && (failure.NotRun || readOnly):
+		e = fault.New(fault.Overloaded, "The gateway is too busy to reach the server %s. %s", name, advice).
+			After(time.Second)
 	case failure.Reason == fault.RateLimited:
 		wait := max(failure.RetryAfter, time.Second)
 		e = fault.New(fault.RateLimited,

@@ -9,6 +9,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/share"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
@@ -139,10 +140,9 @@ func (s *session) handleRequest(m *wire.Message, on *pendingRequest) {
 		context.AfterFunc(on.call.ctx, cancel)
 	}
 	s.mu.Lock()
-	open := len(s.inbound)
 	_, duplicate := s.inbound[key]
 	// Past twice the bound, even refusals would pile up.
-	if duplicate || open >= 2*maxInboundRequests {
+	if duplicate || len(s.inbound) >= 2*maxInboundRequests {
 		s.mu.Unlock()
 		cancel()
 		return
@@ -152,14 +152,19 @@ func (s *session) handleRequest(m *wire.Message, on *pendingRequest) {
 
 	// Chosen now, while the calls in flight are those that the upstream knew of.
 	recipients := s.recipients(on)
+	caller := share.Sole
+	if len(recipients) == 1 && recipients[0].onSharedSession {
+		caller = on.call.permit.caller
+	}
 	uncharge := m.KeepCharge()
 	started := s.goroutines.Go(func(life context.Context) {
 		defer cancel()
 		defer uncharge()
 		var result []byte
 		var err error
-		if open < maxInboundRequests {
+		if s.questions.TryTake(caller, 1) {
 			result, err = s.answer(ctx, request, recipients)
+			s.questions.Release(caller, 1)
 		} else {
 			err = wire.Errorf(mcp.INTERNAL_ERROR, "too many requests are waiting for clients")
 		}

@@ -6,6 +6,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/share"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -30,6 +31,23 @@ func (p *pool) keyFor(client relay.Client) poolKey {
 	return poolKey{user: client.User()}
 }
 
+// shareKey names the client for the upstream's shares. An upstream that serves one user has nobody else to keep room for.
+func (u *Upstream) shareKey(client relay.Client) string {
+	if u.setup.Owner != nil {
+		return share.Sole
+	}
+	return client.ShareKey()
+}
+
+// accountFor returns what the breaker counts a client's failures under.
+func (u *Upstream) accountFor(client relay.Client, key poolKey) account {
+	a := account{caller: u.shareKey(client)}
+	if u.server.IsChild() {
+		a.child = key
+	}
+	return a
+}
+
 // appsSupport is declared on a session whose clients are not known, since a
 // server may list its MCP Apps only to clients that can show them.
 const appsSupport = `{"extensions":{"` + relay.ExtensionApps + `":{"mimeTypes":["text/html;profile=mcp-app"]}}}`
@@ -50,11 +68,12 @@ func (p *pool) sessionOwner(client relay.Client, key poolKey) relay.Client {
 func (p *pool) sessionsOf(client relay.Client) (members []*member) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if g := p.groups[p.keyFor(client)]; g != nil && p.u.server.Isolation != "shared" {
-		for _, m := range g.members {
-			if m.session != nil && !m.session.stateless {
-				members = append(members, m)
-			}
+	if p.u.server.Isolation == "shared" {
+		return nil
+	}
+	for _, m := range p.groups[p.keyFor(client)] {
+		if m.session != nil && !m.session.stateless {
+			members = append(members, m)
 		}
 	}
 	return members

@@ -69,7 +69,7 @@ func (p *pool) monitor(ctx context.Context, m *member) error {
 		case m.active.Err() != nil:
 		case err == nil && breakerWaiting:
 			breakerWaiting = false
-			p.u.breaker.reset()
+			p.u.breaker.closeCircuit()
 		case err == nil:
 		case !m.primary && s.traits.SurvivesNetworkFaults && !transport.Details(err).Stale:
 			// Keep the session: the upstream holds the caller's state, which may outlast the fault.

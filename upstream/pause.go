@@ -11,8 +11,8 @@ import (
 // This file holds a call's timeout, its slot in the queue and its turn on the session. A call
 // gives up all three while it is paused for a client's answer, which may take a person minutes.
 
-func (u *Upstream) newCall(ctx context.Context, request *relay.Request) *call {
-	c := &call{u: u, request: request, deadline: time.Now().Add(u.server.Timeout)}
+func (u *Upstream) newCall(ctx context.Context, request *relay.Request, permit permit) *call {
+	c := &call{u: u, request: request, permit: permit, deadline: time.Now().Add(u.server.Timeout)}
 	c.progressToken = request.Message.Params.Get("_meta").Get("progressToken").Copy()
 	c.ctx = &c.scope
 	c.ctx.Init(ctx, nil, c)
@@ -34,7 +34,7 @@ func (c *call) startTimerLocked() {
 }
 
 func (c *call) acquireSlot() error {
-	if err := c.u.queue.acquire(c.ctx); err != nil {
+	if err := c.u.queue.acquire(c.ctx, c.permit.caller); err != nil {
 		return transport.NotSent(err)
 	}
 	c.hasSlot = true
@@ -50,7 +50,7 @@ func (c *call) end() {
 		c.timer.Stop()
 	}
 	if c.hasSlot && c.pauses == 0 {
-		c.u.queue.release()
+		c.u.queue.release(c.permit.caller)
 	}
 	c.hasSlot = false
 }
@@ -65,11 +65,11 @@ func (c *call) pause() (resume func()) {
 		c.startTimerLocked()
 		c.timer.Stop()
 		c.remaining = time.Until(c.deadline)
-		c.u.queue.release()
+		c.u.queue.release(c.permit.caller)
 	}
 	// With supports_parallel_tool_calls set to false, even a paused call keeps its turn.
 	if c.hasTurn && c.u.server.SupportsParallelToolCalls == nil {
-		<-c.turn
+		c.turn.release(c.permit.caller)
 		c.hasTurn = false
 	}
 	return func() {
@@ -80,7 +80,7 @@ func (c *call) pause() (resume func()) {
 		if c.pauses == 0 && c.hasSlot {
 			c.deadline = time.Now().Add(c.remaining)
 			c.timer.Reset(c.remaining)
-			c.u.queue.forceAcquire()
+			c.u.queue.forceAcquire(c.permit.caller)
 		}
 	}
 }
@@ -101,11 +101,11 @@ func (c *call) wasPaused() bool {
 const turnWait = 2 * time.Second
 
 // holdTurn records a turn that was just taken, or with nil gives it back.
-func (c *call) holdTurn(turn chan struct{}) {
+func (c *call) holdTurn(turn *turn) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.hasTurn {
-		<-c.turn
+		c.turn.release(c.permit.caller)
 	}
 	c.turn = turn
 	c.hasTurn = turn != nil
@@ -116,19 +116,14 @@ func (c *call) regainTurn() {
 	turn := c.turn
 	needed := c.turn != nil && !c.hasTurn && c.pauses == 1
 	c.mu.Unlock()
-	if !needed {
+	if !needed || !turn.take(c.ctx, c.permit.caller, turnWait) {
 		return
 	}
-	select {
-	case turn <- struct{}{}:
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if c.turn != turn || c.hasTurn {
-			<-turn
-		} else {
-			c.hasTurn = true
-		}
-	case <-c.ctx.Done():
-	case <-time.After(turnWait):
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.turn != turn || c.hasTurn {
+		turn.release(c.permit.caller)
+	} else {
+		c.hasTurn = true
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/share"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
 )
@@ -19,20 +20,13 @@ type pool struct {
 	u *Upstream
 
 	mu     *sync.Mutex // Upstream.mu
-	groups map[poolKey]*sessionGroup
-	// sessions counts the members other than the primary.
-	sessions int
+	groups map[poolKey][]*member
+	// sessions has the members other than the primary, by the caller whose share they count against.
+	sessions share.Holdings[*member]
 }
 
 func newPool(u *Upstream) *pool {
-	return &pool{u: u, mu: &u.mu, groups: map[poolKey]*sessionGroup{}}
-}
-
-// sessionGroup is the sessions of one isolation key.
-type sessionGroup struct {
-	members []*member
-	// breaker is set for a caller's own children, whose failures are that caller's alone.
-	breaker *breaker
+	return &pool{u: u, mu: &u.mu, groups: map[poolKey][]*member{}}
 }
 
 // leaseKind is what a session is leased for.
@@ -65,20 +59,15 @@ type member struct {
 
 func (m *member) idle() bool { return m.leases == [2]int{} }
 
+// spare reports whether the member can be closed at no cost to a call. One that is still opening
+// is not spare, or a caller who abandons calls could start children without bound.
+func (m *member) spare() bool { return m.idle() && m.session != nil }
+
 func (m *member) usable() bool {
 	return m != nil && m.active.Err() == nil && (m.session == nil || m.session.conn.Context().Err() == nil)
 }
 
 var errSessionEnded = errors.New("the client ended its session")
-
-func (p *pool) groupOfLocked(key poolKey) *sessionGroup {
-	g := p.groups[key]
-	if g == nil {
-		g = new(sessionGroup)
-		p.groups[key] = g
-	}
-	return g
-}
 
 func (p *pool) addMemberLocked(key poolKey) *member {
 	m := &member{
@@ -89,13 +78,15 @@ func (p *pool) addMemberLocked(key poolKey) *member {
 		drained:  task.NewSignal(),
 	}
 	m.active, m.deactivate = context.WithCancelCause(context.Background())
-	g := p.groupOfLocked(key)
-	g.members = append(g.members, m)
+	p.groups[key] = append(p.groups[key], m)
 	return m
 }
 
 // addPrimary makes the supervisor's session the primary.
 func (p *pool) addPrimary(s *session) *member {
+	if !p.u.server.IsChild() {
+		p.u.breaker.clearCallers() // the server has been away, which explains their failures
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	m := p.addMemberLocked(primaryKey)
@@ -146,7 +137,7 @@ func (p *pool) pick(key poolKey, client relay.Client, purpose leaseKind) (*membe
 	connected := p.u.supervisor.state == relay.Connected && primary.usable()
 	best, usable := p.leastBusyLocked(key, purpose)
 	limits := &p.u.server.Pool
-	hasRoom := p.sessions < limits.MaxSessions
+	caller := p.u.shareKey(client)
 	switch {
 	case !connected && best == nil:
 		return nil, nil
@@ -155,16 +146,14 @@ func (p *pool) pick(key poolKey, client relay.Client, purpose leaseKind) (*membe
 	case primary.session.stateless:
 		best = primary
 	case best == nil:
-		if !hasRoom {
-			hasRoom = p.evictIdlestLocked()
-		}
-		if !hasRoom {
+		if !p.makeRoomLocked(caller) {
 			return nil, fault.New(fault.Overloaded,
 				"The server %s has no room for another session. Nothing was sent. Retry in a few seconds.",
-				p.u.setup.Name).After(time.Second).Because("all of pool.max_sessions are in use")
+				p.u.setup.Name).After(time.Second).Because("the user's share of pool.max_sessions is in use")
 		}
 		best = p.openMemberLocked(key, client)
-	case purpose == forCall && best.leases[forCall] > 0 && usable < limits.Size && hasRoom:
+	case purpose == forCall && best.leases[forCall] > 0 && usable < limits.Size &&
+		p.sessions.Allows(caller, limits.MaxSessions):
 		best = p.openMemberLocked(key, client)
 	}
 	best.leases[purpose]++
@@ -174,11 +163,7 @@ func (p *pool) pick(key poolKey, client relay.Client, purpose leaseKind) (*membe
 // leastBusyLocked returns the key's usable member with the fewest calls (for a
 // watch, the first usable member), and how many members are usable.
 func (p *pool) leastBusyLocked(key poolKey, purpose leaseKind) (best *member, usable int) {
-	g := p.groups[key]
-	if g == nil {
-		return nil, 0
-	}
-	for _, m := range g.members {
+	for _, m := range p.groups[key] {
 		if !m.usable() {
 			continue
 		}
@@ -193,7 +178,7 @@ func (p *pool) leastBusyLocked(key poolKey, purpose leaseKind) (best *member, us
 // openMemberLocked opens a session in the background, so that the session outlives the call that needed it.
 func (p *pool) openMemberLocked(key poolKey, client relay.Client) *member {
 	m := p.addMemberLocked(key)
-	p.sessions++
+	p.sessions.Add(p.u.shareKey(client), m)
 	owner := p.sessionOwner(client, key)
 	opened := func(s *session, err error) {
 		m.session, m.err = s, err
@@ -219,20 +204,21 @@ func (p *pool) openMemberLocked(key poolKey, client relay.Client) *member {
 	return m
 }
 
-// evictIdlestLocked retires the session that has been idle longest, and reports whether any was idle.
-func (p *pool) evictIdlestLocked() bool {
-	var oldest *member
-	for _, g := range p.groups {
-		for _, m := range g.members {
-			if !m.primary && m.idle() && (oldest == nil || m.lastUsed.Before(oldest.lastUsed)) {
-				oldest = m
-			}
-		}
+// makeRoomLocked reports whether the caller may open a session, and closes the heaviest caller's if it must.
+func (p *pool) makeRoomLocked(caller string) bool {
+	limit := p.u.server.Pool.MaxSessions
+	if p.sessions.Allows(caller, limit) {
+		return true
 	}
-	if oldest != nil {
-		p.retireLocked(oldest, errRecycled)
+	// No reserve is needed while a newcomer could have one of this caller's idle sessions.
+	if p.sessions.Len() < limit && p.sessions.HasIdle(caller, (*member).spare) {
+		return true
 	}
-	return oldest != nil
+	victim, found := p.sessions.Victim(caller, (*member).spare)
+	if found {
+		p.retireLocked(victim, errRecycled)
+	}
+	return found
 }
 
 func (p *pool) release(m *member, purpose leaseKind) {
@@ -240,6 +226,7 @@ func (p *pool) release(m *member, purpose leaseKind) {
 	defer p.mu.Unlock()
 	m.leases[purpose]--
 	m.lastUsed = time.Now()
+	p.sessions.Touch(m)
 	if m.leases[forCall] > 0 {
 		return
 	}
@@ -269,13 +256,9 @@ func (p *pool) retireLocked(m *member, cause error) {
 		return
 	}
 	m.deactivate(cause)
-	if !m.primary {
-		p.sessions--
-	}
-	g := p.groups[m.key]
-	g.members = slices.DeleteFunc(g.members, func(other *member) bool { return other == m })
-	// After a failure, an empty group is kept for the sake of its breaker.
-	if len(g.members) == 0 && (g.breaker == nil || isPlanned(cause)) {
+	p.sessions.Remove(m)
+	p.groups[m.key] = slices.DeleteFunc(p.groups[m.key], func(other *member) bool { return other == m })
+	if len(p.groups[m.key]) == 0 {
 		delete(p.groups, m.key)
 	}
 }
@@ -283,40 +266,9 @@ func (p *pool) retireLocked(m *member, cause error) {
 func (p *pool) retireAll(cause error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, g := range p.groups {
-		for len(g.members) > 0 {
-			p.retireLocked(g.members[0], cause)
+	for key := range p.groups {
+		for len(p.groups[key]) > 0 {
+			p.retireLocked(p.groups[key][0], cause)
 		}
 	}
-	clear(p.groups)
-}
-
-// pausedUsersLocked counts the callers whose own breaker is not closed.
-func (p *pool) pausedUsersLocked() (n int) {
-	for _, g := range p.groups {
-		if g.breaker != nil && !g.breaker.closed() {
-			n++
-		}
-	}
-	return n
-}
-
-// breakerForLocked returns the breaker that counts the key's calls.
-func (p *pool) breakerForLocked(key poolKey) *breaker {
-	if key == primaryKey || !p.u.server.IsChild() {
-		return p.u.breaker
-	}
-	// A group outlives its crashed child, to remember the failures, but not without bound.
-	if _, known := p.groups[key]; !known && len(p.groups) > 4*p.u.server.Pool.MaxSessions {
-		for other, g := range p.groups {
-			if len(g.members) == 0 {
-				delete(p.groups, other)
-			}
-		}
-	}
-	g := p.groupOfLocked(key)
-	if g.breaker == nil {
-		g.breaker = newBreaker(p.u.server.Breaker, p.u.log.With("user", key.user))
-	}
-	return g.breaker
 }

@@ -3,82 +3,64 @@ package upstream
 import (
 	"context"
 	"errors"
-	"slices"
-	"sync"
+	"math"
+	"time"
 
 	"github.com/mcpgateway/mcp-gateway/config"
-	"github.com/mcpgateway/mcp-gateway/internal/task"
+	"github.com/mcpgateway/mcp-gateway/internal/share"
 )
 
 var (
-	errQueueFull    = errors.New("all of pool.max_in_flight and pool.max_queued are in use")
+	errQueueFull    = errors.New("the user's share of pool.max_in_flight and pool.max_queued is in use")
 	errQueueTimeout = errors.New("no place came free within pool.queue_timeout")
 )
 
-// callQueue limits an upstream's calls in flight. Calls over the limit wait for a slot, in order of arrival.
+func isQueueFailure(err error) bool {
+	return errors.Is(err, errQueueFull) || errors.Is(err, errQueueTimeout)
+}
+
+// callQueue limits an upstream's calls in flight, and shares them between callers. Callers are named by ShareKey.
 type callQueue struct {
-	limits config.Pool
-
-	mu       sync.Mutex
-	inFlight int
-	waiters  []chan struct{}
+	slots *share.Resource
+	queue share.Queue
 }
 
-func newCallQueue(limits config.Pool) *callQueue { return &callQueue{limits: limits} }
+func newCallQueue(limits config.Pool) *callQueue {
+	q := &callQueue{slots: share.NewResource(func() int { return limits.MaxInFlight })}
+	if limits.QueueTimeout > 0 {
+		q.queue = share.Queue{Length: limits.MaxQueued, Timeout: limits.QueueTimeout}
+	}
+	return q
+}
 
-// acquire takes a slot, and waits in the queue if none is free. The caller gives the slot back with release.
-func (q *callQueue) acquire(ctx context.Context) error {
-	q.mu.Lock()
+// acquire takes a slot, and waits in the queue if it must. The caller gives the slot back with release.
+func (q *callQueue) acquire(ctx context.Context, caller string) error {
+	err := q.slots.Take(ctx, caller, 1, q.queue)
 	switch {
-	case q.inFlight < q.limits.MaxInFlight:
-		q.inFlight++
-		q.mu.Unlock()
-		return nil
-	case len(q.waiters) >= q.limits.MaxQueued || q.limits.QueueTimeout == 0:
-		q.mu.Unlock()
+	case errors.Is(err, share.ErrQueueFull):
 		return errQueueFull
+	case errors.Is(err, share.ErrQueueTimeout):
+		return errQueueTimeout
 	}
-	granted := make(chan struct{})
-	q.waiters = append(q.waiters, granted)
-	q.mu.Unlock()
-
-	if task.Await(ctx, granted, q.limits.QueueTimeout) {
-		return nil
-	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	at := slices.Index(q.waiters, granted)
-	if at < 0 {
-		return nil // a slot was handed over just as the wait ended
-	}
-	q.waiters = slices.Delete(q.waiters, at, at+1)
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	return errQueueTimeout
+	return err
 }
 
-// release hands the slot to the first waiter, unless forceAcquire has put the count over the limit.
-func (q *callQueue) release() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if len(q.waiters) == 0 || q.inFlight > q.limits.MaxInFlight {
-		q.inFlight--
-		return
-	}
-	close(q.waiters[0])
-	q.waiters = q.waiters[1:]
-}
+func (q *callQueue) release(caller string) { q.slots.Release(caller, 1) }
 
 // forceAcquire takes a slot even over the limit, for a call that the upstream is already running.
-func (q *callQueue) forceAcquire() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.inFlight++
+func (q *callQueue) forceAcquire(caller string) { q.slots.Force(caller, 1) }
+
+func (q *callQueue) usage() (inFlight, queued int) { return q.slots.Usage() }
+
+// turn lets a session's calls through one at a time, and takes their callers in rotation.
+type turn struct{ place *share.Resource }
+
+func newTurn() *turn { return &turn{share.NewResource(func() int { return 1 })} }
+
+// take reports whether the caller has the turn. With a timeout of 0, only ctx ends the wait.
+// The wait needs no bound of its own, since each waiting call has a slot or is running already.
+func (t *turn) take(ctx context.Context, caller string, timeout time.Duration) bool {
+	return t.place.Take(ctx, caller, 1, share.Queue{Length: math.MaxInt, Timeout: timeout}) == nil
 }
 
-func (q *callQueue) usage() (inFlight, queued int) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.inFlight, len(q.waiters)
-}
+func (t *turn) release(caller string) { t.place.Release(caller, 1) }

@@ -24,7 +24,7 @@ func fullQueue(t *testing.T, maxQueued int, timeout time.Duration) *callQueue {
 // startAcquire returns once the acquire has ended or is queued.
 func startAcquire(ctx context.Context, q *callQueue) <-chan error {
 	result := make(chan error, 1)
-	go func() { result <- q.acquire(ctx) }()
+	go func() { result <- q.acquire(ctx, "ann") }()
 	synctest.Wait()
 	return result
 }
@@ -60,12 +60,12 @@ func TestQueuedCallsGetSlotsInOrderOfArrival(t *testing.T) {
 		second := startAcquire(t.Context(), q)
 		expectUsage(t, q, queueUsage{inFlight: 1, queued: 2})
 
-		q.release()
+		q.release("ann")
 		expectAcquire(t, first, nil)
 		expectAcquire(t, second, errStillWaiting)
-		q.release()
+		q.release("ann")
 		expectAcquire(t, second, nil)
-		q.release()
+		q.release("ann")
 		expectUsage(t, q, queueUsage{})
 	})
 }
@@ -107,7 +107,7 @@ func TestACancelledCallLeavesTheQueueWithItsCause(t *testing.T) {
 
 		cancel(errTimeout)
 		expectAcquire(t, cancelled, errTimeout)
-		q.release()
+		q.release("ann")
 		expectAcquire(t, next, nil)
 		expectUsage(t, q, queueUsage{inFlight: 1})
 	})
@@ -120,9 +120,9 @@ func TestASlotHandedToACallThatIsLeavingIsNotLost(t *testing.T) {
 			ctx, cancel := context.WithCancel(t.Context())
 			waiter := startAcquire(ctx, q)
 			cancel()
-			q.release()
+			q.release("ann")
 			if err := <-waiter; err == nil {
-				q.release()
+				q.release("ann")
 			}
 			expectUsage(t, q, queueUsage{})
 		}
@@ -133,12 +133,12 @@ func TestAResumedCallExceedsTheLimitAndTheQueueWaitsForIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q := fullQueue(t, 1, time.Minute)
 		waiter := startAcquire(t.Context(), q)
-		q.forceAcquire()
+		q.forceAcquire("ann")
 		expectUsage(t, q, queueUsage{inFlight: 2, queued: 1})
 
-		q.release()
+		q.release("ann")
 		expectAcquire(t, waiter, errStillWaiting)
-		q.release()
+		q.release("ann")
 		expectAcquire(t, waiter, nil)
 		expectUsage(t, q, queueUsage{inFlight: 1})
 	})

@@ -12,6 +12,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/share"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/transport"
@@ -31,8 +32,10 @@ type session struct {
 	user       atomic.Pointer[relay.Client]
 	goroutines *task.Group
 	nextID     atomic.Int64
-	// turn is a semaphore for tool calls that must not overlap.
-	turn chan struct{}
+	// turn is for tool calls that must not overlap.
+	turn *turn
+	// questions counts the upstream's requests that wait for each caller's answer.
+	questions *share.Resource
 	// subscribeLock is a semaphore that orders subscribes and unsubscribes.
 	subscribeLock chan struct{}
 	// pingRequested asks for a keepalive now, unless the upstream may be too busy to answer.
@@ -81,7 +84,8 @@ func (c *connector) openSession(ctx context.Context, kind string, client relay.C
 		u:             c.u,
 		declared:      client.Capabilities,
 		goroutines:    task.NewGroup(),
-		turn:          make(chan struct{}, 1),
+		turn:          newTurn(),
+		questions:     share.NewResource(func() int { return maxInboundRequests }),
 		subscribeLock: make(chan struct{}, 1),
 		pingRequested: task.NewSignal(),
 		pingForced:    task.NewSignal(),

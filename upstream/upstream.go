@@ -77,7 +77,7 @@ func newUpstream(setup relay.Setup) *Upstream {
 		goroutines:     task.NewGroup(),
 		clientInfoJSON: wire.Encode(clientInfo()),
 	}
-	u.breaker = newBreaker(u.server.Breaker, u.log)
+	u.breaker = newBreaker(setup.Name, u.server.Breaker, u.log)
 	u.queue = newCallQueue(u.server.Pool)
 	u.pool = newPool(u)
 	u.supervisor = newSupervisor(u)
@@ -143,15 +143,14 @@ func (u *Upstream) Health() relay.Health {
 		h.ProtocolVersion = lists.Version
 		h.Era = eraOf(lists.Offer)
 	}
-	h.Breaker, h.BreakerUntil = u.breaker.state()
+	h.Breaker, h.BreakerUntil, h.PausedUsers = u.breaker.state()
 	h.Pool.InFlight, h.Pool.Queued = u.queue.usage()
 	h.Pool.MaxInFlight = u.server.Pool.MaxInFlight
 	h.Pool.MaxSessions = u.server.Pool.MaxSessions
 
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	h.Pool.Sessions = u.pool.sessions
-	h.PausedUsers = u.pool.pausedUsersLocked()
+	h.Pool.Sessions = u.pool.sessions.Len()
 	h.State = u.supervisor.state
 	h.Since = u.supervisor.since
 	h.NextRetry = u.supervisor.nextRetry

@@ -89,8 +89,8 @@ func printDetails(s api.Server) {
 		add("its breaker refuses calls for %s more", formatDuration(time.Until(s.BreakerUntil)))
 	}
 	if s.PausedUsers > 0 {
-		add("the own child of %s keeps failing, and its breaker is open; the log names who; "+
-			"'gateway reconnect %s' closes it", plural(s.PausedUsers, "user"), s.Name)
+		add("the calls of %s keep failing, and are paused; the log names who; "+
+			"'gateway reconnect %s' ends the pause", plural(s.PausedUsers, "user"), s.Name)
 	}
 	for _, report := range s.Reports[:min(len(s.Reports), shownLines)] {
 		add("catalog: %s", report)

@@ -98,7 +98,7 @@ type Health struct {
 	// Breaker is closed, open or half-open.
 	Breaker      string    `json:"breaker"`
 	BreakerUntil time.Time `json:"breaker_until,omitzero"`
-	// PausedUsers counts the callers whose own children have an open breaker.
+	// PausedUsers counts the callers whom the breaker has paused for their own failures.
 	PausedUsers int     `json:"paused_users,omitempty"`
 	Pool        PoolUse `json:"pool"`
 	Restarts    int     `json:"restarts"`
