@@ -88,14 +88,20 @@ func newParts(cfg *config.Config, log *slog.Logger, tracer trace.Tracer) (*parts
 		Log:        log,
 	}
 	p.hub = subscriptions.NewHub(p.snapshots)
-	p.input = &input.Service{Snapshots: p.snapshots, Sessions: p.hub, Replicas: p.replicas, Background: p.background, Log: log}
+	p.input = input.New(input.Options{
+		Snapshots:  p.snapshots,
+		Sessions:   p.hub,
+		Replicas:   p.replicas,
+		Background: p.background,
+		Log:        log,
+	})
 	p.authn = authn.New(p.snapshots, p.trail, p.metrics, log)
 	p.admin = admin.New(p.snapshots, p.replicas, p.approvals, p.trail)
 	p.signIns = &console.Sessions{Snapshots: p.snapshots, Store: p.store}
 
 	var shutdown context.Context
 	shutdown, p.beginShutdown = context.WithCancel(p.background.Context())
-	p.endpoint = &endpoint.Handler{Options: endpoint.Options{
+	p.endpoint = endpoint.New(endpoint.Options{
 		Snapshots: p.snapshots,
 		Authn:     p.authn,
 		Sessions:  sessions.NewRegistry(p.store, p.isShared()),
@@ -121,7 +127,7 @@ func newParts(cfg *config.Config, log *slog.Logger, tracer trace.Tracer) (*parts
 		Metrics:    p.metrics,
 		Tracer:     tracer,
 		Log:        log,
-	}}
+	})
 	return p, nil
 }
 

@@ -28,6 +28,8 @@ type exchange struct {
 	out *stream.Stream
 	// ctx ends when the client no longer wants an answer.
 	ctx context.Context
+	// connection is the request's part of its caller's share.
+	connection heldConnection
 
 	// message is as the client sent it, and never changes. It is nil for a GET or a DELETE.
 	message *wire.Message
@@ -53,10 +55,7 @@ func (x *exchange) post() {
 	if err != nil {
 		a := x.fail(err)
 		if a.failure != nil {
-			caller := x.client.Caller
-			x.h.Trail.Add(&audit.Line{
-				Event: audit.Refusal, Subject: caller.Name, Source: caller.Source, View: x.client.View, Outcome: a.outcome,
-			})
+			x.auditRefusal(a)
 		}
 		x.respond(a)
 		return
@@ -68,6 +67,14 @@ func (x *exchange) post() {
 	}
 	x.message = message
 	x.respond(x.handle())
+}
+
+// auditRefusal records a request that is refused before its message is understood.
+func (x *exchange) auditRefusal(a answer) {
+	caller := x.client.Caller
+	x.h.Trail.Add(&audit.Line{
+		Event: audit.Refusal, Subject: caller.Name, Source: caller.Source, View: x.client.View, Outcome: a.outcome,
+	})
 }
 
 // handle checks one message, runs it, and records how it ended.

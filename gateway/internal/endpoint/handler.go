@@ -24,6 +24,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/stream"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/subscriptions"
 	"github.com/mcpgateway/mcp-gateway/internal/audit"
+	"github.com/mcpgateway/mcp-gateway/internal/share"
 	"github.com/mcpgateway/mcp-gateway/internal/store"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -60,9 +61,17 @@ type Options struct {
 type Handler struct {
 	Options
 
-	cancels cancelRegistry
+	// connections is the callers' shares of limits.connections.
+	connections *share.Resource
+	cancels     cancelRegistry
 	// unrecorded counts the requests whose outcome is not recorded yet.
 	unrecorded atomic.Int64
+}
+
+// New returns the endpoint.
+func New(options Options) *Handler {
+	limit := func() int { return options.Snapshots.Current().Config.Limits.Connections }
+	return &Handler{Options: options, connections: share.NewResource(limit)}
 }
 
 // Refuse answers with a JSON-RPC error, for a request whose id is not known.
@@ -80,6 +89,11 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request, view string) {
 	accepts := stream.ParseAccept(r.Header["Accept"])
 	x := &exchange{h: h, client: c, w: w, r: r, out: stream.New(w, accepts), ctx: r.Context()}
 	defer x.out.Close()
+	if !x.holdConnection() {
+		x.respond(x.tooManyConnections())
+		return
+	}
+	defer x.connection.release()
 
 	// The modern protocol has only POST, and a client without a session has nothing to listen to.
 	version := x.header(mcp.HeaderProtocolVersion)

@@ -56,6 +56,7 @@ func (x *exchange) listenLegacy() answer {
 	}
 
 	out := x.out
+	connection := x.connection.keep()
 	context.AfterFunc(l.Context, held.Interrupt)
 	closeWhenOver := func(context.Context) {
 		held.Wait()
@@ -63,6 +64,7 @@ func (x *exchange) listenLegacy() answer {
 		hub.Leave(l)
 		out.Close()
 		held.Close()
+		connection.release()
 	}
 	if !x.h.Background.Go(closeWhenOver) {
 		l.End()
@@ -129,7 +131,7 @@ func listenModern(x *exchange) answer {
 	if limit := x.client.Config().Limits.Subscriptions; len(names) > limit {
 		return badParams("a stream can follow at most %d resources and tasks (limits.subscriptions)", limit)
 	}
-	release, err := x.h.Subscriptions.Reserve(names...)
+	release, err := x.h.Subscriptions.Reserve(&x.client, names...)
 	if err != nil {
 		return x.fail(err)
 	}

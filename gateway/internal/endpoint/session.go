@@ -32,7 +32,7 @@ func (x *exchange) openSession() error {
 	}
 	if session.Level != "" {
 		// At limits.streams the level is not saved, so the client gets all logs.
-		_ = x.h.Hub.SetLogLevel(session.ID, session.Level)
+		_ = x.h.Hub.SetLogLevel(x.client.ShareKey(), session.ID, session.Level)
 	}
 	x.client.Session = session
 	x.client.Capabilities = session.Capabilities
@@ -57,7 +57,7 @@ func setLogLevel(x *exchange) answer {
 	if !isLogLevel(level) {
 		return badParams("%.100q is not a log level", level)
 	}
-	if err := x.h.Hub.SetLogLevel(x.client.Session.ID, level); err != nil {
+	if err := x.h.Hub.SetLogLevel(x.client.ShareKey(), x.client.Session.ID, level); err != nil {
 		return x.fail(err)
 	}
 	shareSettings(x, func(s *sessions.Settings) { s.Level = level })
@@ -104,6 +104,12 @@ func broadcast(x *exchange, event replicas.Event) {
 
 // HandleSessionEvent acts on what a legacy client has said, here or to another replica.
 func (h *Handler) HandleSessionEvent(event replicas.Event) {
+	s := h.Snapshots.Current()
+	from := relay.Client{
+		Caller:  identity.New(identity.Split(event.Caller)),
+		Session: event.Session,
+		Sole:    !s.Config.Auth.Enabled(),
+	}
 	switch {
 	case event.Cancel != "":
 		h.cancels.cancel(event.Session, event.Cancel)
@@ -113,10 +119,8 @@ func (h *Handler) HandleSessionEvent(event replicas.Event) {
 		h.Hub.Forget(event.Session)
 	case event.LogLevel != "":
 		// The replica that the client asked has already said whether it had room.
-		_ = h.Hub.SetLogLevel(event.Session, event.LogLevel)
+		_ = h.Hub.SetLogLevel(from.ShareKey(), event.Session, event.LogLevel)
 	}
-	s := h.Snapshots.Current()
-	from := relay.Client{Caller: identity.New(identity.Split(event.Caller)), Session: event.Session, Sole: !s.Config.Auth.Enabled()}
 	news := relay.News{Ended: event.Ended, RootsChanged: event.RootsChanged, LogLevel: event.LogLevel}
 	for name, server := range s.Servers {
 		if server.Config.Catalog == "user" {

@@ -29,6 +29,7 @@ var errAbandoned = errors.New("the client did not come back with its answers")
 // HeldCall is a call that runs on a goroutine of its own, so that it can outlive the client's request.
 type HeldCall struct {
 	service *Service
+	caller  string // a ShareKey
 	cancel  context.CancelCauseFunc
 	asked   task.Signal
 	// done is closed once reply or err is set.
@@ -69,6 +70,7 @@ func (p *Peer) Hold(request *relay.Request, done func()) *HeldCall {
 	ctx, cancel := context.WithCancelCause(background.Context())
 	h := &HeldCall{
 		service: p.service,
+		caller:  p.client.ShareKey(),
 		cancel:  cancel,
 		asked:   task.NewSignal(),
 		done:    make(chan struct{}),
@@ -123,7 +125,7 @@ func (h *HeldCall) Await(ctx context.Context, connection Connection) (relay.Repl
 			continue
 		}
 		h.attach(Connection{})
-		if id := s.parked.park(h, timeout+heldGrace, s.Snapshots.Current().Config.Limits.HeldCalls); id != "" {
+		if id := s.parked.park(h, timeout+heldGrace); id != "" {
 			return relay.Reply{}, &Required{Result: result, State: State{Held: id, Replica: s.Replicas.ID}, Timeout: timeout}
 		}
 		h.attach(connection)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/share"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -31,7 +32,7 @@ type clientAnswer struct {
 
 func tooManyHeld() error {
 	return fault.New(fault.Overloaded, "Too many calls are waiting for their clients' answers. Retry later.").
-		After(time.Second).Because("limits.held_calls is reached")
+		After(time.Second).Because("the user's share of limits.held_calls is in use")
 }
 
 // CompleteElicitation tells a legacy client that a page of the gateway's own has served its purpose.
@@ -48,11 +49,13 @@ func (p *Peer) Elicit(ctx context.Context, params []byte) ([]byte, error) {
 
 func (p *Peer) askLegacyClient(ctx context.Context, q question) ([]byte, error) {
 	s := p.service
-	key := requestKey{p.client.SessionID(), rand.Text()[:randomIDSize] + s.Replicas.ID}
-	answered := s.clientRequests.add(key, s.Snapshots.Current().Config.Limits.HeldCalls)
-	if answered == nil {
+	caller := p.client.ShareKey()
+	if !s.clientRequests.places.TryTake(caller, 1) {
 		return nil, tooManyHeld()
 	}
+	defer s.clientRequests.places.Release(caller, 1)
+	key := requestKey{p.client.SessionID(), rand.Text()[:randomIDSize] + s.Replicas.ID}
+	answered := s.clientRequests.add(key)
 	defer s.clientRequests.take(key)
 
 	request := wire.Request(wire.String(key.id), q.method, q.params)
@@ -103,22 +106,17 @@ func (s *Service) TakeResponse(session string, response *wire.Message) bool {
 
 // clientRequests holds the requests that legacy clients have not answered yet.
 type clientRequests struct {
+	places *share.Resource
+
 	mu   sync.Mutex
 	open map[requestKey]chan clientAnswer
 }
 
 type requestKey struct{ session, id string }
 
-// add returns nil if limit requests are open already.
-func (rs *clientRequests) add(key requestKey, limit int) chan clientAnswer {
+func (rs *clientRequests) add(key requestKey) chan clientAnswer {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	if len(rs.open) >= limit {
-		return nil
-	}
-	if rs.open == nil {
-		rs.open = map[requestKey]chan clientAnswer{}
-	}
 	rs.open[key] = make(chan clientAnswer, 1)
 	return rs.open[key]
 }

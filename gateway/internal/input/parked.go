@@ -2,14 +2,19 @@ package input
 
 import (
 	"crypto/rand"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/drain"
+	"github.com/mcpgateway/mcp-gateway/internal/share"
 )
 
 // parkedCalls keeps held calls between a client's rounds. Each round has a new id, which works once.
 type parkedCalls struct {
+	places *share.Resource
+
 	mu   sync.Mutex
 	byID map[string]parkedCall
 }
@@ -19,16 +24,13 @@ type parkedCall struct {
 	expiry *time.Timer
 }
 
-// park returns the call's new id, or "" if limit calls are parked already.
-func (ps *parkedCalls) park(h *HeldCall, timeout time.Duration, limit int) string {
-	ps.mu.Lock()
-	defer ps.mu.Unlock()
-	if len(ps.byID) >= limit {
+// park returns the call's new id, or "" if its caller's share is in use.
+func (ps *parkedCalls) park(h *HeldCall, timeout time.Duration) string {
+	if !ps.places.TryTake(h.caller, 1) {
 		return ""
 	}
-	if ps.byID == nil {
-		ps.byID = map[string]parkedCall{}
-	}
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
 	id := rand.Text()
 	expiry := time.AfterFunc(timeout, func() {
 		if ps.take(id) != nil {
@@ -47,17 +49,18 @@ func (ps *parkedCalls) take(id string) *HeldCall {
 	if ok {
 		parked.expiry.Stop()
 		delete(ps.byID, id)
+		ps.places.Release(parked.call.caller, 1)
 	}
 	return parked.call
 }
 
 func (ps *parkedCalls) abandonAll() {
 	ps.mu.Lock()
-	all := ps.byID
-	ps.byID = nil
+	ids := slices.Collect(maps.Keys(ps.byID))
 	ps.mu.Unlock()
-	for _, parked := range all {
-		parked.expiry.Stop()
-		parked.call.abandon(drain.ErrShutdown)
+	for _, id := range ids {
+		if h := ps.take(id); h != nil {
+			h.abandon(drain.ErrShutdown)
+		}
 	}
 }

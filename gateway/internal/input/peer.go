@@ -21,6 +21,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/tally"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/share"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -32,19 +33,34 @@ type Sessions interface {
 	LogLevel(session string) mcp.LoggingLevel
 }
 
-// Service holds the questions that are open.
-type Service struct {
+// Options are the parts that the Service uses.
+type Options struct {
 	Snapshots  *snapshot.Publisher
 	Sessions   Sessions
 	Replicas   *replicas.Set
 	Background *task.Group
 	Log        *slog.Logger
+}
+
+// Service holds the questions that are open.
+type Service struct {
+	Options
 
 	clientRequests clientRequests
 	parked         parkedCalls
 	samplingRate   tally.SlidingWindow
 	// taskSamples holds the tasks' questions that the provider is answering.
 	taskSamples sync.Map
+}
+
+// New returns a Service with no open questions.
+func New(options Options) *Service {
+	limit := func() int { return options.Snapshots.Current().Config.Limits.HeldCalls }
+	return &Service{
+		Options:        options,
+		clientRequests: clientRequests{places: share.NewResource(limit), open: map[requestKey]chan clientAnswer{}},
+		parked:         parkedCalls{places: share.NewResource(limit), byID: map[string]parkedCall{}},
+	}
 }
 
 // Sweep forgets the callers that have not sampled lately.

@@ -12,6 +12,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/snapshot"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/share"
 )
 
 // sessionIdleTime is how long a legacy session's log level and subscriptions outlast its last call or stream.
@@ -21,11 +22,16 @@ const sessionIdleTime = time.Hour
 // asked to be remembered. A session that asks for nothing costs nothing.
 type Hub struct {
 	snapshots *snapshot.Publisher
+	// streams and followed are the callers' shares of limits.streams and limits.total_subscriptions.
+	streams, followed *share.Resource
 
-	mu        sync.Mutex
-	listeners map[*Listener]struct{}
+	mu sync.Mutex
+	// listeners has the caller whose share each counts against.
+	listeners map[*Listener]string
 	sessions  map[string]*sessionState
-	closed    bool
+	// remembered has the keys of sessions, by caller.
+	remembered share.Holdings[string]
+	closed     bool
 }
 
 type sessionState struct {
@@ -39,13 +45,15 @@ type sessionState struct {
 
 // NewHub returns a Hub that tells its listeners of each change that snapshots publishes.
 func NewHub(snapshots *snapshot.Publisher) *Hub {
-	h := &Hub{snapshots: snapshots, listeners: map[*Listener]struct{}{}, sessions: map[string]*sessionState{}}
+	h := &Hub{snapshots: snapshots, listeners: map[*Listener]string{}, sessions: map[string]*sessionState{}}
+	h.streams = share.NewResource(func() int { return h.limits().Streams })
+	h.followed = share.NewResource(func() int { return h.limits().TotalSubscriptions })
 	snapshots.OnPublish(h.announceChanges)
 	return h
 }
 
 func atLimit(key string) *fault.Error {
-	return fault.New(fault.Overloaded, "The gateway is at %s. Retry later.", key).After(5 * time.Second)
+	return fault.New(fault.Overloaded, "The user has all that the gateway can spare of %s. Retry later.", key).After(5 * time.Second)
 }
 
 func (h *Hub) limits() *config.Limits { return &h.snapshots.Current().Config.Limits }
@@ -63,21 +71,23 @@ func (h *Hub) Join(l *Listener) *fault.Error {
 }
 
 func (h *Hub) add(l *Listener) *fault.Error {
+	caller := l.client.ShareKey()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch {
 	case h.closed:
 		return fault.New(fault.Unavailable, "The gateway is shutting down. Retry in a few seconds.").After(time.Second)
-	case len(h.listeners) >= h.limits().Streams:
+	case !h.streams.TryTake(caller, 1):
 		return atLimit("limits.streams")
 	case l.session != "":
-		state := h.touch(l.session)
+		state := h.touch(caller, l.session)
 		if state == nil {
+			h.streams.Release(caller, 1)
 			return atLimit("limits.streams")
 		}
 		state.listeners = append(state.listeners, l)
 	}
-	h.listeners[l] = struct{}{}
+	h.listeners[l] = caller
 	return nil
 }
 
@@ -85,15 +95,20 @@ func (h *Hub) add(l *Listener) *fault.Error {
 func (h *Hub) Leave(l *Listener) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	caller, joined := h.listeners[l]
+	if !joined {
+		return
+	}
 	delete(h.listeners, l)
+	h.streams.Release(caller, 1)
 	state := h.sessions[l.session]
 	if state == nil {
 		return
 	}
 	state.listeners = slices.DeleteFunc(state.listeners, func(other *Listener) bool { return other == l })
-	state.seen = time.Now()
+	h.markSeenLocked(l.session, state)
 	if len(state.listeners) == 0 && state.logLevel == "" && len(state.subscriptions) == 0 {
-		delete(h.sessions, l.session)
+		h.forgetLocked(l.session)
 	}
 }
 

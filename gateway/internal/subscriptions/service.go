@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -33,23 +32,21 @@ type Service struct {
 	Replicas   *replicas.Set
 	Budget     *wire.Budget
 	Background *task.Group
-
-	// followed counts the resources and tasks of all clients.
-	followed atomic.Int64
 }
 
 // Reserve counts what a client is about to follow against the limits, until release is called.
-func (s *Service) Reserve(names ...string) (release func(), _ error) {
+func (s *Service) Reserve(c *client.Client, names ...string) (release func(), _ error) {
 	if slices.ContainsFunc(names, func(name string) bool { return len(name) > maxFollowedName }) {
 		return nil, wire.Errorf(mcp.INVALID_PARAMS, "a URI to follow has at most %d bytes", maxFollowedName)
 	}
-	n := int64(len(names))
-	release = func() { s.followed.Add(-n) }
-	if total := s.followed.Add(n); total > int64(s.Hub.limits().TotalSubscriptions) && n > 0 {
-		release()
+	caller, n := c.ShareKey(), len(names)
+	if n == 0 {
+		return func() {}, nil
+	}
+	if !s.Hub.followed.TryTake(caller, n) {
 		return nil, atLimit("limits.total_subscriptions")
 	}
-	return release, nil
+	return func() { s.Hub.followed.Release(caller, n) }, nil
 }
 
 // Subscribe has a legacy session follow a resource, and waits for the upstream to agree.
@@ -81,7 +78,7 @@ func (s *Service) Resubscribe(c client.Client, resource routing.Target) {
 // startForSession returns nil and no error if the session follows the resource already.
 func (s *Service) startForSession(c client.Client, resource routing.Target) (*subscription, error) {
 	session, uri := c.SessionID(), resource.PublicName
-	release, err := s.Reserve(uri)
+	release, err := s.Reserve(&c, uri)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/stream"
+	"github.com/mcpgateway/mcp-gateway/internal/fault"
 )
 
 // This file is what the Hub remembers of legacy sessions.
@@ -18,28 +19,33 @@ func (s *sessionState) newestListener() *Listener {
 }
 
 // touch returns a session's state, and makes it if there is room. Otherwise it returns nil. Call it with mu held.
-func (h *Hub) touch(session string) *sessionState {
+func (h *Hub) touch(caller, session string) *sessionState {
 	state := h.sessions[session]
 	if state == nil {
-		if len(h.sessions) >= h.limits().Streams && !h.evictOne() {
+		if len(h.sessions) >= h.limits().Streams && !h.evictFor(caller) {
 			return nil
 		}
 		state = new(sessionState)
 		h.sessions[session] = state
+		h.remembered.Add(caller, session)
 	}
-	state.seen = time.Now()
+	h.markSeenLocked(session, state)
 	return state
 }
 
-// evictOne forgets some session that has no stream open, so that clients who have left do not keep out those who come.
-func (h *Hub) evictOne() bool {
-	for session, state := range h.sessions {
-		if len(state.listeners) == 0 {
-			h.forgetLocked(session)
-			return true
-		}
+func (h *Hub) markSeenLocked(session string, state *sessionState) {
+	state.seen = time.Now()
+	h.remembered.Touch(session)
+}
+
+// evictFor forgets a session of the heaviest caller, so that clients who have left do not keep out those who come.
+func (h *Hub) evictFor(caller string) bool {
+	hasNoStream := func(session string) bool { return len(h.sessions[session].listeners) == 0 }
+	victim, found := h.remembered.Victim(caller, hasNoStream)
+	if found {
+		h.forgetLocked(victim)
 	}
-	return false
+	return found
 }
 
 // listenerOf returns the listener that a session's messages go to, or nil.
@@ -65,15 +71,15 @@ func (h *Hub) LogLevel(session string) mcp.LoggingLevel {
 	if state == nil {
 		return ""
 	}
-	state.seen = time.Now()
+	h.markSeenLocked(session, state)
 	return state.logLevel
 }
 
-// SetLogLevel fails if the Hub is at limits.streams.
-func (h *Hub) SetLogLevel(session string, level mcp.LoggingLevel) error {
+// SetLogLevel fails if the Hub is at limits.streams. caller is a ShareKey.
+func (h *Hub) SetLogLevel(caller, session string, level mcp.LoggingLevel) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	state := h.touch(session)
+	state := h.touch(caller, session)
 	if state == nil {
 		return atLimit("limits.streams")
 	}
@@ -85,14 +91,14 @@ func (h *Hub) SetLogLevel(session string, level mcp.LoggingLevel) error {
 func (h *Hub) addSubscription(session, uri string, sub *subscription) (bool, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	state := h.touch(session)
+	state := h.touch(sub.client.ShareKey(), session)
 	switch {
 	case state == nil:
 		return false, atLimit("limits.streams")
 	case state.subscriptions[uri] != nil:
 		return false, nil
 	case len(state.subscriptions) >= h.limits().Subscriptions:
-		return false, atLimit("limits.subscriptions for this session")
+		return false, fault.New(fault.Overloaded, "This session is at limits.subscriptions. Unsubscribe from something first.")
 	case state.subscriptions == nil:
 		state.subscriptions = map[string]*subscription{}
 	}
@@ -136,6 +142,7 @@ func (h *Hub) forgetLocked(session string) {
 		l.End()
 	}
 	delete(h.sessions, session)
+	h.remembered.Remove(session)
 }
 
 // Sweep forgets the sessions that have been idle for sessionIdleTime.
