@@ -44,8 +44,8 @@ lint:
 bench: build ## the binary beside nginx and an mcp-go relay; Linux. BENCH takes flags, such as -only stdio
 	go run ./e2e/bench $(BENCH)
 
-soak: ## the fault test, 25 times as long and with a new seed
-	go test $(RACE) -count=1 -timeout 1h -v ./gateway -run UnderFaults -fault-calls 500000 -fault-seed $(SEED)
+soak: ## the fault test with a million calls and a new seed
+	go test $(RACE) -count=1 -timeout 3h -v ./gateway -run UnderFaults -fault-calls 1000000 -fault-seed $(SEED)
 
 fuzz: ## each fuzz target, for FUZZTIME
 	@set -e; git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=': ' read -r file _ name; do \

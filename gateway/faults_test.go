@@ -24,7 +24,7 @@ import (
 )
 
 var (
-	faultCalls = flag.Int("fault-calls", 20_000, "calls that the fault test makes")
+	faultCalls = flag.Int("fault-calls", 10_000, "calls that the fault test makes")
 	faultSeed  = flag.Uint64("fault-seed", 1, "seed of the fault test's choices")
 )
 
@@ -71,15 +71,16 @@ func storm(t *testing.T) {
 	}
 	// Each edition gives one faulty upstream other settings, so that the reload replaces it.
 	edition := func(n int) string {
-		text := "mcp_servers:\n  healthy: {" + servers["healthy"].Config + "}\n"
+		text := crowd(6) + tightLimits + "mcp_servers:\n  healthy: {" + servers["healthy"].Config + ", " + tightPool + "}\n"
 		for i, name := range names[1:] {
 			text += fmt.Sprintf("  %s: {%s, timeout: 0.3, connect_timeout: %d, breaker: {cooldown: 0.02}, reconnect: {max_backoff: 0.05, parked_interval: 0.1}}\n",
-				name, servers[name].Config, 2+(n+i)/4)
+				name, servers[name].Config+map[string]string{"stdio": ", isolation: shared"}[name], 2+(n+i)/4)
 		}
 		return text
 	}
 	r := start(t, "%s", edition(0))
-	r.connect(client{}).Names()
+	r.connect(client{Header: member(0)}).Names()
+	stopLoop := startLoop(r, names, *faultSeed)
 
 	var next atomic.Int64
 	due, outcomes := make(chan struct{}, 1), make([]map[string]int, clients)
@@ -97,7 +98,7 @@ func storm(t *testing.T) {
 		}
 	})
 	for i := range clients {
-		c, random := r.connect(client{Modern: i%2 == 0, Capabilities: []string{"{}", able}[i/2%2]}), rand.New(rand.NewPCG(*faultSeed, uint64(i)))
+		c, random := r.connect(client{Header: member(i / 4), Modern: i%2 == 0, Capabilities: []string{"{}", able}[i/2%2]}), rand.New(rand.NewPCG(*faultSeed, uint64(i)))
 		outcomes[i] = map[string]int{}
 		callers.Go(func() {
 			for n := next.Add(1); n <= int64(*faultCalls) && !t.Failed(); n = next.Add(1) {
@@ -127,6 +128,7 @@ func storm(t *testing.T) {
 	callers.Wait()
 	close(due)
 	saboteur.Wait()
+	t.Logf("the caller in a loop: %v", stopLoop())
 
 	total := map[string]int{}
 	for _, counts := range outcomes {
@@ -135,7 +137,7 @@ func storm(t *testing.T) {
 		}
 	}
 	t.Logf("seed %d: %v", *faultSeed, total)
-	c := r.connect(client{})
+	c := r.connect(client{Header: member(0)})
 	for name, server := range servers {
 		mcptest.Eventually(t, name+" has recovered", func() bool { return c.Call(name+"__read", `{"tag":"ok"}`).Text() == "ok" })
 		if name != "healthy" && (total[name+" "] == 0 || total[name+" outcome_unknown"] == 0) {

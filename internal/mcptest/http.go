@@ -165,6 +165,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if f := s.http.intercept.Load(); f != nil && *f != nil && (*f)(w, r, in.Message) {
 		return
 	}
+	if strings.Contains(in.body, `"then":"500"`) {
+		http.Error(w, "these arguments hit a bug", http.StatusInternalServerError)
+		return
+	}
 	id := r.Header.Get("Mcp-Session-Id") + r.URL.Query().Get("session")
 	s.mu.Lock()
 	in.session = s.sessions[id]

@@ -25,7 +25,7 @@ func standardTools() (tools []string) {
 // script is the arguments of the tools, each of which reads a few.
 type script struct {
 	// read and write answer Tag, padded to Size, after SleepMs or once the file Until exists.
-	// Then is "drop" or "cut" to break the connection before or during the reply.
+	// Then is "drop" or "cut" to break the connection before or during the reply, or "500" for that HTTP status.
 	Tag     string
 	Size    int
 	SleepMs int
