@@ -62,11 +62,16 @@ func (t target) connect() (*caller, error) {
 	return c, err
 }
 
-// send returns a response whose body is still to be read.
-func (c *caller) send(method, headers, body string) (*http.Response, error) {
+func (c *caller) write(method, headers, body string) error {
 	c.request = fmt.Appendf(c.request[:0], "%s %s HTTP/1.1\r\n%s%sContent-Length: %d\r\n\r\n%s",
 		method, c.path, c.headers, headers, len(body), body)
-	if _, err := c.conn.Write(c.request); err != nil {
+	_, err := c.conn.Write(c.request)
+	return err
+}
+
+// send returns a response whose body is still to be read.
+func (c *caller) send(method, headers, body string) (*http.Response, error) {
+	if err := c.write(method, headers, body); err != nil {
 		return nil, err
 	}
 	response, err := http.ReadResponse(c.reader, nil)

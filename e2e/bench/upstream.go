@@ -96,6 +96,9 @@ func serveUpstream(address string) error {
 			return
 		}
 		body, _ := io.ReadAll(r.Body)
+		if misbehave(w, r, body) {
+			return
+		}
 		pieces := respond(body, query)
 		if !query.Has("new") && r.Header.Get("Mcp-Session-Id") == "" {
 			header.Set("Mcp-Session-Id", fmt.Sprint("session-", sessions.Add(1)))

@@ -97,6 +97,11 @@ func (c *contender) run(w work, duration time.Duration) error {
 	// Between its rounds it is stopped, so that what it does in the background is not in another's.
 	_ = c.cmd.Process.Signal(syscall.SIGCONT)
 	defer func() { _ = c.cmd.Process.Signal(syscall.SIGSTOP) }()
+	return c.drive(w, duration)
+}
+
+// drive adds a round.
+func (c *contender) drive(w work, duration time.Duration) error {
 	before, started := c.cpu(), time.Now()
 	took, err := drive(c.callers, w.tool, w.tools, duration)
 	if err != nil {
@@ -268,6 +273,7 @@ func run(s settings) error {
 		within(work{name: fmt.Sprint(s.sessions, " new clients, each with a stream"), tools: 50, modern: true},
 			func(a *arena) error { return a.measureMemory(0, s.sessions) }),
 		within(work{name: "idle, 10 upstreams", tools: 50}, func(a *arena) error { return a.measureMemory(9, 0) }))
+	err = errors.Join(err, within(work{name: "beside a loop", tool: "echo"}, (*arena).measureBesideLoop))
 	fmt.Println("\n| Input | Time, ms | Peak resident, MiB |\n|---|--:|--:|")
 	for _, g := range growths {
 		for _, size := range []int{g.size, 10 * g.size} {
