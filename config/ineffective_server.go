@@ -84,7 +84,11 @@ func (r *reader) warnIneffectiveServer(cfg *Config, name string, d clientfile.Di
 }
 
 func (r *reader) warnIneffectiveForChild(s Server, at keyPath) {
-	r.warnEach(at, []ineffective{{s.SkipPreflight, keyNames("skip_preflight"), "is ignored for a command; remove it"}})
+	const notURL = "is ignored for a command; remove it"
+	r.warnEach(at, []ineffective{{s.SkipPreflight, keyNames("skip_preflight"), notURL}})
+	r.warnEach(at.with("pool"), []ineffective{
+		{s.Pool.IdleConnectionTimeout > 0, keyNames("idle_connection_timeout"), notURL},
+	})
 	r.warnInvalidPatterns(s.InheritEnv, at.with("inherit_env"))
 	for i, name := range s.InheritEnv {
 		entry := at.with("inherit_env", strconv.Itoa(i))

@@ -154,6 +154,9 @@ type Pool struct {
 	MaxSessions int `koanf:"max_sessions" min:"1"`
 	// SessionIdleTimeout closes a session that nobody uses.
 	SessionIdleTimeout time.Duration `koanf:"session_idle_timeout" default:"1800" min:"1"`
+	// IdleConnectionTimeout is the longest that an idle connection to a URL is kept: by default 4 seconds for
+	// http and 50 for https. An upstream that announces or shows a shorter timeout lowers it.
+	IdleConnectionTimeout time.Duration `koanf:"idle_connection_timeout" min:"1"`
 	// MaxInFlight bounds the calls that run at once.
 	MaxInFlight int `koanf:"max_in_flight" default:"256" min:"1"`
 	// MaxQueued calls wait for one of those places, each for QueueTimeout.

@@ -117,7 +117,7 @@ func (r *remote) trust(cfg *config.Config) {
 	if len(pair.Leaf.DNSNames) > 0 {
 		settings.ServerName = strings.Replace(pair.Leaf.DNSNames[0], "*", "gateway", 1)
 	}
-	r.client.Transport = &http.Transport{TLSClientConfig: settings}
+	r.client.Transport = &http.Transport{TLSClientConfig: settings, IdleConnTimeout: idleTimeout / 2}
 }
 
 func (r *remote) unreachable(err error) error {

@@ -27,12 +27,14 @@ const (
 	MaxBody = 64 << 10
 	// MaxHead bounds a response's head.
 	MaxHead = 256 << 10
+	// sweepInterval is how often a Client looks at its idle connections, which nothing reads.
+	sweepInterval = 100 * time.Millisecond
 )
 
 // ErrLongHead is the error of a response whose head is past MaxHead.
 var ErrLongHead = fmt.Errorf("its headers are longer than %d bytes", MaxHead)
 
-// NotSent is the error of a request of which no byte was written.
+// NotSent is the error of a request that provably did not run.
 type NotSent struct{ error }
 
 func (e NotSent) Unwrap() error { return e.error }
@@ -48,9 +50,9 @@ func (e Dropped) Unwrap() error { return e.Err }
 type Client struct {
 	Address string
 	Dial    func(ctx context.Context, network, address string) (net.Conn, error)
-	// MaxIdle connections are kept, each for IdleTimeout.
-	MaxIdle     int
-	IdleTimeout time.Duration
+	// MaxIdle connections are kept, each for as long as KeepAlive says.
+	MaxIdle   int
+	KeepAlive *KeepAlive
 
 	active exchangeCount
 	mu     sync.Mutex
@@ -62,7 +64,9 @@ type clientConn struct {
 	socket
 	reader    *bufio.Reader
 	idleSince time.Time
-	probe     func(fd uintptr) bool
+	// keep is how long the connection may be idle.
+	keep  time.Duration
+	probe func(fd uintptr) bool
 
 	// The remaining fields belong to the current exchange.
 	ctx context.Context
@@ -77,7 +81,7 @@ type clientConn struct {
 
 func (c *Client) take(ctx context.Context) (_ *clientConn, reused bool, _ error) {
 	c.mu.Lock()
-	if n := len(c.idle) - 1; n >= 0 {
+	if n := len(c.idle) - 1; n >= 0 && c.isFit(c.idle[n]) {
 		defer c.mu.Unlock()
 		conn := c.idle[n]
 		c.idle[n] = nil
@@ -96,6 +100,11 @@ func (c *Client) take(ctx context.Context) (_ *clientConn, reused bool, _ error)
 	return conn, false, nil
 }
 
+func (c *Client) isFit(conn *clientConn) bool {
+	idle := time.Since(conn.idleSince)
+	return idle < conn.keep && c.KeepAlive.trusts(idle)
+}
+
 func (c *Client) release(conn *clientConn, reusable bool) {
 	if conn.unwatch != nil && !conn.unwatch() {
 		reusable = false
@@ -105,35 +114,55 @@ func (c *Client) release(conn *clientConn, reusable bool) {
 	conn.idleSince = time.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !reusable || conn.raw == nil || conn.reader.Buffered() > 0 || len(c.idle) >= c.MaxIdle {
+	if !reusable || conn.raw == nil || conn.reader.Buffered() > 0 {
 		_ = conn.Close()
 		return
 	}
 	c.idle = append(c.idle, conn)
+	if len(c.idle) > c.MaxIdle {
+		_ = c.idle[0].Close()
+		c.idle = slices.Delete(c.idle, 0, 1)
+	}
 	if c.reaper == nil {
-		c.reaper = time.AfterFunc(c.IdleTimeout, func() { c.closeIdle(c.IdleTimeout) })
+		c.reaper = time.AfterFunc(sweepInterval, func() { c.closeIdle(c.isSpent) })
 	}
 }
 
 // CloseIdle closes the connections that are not in use.
-func (c *Client) CloseIdle() { c.closeIdle(0) }
+func (c *Client) CloseIdle() { c.closeIdle(func(*clientConn) bool { return true }) }
 
-func (c *Client) closeIdle(age time.Duration) {
+func (c *Client) closeIdle(shouldClose func(*clientConn) bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.idle = slices.DeleteFunc(c.idle, func(conn *clientConn) bool {
-		if time.Since(conn.idleSince) < age {
+		if !shouldClose(conn) {
 			return false
 		}
 		_ = conn.Close()
 		return true
 	})
 	if len(c.idle) > 0 {
-		c.reaper.Reset(c.IdleTimeout - time.Since(c.idle[0].idleSince))
+		c.reaper.Reset(sweepInterval)
 	} else if c.reaper != nil {
 		c.reaper.Stop()
 		c.reaper = nil
 	}
+}
+
+// isSpent reports whether an idle connection has expired or was closed by the server, and tells KeepAlive what it saw.
+func (c *Client) isSpent(conn *clientConn) bool {
+	idle := time.Since(conn.idleSince)
+	if idle < sweepInterval {
+		return false
+	}
+	open := false
+	_ = conn.raw.Control(func(fd uintptr) { open = isQuiet(fd) })
+	if !open {
+		c.KeepAlive.sawClose(idle)
+		return true
+	}
+	c.KeepAlive.sawOpen(idle)
+	return idle >= conn.keep
 }
 
 // Do sends a request with this body. ctx also bounds the reading of the response's body.
@@ -166,13 +195,17 @@ func (c *Client) Do(ctx context.Context, r *http.Request, body []byte) (*http.Re
 		conn.sent = false
 		conn.stale = false
 		conn.writeErr = nil
-		_ = conn.SetDeadline(time.Now().Add(task.Quick))
+		began := time.Now()
+		_ = conn.SetDeadline(began.Add(task.Quick))
 		if reused {
 			_ = conn.raw.Read(conn.probe) // a deadline that passes here is met again by the next read
 		} else {
 			conn.write()
 		}
 		conn.request = nil
+		if conn.stale {
+			c.KeepAlive.sawClose(began.Sub(conn.idleSince))
+		}
 		if !conn.sent {
 			c.release(conn, false)
 			continue
@@ -180,7 +213,8 @@ func (c *Client) Do(ctx context.Context, r *http.Request, body []byte) (*http.Re
 		response, err := c.receive(conn, r)
 		if err != nil {
 			err = cmp.Or(conn.writeErr, err)
-			if reused && conn.headRoom == MaxHead {
+			if reused && conn.headRoom == MaxHead && ctx.Err() == nil {
+				c.KeepAlive.sawClose(began.Sub(conn.idleSince))
 				err = Dropped{err}
 			}
 			c.release(conn, false)
@@ -279,6 +313,7 @@ func (c *Client) receive(conn *clientConn, r *http.Request) (*http.Response, err
 		}
 	}
 	conn.headRoom = math.MaxInt
+	conn.keep = c.KeepAlive.keepFor(e.response.Header)
 	e.response.Body = e
 	if e.response.ContentLength == 0 {
 		e.end(io.EOF)

@@ -185,7 +185,7 @@ func TestAnIdleConnectionThatWasClosedNeitherFailsARequestNorRepeatsOne(t *testi
 		}
 	}))
 	defer server.Close()
-	c := &Client{Address: server.Listener.Addr().String(), MaxIdle: 1, IdleTimeout: time.Minute, Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
+	c := &Client{Address: server.Listener.Addr().String(), MaxIdle: 1, KeepAlive: &KeepAlive{Max: time.Minute}, Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
 		conns.Add(1)
 		return new(net.Dialer).DialContext(ctx, network, address)
 	}}

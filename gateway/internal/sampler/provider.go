@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/http1"
 	"github.com/mcpgateway/mcp-gateway/internal/redact"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -21,7 +22,7 @@ const maxReply = 16 << 20
 // Provider is an OpenAI-compatible chat endpoint.
 type Provider struct {
 	settings  config.SamplingProvider
-	transport *http.Transport
+	transport *http1.Transport
 }
 
 // NewProvider returns the configured provider, or nil if there is none.
@@ -36,13 +37,15 @@ func NewProvider(settings config.SamplingProvider) *Provider {
 	if hasQuery {
 		settings.URL += "?" + query
 	}
-	return &Provider{settings, http.DefaultTransport.(*http.Transport).Clone()}
+	scheme, _, _ := strings.Cut(strings.ToLower(settings.URL), ":")
+	keepAlive := &http1.KeepAlive{Max: http1.DefaultIdleTimeout(scheme)}
+	return &Provider{settings, http1.NewTransport(http.DefaultTransport.(*http.Transport).Clone(), keepAlive)}
 }
 
 // Close drops idle connections. It does nothing on nil.
 func (p *Provider) Close() {
 	if p != nil {
-		p.transport.CloseIdleConnections()
+		p.transport.CloseIdle()
 	}
 }
 
@@ -82,7 +85,7 @@ func (p *Provider) Answer(ctx context.Context, params wire.Value, limits config.
 }
 
 func (p *Provider) post(ctx context.Context, chat chatRequest) (int, []byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, p.settings.URL, bytes.NewReader(wire.Encode(chat)))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, p.settings.URL, nil)
 	if err != nil {
 		return 0, nil, errors.New("its url is not valid")
 	}
@@ -90,7 +93,8 @@ func (p *Provider) post(ctx context.Context, chat chatRequest) (int, []byte, err
 	if p.settings.APIKey != "" {
 		request.Header.Set("Authorization", "Bearer "+p.settings.APIKey)
 	}
-	response, err := p.transport.RoundTrip(request) // a redirect would lead to a host that the config does not name
+	// No redirect is followed: it would lead to a host that the config does not name.
+	response, err := p.transport.Do(ctx, request, wire.Encode(chat))
 	if err != nil {
 		return 0, nil, err
 	}

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/x509"
@@ -11,10 +10,8 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"net/http/httptrace"
 	"net/url"
 	"strings"
-	"sync/atomic"
 	"time"
 	"unicode"
 
@@ -40,12 +37,10 @@ type Endpoint struct {
 	host      string
 	userAgent []string
 	limits    wire.Limits
-	transport *http.Transport
+	transport *http1.Transport
 	// direct is nil unless the upstream is reached in plain HTTP, with no proxy.
 	direct      *http1.Client
 	credentials relay.Credentials // may be nil
-	// usesHTTP2 is set once the upstream has answered in HTTP/2. The handshake shows this before any call.
-	usesHTTP2 atomic.Bool
 }
 
 // NewEndpoint reads the server's certificates. It connects to nothing.
@@ -77,34 +72,28 @@ func NewEndpoint(server config.Server, limits wire.Limits, credentials relay.Cre
 		}
 	}
 
-	// A write sent just as the server drops an idle connection has an unknown
-	// outcome, so the gateway drops idle connections first. Node and uvicorn wait
-	// 5 s, and the load balancers that usually terminate TLS wait 60 s.
-	idle := 4 * time.Second
-	if u.Scheme == "https" {
-		idle = 50 * time.Second
-	}
+	keepAlive := &http1.KeepAlive{Max: cmp.Or(server.Pool.IdleConnectionTimeout, http1.DefaultIdleTimeout(u.Scheme))}
+	dialer := &net.Dialer{Timeout: server.ConnectTimeout}
 	proxy := httpproxy.FromEnvironment().ProxyFunc()
-	e.transport = &http.Transport{
+	e.transport = http1.NewTransport(&http.Transport{
 		Proxy:                  func(r *http.Request) (*url.URL, error) { return proxy(r.URL) },
-		DialContext:            (&net.Dialer{Timeout: server.ConnectTimeout}).DialContext,
+		DialContext:            dialer.DialContext,
 		TLSClientConfig:        tlsConfig,
 		TLSHandshakeTimeout:    server.ConnectTimeout,
 		ForceAttemptHTTP2:      true,
 		HTTP2:                  &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 		MaxIdleConnsPerHost:    server.Pool.MaxInFlight,
-		IdleConnTimeout:        idle,
 		MaxResponseHeaderBytes: http1.MaxHead,
 		// A compressed event stream is often held back until it ends.
 		DisableCompression: true,
-	}
+	}, keepAlive)
 	ascii := !strings.ContainsFunc(u.Host, func(r rune) bool { return r > unicode.MaxASCII || r == '%' })
 	if through, err := proxy(u); through == nil && err == nil && u.Scheme == "http" && ascii && http1.HasClient {
 		e.direct = &http1.Client{
-			Address:     net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "80")),
-			Dial:        e.transport.DialContext,
-			MaxIdle:     server.Pool.MaxInFlight,
-			IdleTimeout: idle,
+			Address:   net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "80")),
+			Dial:      dialer.DialContext,
+			MaxIdle:   server.Pool.MaxInFlight,
+			KeepAlive: keepAlive,
 		}
 	}
 	return e, nil
@@ -112,7 +101,7 @@ func NewEndpoint(server config.Server, limits wire.Limits, credentials relay.Cre
 
 // Close drops the idle TCP connections.
 func (e *Endpoint) Close() {
-	e.transport.CloseIdleConnections()
+	e.transport.CloseIdle()
 	if e.direct != nil {
 		e.direct.CloseIdle()
 	}
@@ -217,69 +206,24 @@ func (e *Endpoint) send(ctx context.Context, r httpRequest) (*http.Response, err
 	if sameOrigin {
 		request.Host = e.host
 	}
-	response, sent, err := e.roundTrip(ctx, request, r.body, sameOrigin)
+	response, err := e.roundTrip(ctx, request, r.body, sameOrigin)
 	if err != nil {
 		failure := networkFailure(ctx, err)
-		failure.NotRun = !sent
+		_, failure.NotRun = errors.AsType[http1.NotSent](err)
 		_, dropped := errors.AsType[http1.Dropped](err)
-		failure.Blameless = failure.Blameless || (dropped && ctx.Err() == nil)
+		failure.Blameless = failure.Blameless || dropped
 		return nil, failure
 	}
 	return response, nil
 }
 
-// roundTrip also reports whether a request that failed may have been sent.
 func (e *Endpoint) roundTrip(
 	ctx context.Context, request *http.Request, body []byte, sameOrigin bool,
-) (_ *http.Response, sent bool, _ error) {
+) (*http.Response, error) {
 	if sameOrigin && e.direct != nil && len(body) <= http1.MaxBody {
-		response, err := e.direct.Do(ctx, request, body)
-		_, unsent := errors.AsType[http1.NotSent](err)
-		return response, !unsent, err
+		return e.direct.Do(ctx, request, body)
 	}
-	const attempts = 4
-	for attempt := 1; ; attempt++ {
-		// Until there is a connection, nothing can have been sent.
-		var connected, reused, answered atomic.Bool
-		trace := &httptrace.ClientTrace{
-			GotConn: func(info httptrace.GotConnInfo) {
-				connected.Store(true)
-				reused.Store(info.Reused)
-			},
-			GotFirstResponseByte: func() { answered.Store(true) },
-		}
-		traced := request.WithContext(httptrace.WithClientTrace(ctx, trace))
-		if body != nil {
-			traced.Body = io.NopCloser(bytes.NewReader(body))
-			traced.ContentLength = int64(len(body))
-			// On HTTP/2, net/http would use GetBody to resend after a PROTOCOL_ERROR, when the request may have run.
-			if !e.usesHTTP2.Load() {
-				traced.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
-			}
-		}
-		response, err := http1.SendOnce(e.transport, traced)
-		if err == nil && response.ProtoMajor == 2 {
-			e.usesHTTP2.Store(true)
-		}
-		unprocessed := isUnprocessed(err)
-		if !unprocessed || attempt == attempts {
-			if err != nil && reused.Load() && !answered.Load() && !strings.Contains(err.Error(), "stream error") {
-				err = http1.Dropped{Err: err}
-			}
-			return response, connected.Load() && !unprocessed, err
-		}
-	}
-}
-
-// isUnprocessed reports whether HTTP/2 promises that the request did not run (RFC 9113, 8.7).
-// net/http reports this only in the error's text.
-func isUnprocessed(err error) bool {
-	if err == nil {
-		return false
-	}
-	text := err.Error()
-	return strings.HasPrefix(text, "http2: Transport: cannot retry err") &&
-		(strings.Contains(text, "REFUSED_STREAM") || strings.Contains(text, "graceful shutdown GOAWAY"))
+	return e.transport.Do(ctx, request, body)
 }
 
 func origin(u *url.URL) string {
