@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/mcpgateway/mcp-gateway/internal/descriptors"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/child"
 	"github.com/mcpgateway/mcp-gateway/upstream/internal/osv"
@@ -81,6 +82,9 @@ func (d *defaultDialer) checkMalware(ctx context.Context) error {
 	err := d.malware.Check(ctx)
 	if errors.Is(err, osv.ErrMalware) {
 		return transport.Permanent(fmt.Errorf("not started: %w", err))
+	}
+	if descriptors.IsShortage(err) {
+		return transport.NotSent(fmt.Errorf("checking for malware: %w", err))
 	}
 	if err != nil {
 		d.u.log.Warn("starting without a malware check", "cause", d.u.errorText(err))

@@ -13,7 +13,11 @@ const (
 	keepaliveTimeout = 10 * time.Second
 	// breakerPingDelay is how soon a new primary session gets a keepalive while the breaker is open.
 	breakerPingDelay = time.Second
-	never            = time.Duration(math.MaxInt64 / 2)
+	// inconclusiveDelay is how soon a keepalive is repeated whose failure was not the upstream's.
+	inconclusiveDelay = time.Second
+	// maxStaleRetries is how often a keepalive is sent again at once because a pooled connection had been closed.
+	maxStaleRetries = 3
+	never           = time.Duration(math.MaxInt64 / 2)
 )
 
 // Why the gateway ends a connection that works.
@@ -25,6 +29,11 @@ var (
 // isPlanned reports whether a session ended by choice and not by a failure.
 func isPlanned(cause error) bool {
 	return errors.Is(cause, errRecycled) || errors.Is(cause, errReconnect) || errors.Is(cause, errSessionEnded)
+}
+
+// isStaleConnection reports whether a request failed only because its pooled connection had been closed.
+func isStaleConnection(err error) bool {
+	return err != nil && transport.Details(err).Blameless && !transport.Details(err).Shortage
 }
 
 // monitor sends keepalives on one session until it ends or is retired, and returns why.
@@ -71,6 +80,8 @@ func (p *pool) monitor(ctx context.Context, m *member) error {
 			breakerWaiting = false
 			p.u.breaker.closeCircuit()
 		case err == nil:
+		case transport.Details(err).Blameless:
+			keepalive.Reset(inconclusiveDelay)
 		case !m.primary && s.traits.SurvivesNetworkFaults && !transport.Details(err).Stale:
 			// Keep the session: the upstream holds the caller's state, which may outlast the fault.
 		case s.conn.Context().Err() != nil:

@@ -272,6 +272,7 @@ func (s *session) sendAsync(from relay.Client, body []byte) {
 }
 
 // keepalive returns nil if the upstream still answers. A JSON-RPC error or a 429 counts as an answer.
+// An error that is Blameless decides nothing.
 func (s *session) keepalive(ctx context.Context, limit time.Duration) error {
 	timedOut := errors.New("it did not answer a keepalive within " + limit.String())
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, timedOut)
@@ -283,6 +284,9 @@ func (s *session) keepalive(ctx context.Context, limit time.Duration) error {
 		method = mcp.MethodToolsList
 	}
 	reply, err := s.sendRequest(ctx, method, nil)
+	for retries := 0; retries < maxStaleRetries && isStaleConnection(err); retries++ {
+		reply, err = s.sendRequest(ctx, method, nil)
+	}
 	reply.Release()
 	if rpc, answered := errors.AsType[*wire.Error](err); answered {
 		s.pingUnsupported.CompareAndSwap(false, rpc.Code == mcp.METHOD_NOT_FOUND)

@@ -28,6 +28,8 @@ import (
 const (
 	// restartWait is how long a call waits for a child that died or was recycled.
 	restartWait = 15 * time.Second
+	// shortageWait is how soon an attempt is repeated that failed for the gateway's own lack of a resource.
+	shortageWait = time.Second
 	// A call may bring a parked upstream's probe forward once per cooldown, which doubles each time.
 	minEarlyProbeCooldown = 30 * time.Second
 	maxEarlyProbeCooldown = 600 * time.Second
@@ -55,6 +57,8 @@ type supervisor struct {
 	lastError            string
 	lastErrorAt          time.Time
 	nextRetry            time.Time
+	// shortage is the last transition's error, if that was the gateway's own lack of a resource.
+	shortage error
 
 	// loginErr is what calls are told while a login is required.
 	loginErr error
@@ -154,6 +158,14 @@ func (sv *supervisor) run(ctx context.Context) {
 		case needsLogin(err):
 			state = relay.LoginRequired
 			due = time.Now().Add(server.Reconnect.ParkedInterval)
+		case failure.Shortage:
+			// Nothing was learned about the upstream, so no retry is spent and the state is no worse.
+			if connected {
+				state = relay.Degraded
+			} else if state == relay.Dormant {
+				state = relay.Connecting
+			}
+			due = time.Now().Add(shortageWait)
 		case proven && failure.Stale:
 			state = relay.Degraded
 			due = time.Now()
@@ -284,8 +296,15 @@ func (sv *supervisor) setState(state relay.State, err error, due time.Time) {
 		sv.since = time.Now()
 	}
 	sv.nextRetry = due
+	sv.shortage = nil
+	short := err != nil && transport.Details(err).Shortage
 	if err != nil {
 		sv.setLastErrorLocked(sv.u.errorText(err))
+	}
+	if short {
+		sv.shortage = err
+	}
+	if needsLogin(err) {
 		sv.loginErr = err
 	}
 	if state == relay.Connected {
@@ -301,6 +320,9 @@ func (sv *supervisor) setState(state relay.State, err error, due time.Time) {
 	sv.mu.Unlock()
 
 	switch {
+	case short && cause != previousError:
+		sv.u.log.Warn("cannot connect to the upstream until the gateway has resources again", "cause", cause)
+	case short:
 	case err != nil && (state != previous || cause != previousError):
 		retryIn := time.Until(due).Round(100 * time.Millisecond)
 		sv.u.log.Warn("upstream is down", "state", state, "cause", cause, "retry_in", retryIn.String())
@@ -364,6 +386,8 @@ func (sv *supervisor) waitUntilConnected(ctx context.Context, urgent bool) error
 		switch {
 		case sv.state == relay.Connected && sv.primary.usable():
 			return nil
+		case failed && sv.shortage != nil:
+			return transport.NotSent(sv.shortage)
 		case failed && !restarting:
 			return transport.NotSent(errors.New(sv.lastError))
 		case !failed && (urgent || sv.state == relay.Dormant):

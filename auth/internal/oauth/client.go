@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/descriptors"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
 )
@@ -280,6 +281,8 @@ func (c *Client) explain(err error) error {
 		return fault.New(fault.LoginRequired, "The gateway is not logged in to the server %s. "+
 			"The request did not run. Do not retry; its operator must run 'gateway login %[1]s'.", c.name).
 			Because(fmt.Sprintf("%v; run 'gateway login %s'", err, c.name))
+	case descriptors.IsShortage(err):
+		return fmt.Errorf("getting a token: %w", err) // the transport must see the cause, so as not to blame the upstream
 	case refused && c.settings.Grant == "token_exchange":
 		return fault.New(fault.Denied, "The caller's sign-in cannot be exchanged for access to the server %s. "+
 			"The request did not run. Do not retry.", c.name).Because(err.Error())

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/descriptors"
 	"github.com/mcpgateway/mcp-gateway/internal/http1"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -97,7 +98,7 @@ func (s *Set) send(to *Replica, request *http.Request, h hop) (*http.Response, e
 			return nil, ErrUnreached
 		}
 		err = errors.New("another process is at its address")
-	case connected.Load() || ctx.Err() != nil:
+	case connected.Load() || ctx.Err() != nil || descriptors.IsShortage(err):
 		return nil, err
 	}
 	s.shun(to.ID)

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/descriptors"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -67,9 +68,14 @@ func Start(server config.Server, logLine func(line string)) (*Process, error) {
 	if err := p.start(); err != nil {
 		return nil, err
 	}
-	p.stopWatchdog = startWatchdog(p.cmd.Process.Pid)
+	p.stopWatchdog, err = startWatchdog(p.cmd.Process.Pid)
 	go p.wait()
 	go p.logStderr(logLine)
+	// A child that lacks its watchdog only for a passing reason is better started again later.
+	if descriptors.IsShortage(err) {
+		p.Stop()
+		return nil, fmt.Errorf("starting the watchdog of %s: %w", path, err)
+	}
 	return p, nil
 }
 

@@ -36,22 +36,22 @@ func killGroup(leader *os.Process, _ <-chan struct{}) {
 const watchdogScript = `trap '' HUP INT TERM; read -r _; kill -TERM "-$1" || exit; sleep 2; kill -KILL "-$1"`
 
 // startWatchdog starts a shell that ends the group if the gateway dies, and
-// returns a function that stops the shell. There is no watchdog without /bin/sh,
+// returns a function that stops the shell, even with an error. There is no watchdog without /bin/sh,
 // which is missing only from minimal containers, and those end with the gateway.
-func startWatchdog(group int) (stop func()) {
+func startWatchdog(group int) (stop func(), _ error) {
 	//nolint:noctx // the watchdog must outlive every context
 	cmd := exec.Command("/bin/sh", "-c", watchdogScript, "mcp-gateway-watchdog", strconv.Itoa(group))
 	cmd.Env = []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH")}
 	cmd.Dir = "/"
 	cmd.SysProcAttr = newProcessGroup()
 	if _, err := cmd.StdinPipe(); err != nil {
-		return func() {}
+		return func() {}, err
 	}
 	if err := cmd.Start(); err != nil {
-		return func() {}
+		return func() {}, err
 	}
 	return func() {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
-	}
+	}, nil
 }

@@ -24,10 +24,10 @@ func killGroup(leader *os.Process, exited <-chan struct{}) {
 
 // startWatchdog puts the child in a job that Windows ends when its last handle
 // closes: when stop is called, or when the gateway dies.
-func startWatchdog(pid int) (stop func()) {
+func startWatchdog(pid int) (stop func(), _ error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
-		return func() {}
+		return func() {}, err
 	}
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
 	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
@@ -38,5 +38,5 @@ func startWatchdog(pid int) (stop func()) {
 		_ = windows.AssignProcessToJobObject(job, process)
 		_ = windows.CloseHandle(process)
 	}
-	return func() { _ = windows.CloseHandle(job) }
+	return func() { _ = windows.CloseHandle(job) }, nil
 }

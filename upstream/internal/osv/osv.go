@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/descriptors"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -76,6 +77,9 @@ func (c *Checker) Check(ctx context.Context) error {
 		errs = append(errs, c.lookUp(ctx, q))
 	}
 	err := errors.Join(errs...)
+	if descriptors.IsShortage(err) && !errors.Is(err, ErrMalware) {
+		return err // OSV was not asked, so there is nothing to remember
+	}
 	ttl := verdictTTL
 	if err != nil && !errors.Is(err, ErrMalware) {
 		ttl = failureTTL
