@@ -77,7 +77,8 @@ func (p *process) listen(
 	l.Server = &http.Server{
 		Handler: http.HandlerFunc(serve), ReadHeaderTimeout: headerTimeout, ReadTimeout: headerTimeout + http1.BodyTimeout,
 		IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog: slog.NewLogLogger(p.log.Handler(), slog.LevelWarn),
+		ConnState: http1.TrackIdle,
+		ErrorLog:  slog.NewLogLogger(p.log.Handler(), slog.LevelWarn),
 	}
 	run := func() error { return l.Serve(l.quick) }
 	if secure {
@@ -112,8 +113,12 @@ func (p *process) bound(socket *net.TCPListener, key string, secure bool) net.Li
 		refusal.Data = []byte(`{"reason":"` + fault.Overloaded + `"}`)
 		body = wire.AppendError(nil, nil, refusal)
 	}
+	limit := &p.connections
+	if key == "ops_listen" {
+		limit = &p.opsConnections
+	}
 	warning := &rate.Sometimes{Interval: time.Minute}
-	return &http1.Bounded{TCPListener: socket, Limit: func() int { return int(p.connections.Load()) },
+	return &http1.Bounded{TCPListener: socket, Limit: func() int { return int(limit.Load()) },
 		Refused: func() []byte {
 			warning.Do(func() { p.log.Warn("refusing connections: "+why, "at", key) })
 			return body

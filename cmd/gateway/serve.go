@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"runtime/pprof"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -20,6 +22,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway"
 	"github.com/mcpgateway/mcp-gateway/internal/datadir"
+	"github.com/mcpgateway/mcp-gateway/internal/descriptors"
 )
 
 const (
@@ -72,8 +75,11 @@ type process struct {
 	log         *slog.Logger
 	level       slog.LevelVar
 	certificate atomic.Pointer[tls.Certificate]
-	connections atomic.Int64
 	gateway     *gateway.Gateway
+	// plan is how the running config was fitted to the limit on descriptors.
+	plan descriptors.Plan
+	// connections and opsConnections are the listeners' limits.
+	connections, opsConnections atomic.Int64
 }
 
 func (p *process) serve(cfg *config.Config) error {
@@ -86,8 +92,9 @@ func (p *process) serve(cfg *config.Config) error {
 	if err != nil {
 		return usageError{err}
 	}
-	p.adopt(cfg, certificate)
 	p.log = newLogger(cfg.Log.Format, &p.level)
+	plan := descriptors.Fit(cfg, descriptors.Limit(), p.plan)
+	p.adopt(cfg, certificate, plan)
 	changes := newWatcher(cfg.Files)
 	options := []gateway.Option{gateway.WithLogger(p.log)}
 	traces, err := newTracerProvider(p.log)
@@ -164,26 +171,46 @@ func loadCertificate(cfg *config.Config) (*tls.Certificate, error) {
 	return &certificate, nil
 }
 
-func (p *process) adopt(cfg *config.Config, certificate *tls.Certificate) {
+func (p *process) adopt(cfg *config.Config, certificate *tls.Certificate, plan descriptors.Plan) {
 	_ = p.level.UnmarshalText([]byte(cfg.Log.Level)) // Load has checked the level
 	p.connections.Store(int64(cfg.Limits.Connections))
 	if certificate != nil {
 		p.certificate.Store(certificate)
+	}
+	p.opsConnections.Store(int64(plan.OpsConnections))
+	if !slices.Equal(plan.Lowered, p.plan.Lowered) {
+		p.logLowered(plan)
+	}
+	p.plan = plan
+}
+
+func (p *process) logLowered(plan descriptors.Plan) {
+	lowered := strings.Join(plan.Lowered, "; ")
+	switch limit := descriptors.Limit(); {
+	case lowered == "":
+	case plan.Needed <= limit:
+		p.log.Warn("streams must leave connections for calls; raise limits.connections for more", "lowered", lowered)
+	default:
+		p.log.Warn("caps were lowered to fit the limit on open files; "+
+			"raise it with ulimit -n, LimitNOFILE in systemd, or --ulimit nofile in Docker",
+			"limit", limit, "needed", plan.Needed, "lowered", lowered)
 	}
 }
 
 func (p *process) reload(changes *watcher) {
 	var cfg *config.Config
 	var certificate *tls.Certificate
+	var plan descriptors.Plan
 	err := p.gateway.Reload(func() (_ *config.Config, err error) {
 		cfg, err = changes.load(p.load)
 		if err == nil {
+			plan = descriptors.Fit(cfg, descriptors.Limit(), p.plan)
 			certificate, err = loadCertificate(cfg)
 		}
 		return cfg, err
 	})
 	if err == nil {
-		p.adopt(cfg, certificate)
+		p.adopt(cfg, certificate, plan)
 	}
 }
 

@@ -19,37 +19,67 @@ func WriteDeadline(size int) time.Time {
 }
 
 // Bounded is a listener that has at most Limit connections open, and on which no write waits for ever.
+// At the limit, a newcomer takes the place of the connection that has been idle longest.
 type Bounded struct {
 	*net.TCPListener
 	Limit func() int
-	// Refused is called for each connection past the limit.
+	// Refused is called for each connection past the limit, when none is idle.
 	// It returns the JSON body of a 503, or nil to close with no response.
 	Refused func() []byte
 
 	open, refusing atomic.Int32
+	idle           idleList
+	// waitedInVain is when Accept last waited for an idle connection's grace to end, and then found no room.
+	waitedInVain time.Time
 	// deadline replaces WriteDeadline in tests.
 	deadline func(size int) time.Time
 }
 
-// Accept implements net.Listener.
+// MaxRefusing is how many connections past a limit may be open while they are told so.
+func MaxRefusing(limit int) int { return min(max(limit/8, 4), 256) }
+
+// Accept implements net.Listener. Only one goroutine may call it.
 func (l *Bounded) Accept() (net.Conn, error) {
 	for {
 		conn, err := l.AcceptTCP()
 		if err != nil {
 			return nil, err
 		}
-		if int(l.open.Load()) < l.Limit() {
+		if l.makeRoom() {
 			l.open.Add(1)
-			return &boundedConn{TCPConn: conn, listener: l}, nil
+			accepted := &boundedConn{TCPConn: conn, listener: l}
+			l.idle.add(accepted)
+			return accepted, nil
 		}
-		const maxRefusing = 256
-		if body := l.Refused(); body != nil && l.refusing.Load() < maxRefusing {
+		if body := l.Refused(); body != nil && int(l.refusing.Load()) < MaxRefusing(l.Limit()) {
 			l.refusing.Add(1)
 			go l.refuse(conn, body)
 		} else {
 			_ = conn.Close()
 		}
 	}
+}
+
+// makeRoom closes idle connections until there is room for one more, and reports whether there is.
+// It waits out a grace, but not again and again while every connection is in steady use.
+func (l *Bounded) makeRoom() bool {
+	var waited time.Duration
+	for int(l.open.Load()) >= l.Limit() {
+		evicted, wait := l.idle.evict()
+		switch {
+		case evicted != nil:
+			_ = evicted.Close()
+		case wait == 0 || time.Since(l.waitedInVain) < 4*evictionGrace:
+			return false
+		case waited >= evictionGrace:
+			l.waitedInVain = time.Now()
+			return false
+		default:
+			time.Sleep(wait)
+			waited += wait
+		}
+	}
+	return true
 }
 
 // refuse speaks once the request has begun and then reads the rest: a client discards an early response, and a reset one.
@@ -72,6 +102,7 @@ func (l *Bounded) refuse(conn *net.TCPConn, body []byte) {
 type boundedConn struct {
 	*net.TCPConn
 	listener *Bounded
+	idle     idleEntry
 	// limited is set while its user has a write deadline of their own.
 	limited, closed atomic.Bool
 }
@@ -105,6 +136,7 @@ func (c *boundedConn) SetWriteDeadline(deadline time.Time) error {
 func (c *boundedConn) Close() error {
 	if c.closed.CompareAndSwap(false, true) {
 		c.listener.open.Add(-1)
+		c.listener.idle.forget(c)
 	}
 	return c.TCPConn.Close()
 }

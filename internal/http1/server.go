@@ -181,7 +181,7 @@ func (c *serverConn) serve() {
 	}).WithContext(ctx)
 	for timeout := c.server.full.ReadHeaderTimeout; ; timeout = c.server.full.IdleTimeout {
 		text, err := c.awaitHead(timeout)
-		if err != nil {
+		if err != nil || !markBusy(c.Conn) {
 			return
 		}
 		c.request = *template
@@ -192,6 +192,7 @@ func (c *serverConn) serve() {
 		if !c.handle() || ctx.Err() != nil || !c.state.CompareAndSwap(active, idle) {
 			return
 		}
+		markIdle(c.Conn)
 	}
 }
 
