@@ -28,6 +28,7 @@ func TestASettingThatCannotTakeEffectGetsOneWarning(t *testing.T) {
 	const machine = "grant: client_credentials, client_id: c, client_secret: s, "
 	for _, c := range []struct{ text, want string }{
 		{denying("delete_*"), "rules.0.match.0: matches nothing, because no server's name starts"},
+		{"mcp_servers: {a: {command: x, pool: {idle_connection_timeout: 9}}}", "idle_connection_timeout: is ignored"},
 		{denying("up__*"), "no server's name starts"},
 		{denying("gihub*/tools/x"), "no server's name starts"},
 		{denying("*/tool/x"), "misspelt kind"},

@@ -209,12 +209,11 @@ func TestNothingSurvivesAKillOfTheGateway(t *testing.T) {
 func TestConnectionsPastTheLimitAreToldSoUntilOneCloses(t *testing.T) {
 	t.Parallel()
 	g := mcptest.Serve(t, binary, configFile(t, "limits: {connections: 1}\nops_listen: 127.0.0.1:0"))
-	holder := new(http.Transport)
-	mcptest.Client{URL: g.URL, HTTP: holder}.Connect(t)
+	stream := mcptest.Client{URL: g.URL}.Connect(t).Listen("")
 	late := mcptest.Client{URL: g.URL, Modern: true}.Connect(t)
 	if r := late.Request("tools/list", "{}"); r.Status != http.StatusServiceUnavailable || r.Reason() != "overloaded" || !strings.Contains(r.Body, "limits.connections") {
 		t.Errorf("past the limit: %+v", r)
 	}
-	holder.CloseIdleConnections()
+	stream.Stop()
 	mcptest.Eventually(t, "there is room", func() bool { return late.Request("tools/list", "{}").Status == http.StatusOK })
 }

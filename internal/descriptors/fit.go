@@ -68,17 +68,11 @@ func Fit(cfg *config.Config, limit int, previous Plan) Plan {
 	}
 
 	room := available(limit)
-	halves := divide(room, []int{clients, sum(demands)})
-	callsEach := headroom(connectionsWithin(cfg, halves[0])) / 3
+	forUpstreams := divide(room, []int{clients, sum(demands)})[1]
 	servers := map[string]config.Server{}
-	for i, share := range divide(halves[1], demands) {
+	for i, share := range divide(forUpstreams, demands) {
 		server := cfg.Servers[names[i]]
 		server.Pool = fitPool(server, share)
-		if halves[0] < clients {
-			// A call holds its client's connection while it runs or waits, so one upstream's must leave some.
-			server.Pool.MaxInFlight = min(server.Pool.MaxInFlight, max(callsEach, 1))
-			server.Pool.MaxQueued = min(server.Pool.MaxQueued, max(callsEach, 1))
-		}
 		servers[names[i]] = server
 	}
 	// An upstream whose pool changes loses its sessions, so on a reload the clients give way first.
@@ -96,7 +90,6 @@ func Fit(cfg *config.Config, limit int, previous Plan) Plan {
 		plan.pools[name] = fittedPool{configured: server.Pool, fitted: fitted}
 		plan.lower(name+": pool.max_sessions", &server.Pool.MaxSessions, fitted.MaxSessions)
 		plan.lower(name+": pool.max_in_flight", &server.Pool.MaxInFlight, fitted.MaxInFlight)
-		plan.lower(name+": pool.max_queued", &server.Pool.MaxQueued, fitted.MaxQueued)
 		cfg.Servers[name] = server
 	}
 	return plan

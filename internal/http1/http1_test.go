@@ -55,7 +55,7 @@ func FuzzResponse(f *testing.F) {
 		near, far := net.Pipe()
 		defer far.Close()
 		request := &http.Request{Method: http.MethodPost}
-		got, err := new(Client).receive(&clientConn{socket: socket{Conn: near}, reader: bufio.NewReader(bytes.NewReader(text))}, request)
+		got, err := (&Client{KeepAlive: new(KeepAlive)}).receive(&clientConn{socket: socket{Conn: near}, reader: bufio.NewReader(bytes.NewReader(text))}, request)
 		want, wantErr := http.ReadResponse(bufio.NewReader(bytes.NewReader(text)), request)
 		if wantErr != nil || err != nil {
 			if err == nil || (wantErr == nil && want.StatusCode >= http.StatusOK) {
