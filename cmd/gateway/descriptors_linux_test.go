@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -78,6 +79,17 @@ func TestOneCallerCannotUseUp256Descriptors(t *testing.T) {
 	g.Await(t, `ulimit -n.*"limit":256.*limits.connections 60000 to \d+.*up: pool.max_sessions 10000 to \d+`)
 }
 
+// oneConnection sends every request on the same connection, which http.Transport does not promise.
+type oneConnection struct{ net.Conn }
+
+func (c oneConnection) RoundTrip(r *http.Request) (*http.Response, error) {
+	_ = c.SetDeadline(time.Now().Add(30 * time.Second))
+	if err := r.Write(c); err != nil {
+		return nil, err
+	}
+	return http.ReadResponse(bufio.NewReader(c), r)
+}
+
 func TestRunningOutOfDescriptorsIsNotTheUpstreamsFailure(t *testing.T) {
 	t.Parallel()
 	up := mcptest.Start(t, "http", mcptest.Options{})
@@ -88,7 +100,7 @@ func TestRunningOutOfDescriptorsIsNotTheUpstreamsFailure(t *testing.T) {
 	g := mcptest.Serve(t, binary, configFile(t,
 		"mcp_servers: {up: {%s}, child: {%s, isolation: session}}",
 		up.Config, mcptest.Start(t, "stdio", mcptest.Options{}).Config))
-	c := mcptest.Client{URL: g.URL}.Connect(t)
+	c := mcptest.Client{URL: g.URL, HTTP: oneConnection{dialGateway(t, g)}}.Connect(t)
 	c.Call("up__state", `{"set":"kept"}`)
 
 	var ample unix.Rlimit
