@@ -96,8 +96,14 @@ func onEachPath(t *testing.T, idleTimeout time.Duration, handler http.HandlerFun
 				handler(w, r)
 			}))
 			p.server.EnableHTTP2 = path == "h2"
-			p.server.Config.IdleTimeout = idleTimeout
-			p.server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+			if path != "h2" {
+				p.server.Config.IdleTimeout = idleTimeout
+			}
+			p.server.Config.ConnState = func(conn net.Conn, state http.ConnState) {
+				// A close after a GOAWAY costs no write, so the HTTP/2 server closes without one.
+				if path == "h2" && state == http.StateIdle && idleTimeout > 0 {
+					_ = conn.SetReadDeadline(time.Now().Add(idleTimeout))
+				}
 				if state == http.StateNew {
 					p.opened.Add(1)
 				}
