@@ -50,7 +50,7 @@ func TestOneCallerCannotUseUp256Descriptors(t *testing.T) {
 
 	// Each session is abandoned with its stream open, if it got one. Then come connections that send nothing.
 	greedy := clientOf(g, "greedy")
-	greedy.HTTP = &http.Transport{DisableKeepAlives: true}
+	greedy.HTTP = &http.Transport{DisableKeepAlives: true, ResponseHeaderTimeout: 20 * time.Second}
 	for range 150 {
 		c := greedy.Connect(t)
 		c.Call("up__read", "{}")
