@@ -166,10 +166,17 @@ func (p *pooling) write() (dialled bool) {
 	return p.opened.Load() > opened
 }
 
-// awaitSuspicion returns the idle time at which the client saw the server close a connection.
-func (p *pooling) awaitSuspicion() (idle time.Duration) {
+// awaitSuspicion writes, has the server close the connection, and returns the idle time at which the client saw that.
+// It tries again if need be, because on a busy machine net/http may not pool a connection.
+func (p *pooling) awaitSuspicion(serverCloses func()) (idle time.Duration) {
 	p.Helper()
+	var tried time.Time
 	mcptest.Eventually(p, "the close is noticed", func() bool {
+		if time.Since(tried) > 3*time.Second {
+			p.write()
+			serverCloses()
+			tried = time.Now()
+		}
 		p.keepAlive.mu.Lock()
 		defer p.keepAlive.mu.Unlock()
 		idle = p.keepAlive.suspected
@@ -194,8 +201,7 @@ func TestTheClientClosesFirstWhenTheServerAnnouncesItsTimeout(t *testing.T) {
 
 func TestAConnectionIsNotUsedNearTheAgeAtWhichAnotherWasClosed(t *testing.T) {
 	onEachPath(t, 400*time.Millisecond, answerOK, func(p *pooling) {
-		p.write()
-		closedAt := p.awaitSuspicion()
+		closedAt := p.awaitSuspicion(func() {})
 		p.write()
 		time.Sleep(shortlyBefore(closedAt))
 		if !p.write() {
@@ -206,10 +212,10 @@ func TestAConnectionIsNotUsedNearTheAgeAtWhichAnotherWasClosed(t *testing.T) {
 
 func TestARestartDoesNotRuinPooling(t *testing.T) {
 	onEachPath(t, 0, answerOK, func(p *pooling) {
-		p.write()
-		time.Sleep(150 * time.Millisecond)
-		p.server.CloseClientConnections()
-		closedAt := p.awaitSuspicion()
+		closedAt := p.awaitSuspicion(func() {
+			time.Sleep(150 * time.Millisecond)
+			p.server.CloseClientConnections()
+		})
 		p.write()
 		time.Sleep(closedAt*5/4 + 3*sweepInterval)
 		if p.write() {

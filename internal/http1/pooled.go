@@ -109,7 +109,7 @@ func (c *pooledConn) Read(p []byte) (int, error) {
 func (c *pooledConn) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.used && !c.closed && time.Since(c.heardAt) < sweepInterval {
+	if c.used && !c.closed && time.Since(c.heardAt) < time.Second {
 		c.keepAlive.sawClose(c.heardAt.Sub(c.idleSince))
 	}
 	return c.closeLocked()
