@@ -73,3 +73,18 @@ func TestTheBreakerOpensForEveryoneWhenOthersFail(t *testing.T) {
 		equal(t, "a newcomer's call", r.connect(client{Header: member(3)}).Call("up__write", "{}").Reason(), "breaker_open")
 	}
 }
+
+func TestADropCountsOnlyOnANewConnection(t *testing.T) {
+	t.Parallel()
+	up := mcptest.Start(t, "http", options{Modern: true})
+	r := front(t, up, "breaker: {threshold: 1}")
+	c := r.connect(client{Modern: true})
+	for range 3 {
+		equal(t, "a call that leaves its connection in the pool", c.Call("up__write", "{}").Reason(), "")
+		equal(t, "a drop on that connection", c.Call("up__write", `{"then":"drop"}`).Reason(), "outcome_unknown")
+	}
+	equal(t, "the breaker", r.server("up").Breaker, "closed")
+	mcptest.Eventually(t, "the pool is empty, and a drop counts", func() bool {
+		return c.Call("up__write", `{"then":"drop"}`).Reason() == "breaker_open"
+	})
+}

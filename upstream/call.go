@@ -140,7 +140,9 @@ func (c *call) send(key poolKey) (relay.Reply, error) {
 		if failure.Stale {
 			c.u.pool.retire(m, err)
 		}
-		if failure.Stale || broke {
+		// A ping after a blameless failure would refill the pool, and an upstream
+		// that drops every call would then never fail on a new connection.
+		if failure.Stale || (broke && !failure.Blameless) {
 			c.u.pool.requestPing(m.session)
 		}
 		c.u.pool.release(m, forCall)

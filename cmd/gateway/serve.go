@@ -191,7 +191,13 @@ func (p *process) logLowered(plan descriptors.Plan) {
 	case plan.Needed <= limit:
 		p.log.Warn("streams must leave connections for calls; raise limits.connections for more", "lowered", lowered)
 	default:
-		p.log.Warn("caps were lowered to fit the limit on open files; "+
+		// The default caps pass the limit of most laptops, whose users need not act.
+		const ampleLimit = 4096
+		level := slog.LevelWarn
+		if limit > ampleLimit {
+			level = slog.LevelInfo
+		}
+		p.log.Log(context.Background(), level, "caps were lowered to fit the limit on open files; "+
 			"raise it with ulimit -n, LimitNOFILE in systemd, or --ulimit nofile in Docker",
 			"limit", limit, "needed", plan.Needed, "lowered", lowered)
 	}
