@@ -14,6 +14,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
 	"github.com/mcpgateway/mcp-gateway/internal/loopback"
+	"github.com/mcpgateway/mcp-gateway/internal/memory"
 )
 
 const minSecretKey = 32
@@ -44,6 +45,9 @@ func (r *reader) finish(cfg *Config) {
 	}
 	if cfg.DataDir == "" {
 		cfg.DataDir = r.defaultDataDir()
+	}
+	if cfg.Limits.BufferedBytes == 0 {
+		cfg.Limits.BufferedBytes = Size(memory.DefaultBudget(memory.Limit()))
 	}
 	if cfg.Audit.Path != "-" {
 		cfg.Audit.Path = r.resolve(cfg.Audit.Path)

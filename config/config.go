@@ -92,8 +92,8 @@ type Limits struct {
 	RequestBytes Size `koanf:"request_bytes" default:"16MiB" min:"1" max:"536870912"`
 	// ResponseBytes bounds an upstream's message, and one whole list.
 	ResponseBytes Size `koanf:"response_bytes" default:"80MiB" min:"1" max:"536870912"`
-	// BufferedBytes bounds all large messages together.
-	BufferedBytes Size `koanf:"buffered_bytes" default:"512MiB" min:"1"`
+	// BufferedBytes bounds all large messages together. By default it follows the memory limit, and is 84MiB with none.
+	BufferedBytes Size `koanf:"buffered_bytes" min:"1"`
 	// JSONDepth bounds nesting, from either side.
 	JSONDepth int `koanf:"json_depth" default:"200" min:"4" max:"5000"`
 	// ListPages bounds the pages of one list.

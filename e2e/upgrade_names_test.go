@@ -132,7 +132,14 @@ func TestUpgradeKeepsConfigKeys(t *testing.T) {
 	describe := func(v version) facts {
 		return schemaFacts(t, "config", output(t, exec.CommandContext(t.Context(), v.binary, "schema")))
 	}
-	expectKept(t, describe(releaseVersion()), describe(currentVersion()))
+	// The default of buffered_bytes follows the memory limit, so a schema cannot state it.
+	before := describe(releaseVersion())
+	for i, fact := range before {
+		if strings.HasPrefix(fact, "config.limits.buffered_bytes ") {
+			before[i] = strings.Replace(fact, `default="512MiB" `, "", 1)
+		}
+	}
+	expectKept(t, before, describe(currentVersion()))
 }
 
 // schemaFacts describes each key of a JSON Schema by its path, so that definitions can be renamed or moved.

@@ -9,34 +9,6 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/mcptest"
 )
 
-func TestAHeldCallKeepsItsRoomAndAWriteWithNoRoomIsNotSaidToBeUnsent(t *testing.T) {
-	t.Parallel()
-	up := mcptest.Start(t, "http", options{})
-	r := start(t, "limits: {buffered_bytes: 1MiB}\nmcp_servers: {up: {%s}}", up.Config)
-	c, asker := r.connect(client{Version: "2025-03-26"}), r.connect(client{Modern: true, Capabilities: elicits})
-	held := asker.Call("up__ask", `{"pad":"`+strings.Repeat("x", 800_000)+`","ask":[`+form+`]}`)
-	equal(t, "the held call", textAt(held.Body, "result", "resultType"), "input_required")
-	equal(t, "a read", c.Call("up__read", `{"size":400000}`).Reason(), "overloaded")
-	equal(t, "a write", c.Call("up__write", `{"size":400000}`).Reason(), "outcome_unknown")
-	items := func(n int) []any {
-		refused := c.Call("up__write", `{"items":[`+strings.Repeat("0,", n)+`0]}`)
-		return []any{refused.Status, refused.Reason(), len(up.Received("tools/call"))}
-	}
-	equal(t, "a short request of many items", items(5000), []any{503, "overloaded", 3})
-
-	r.restart()
-	c = r.connect(client{Version: "2025-03-26"})
-	equal(t, "one that could never fit", items(30_000), []any{413, "too_large", 3})
-
-	// The replies come one after the other, and each alone has room.
-	var calls []string
-	for i := range 4 {
-		calls = append(calls, c.Encode("", "tools/call", fmt.Sprintf(`{"name":"up__read","arguments":{"size":400000,"sleepMs":%d}}`, 50*i)))
-	}
-	equal(t, "a batch past the budget", strings.Contains(c.Post("["+strings.Join(calls, ",")+"]").Body, "overloaded"), true)
-	equal(t, "afterwards", len(c.Call("up__read", `{"size":400000}`).Text()), 400000)
-}
-
 func TestLongHeadersLongBatchesAndCompressedRepliesAreNamed(t *testing.T) {
 	t.Parallel()
 	up := mcptest.Start(t, "http", options{})

@@ -290,6 +290,8 @@ func (s *session) keepalive(ctx context.Context, limit time.Duration) error {
 	reply.Release()
 	if rpc, answered := errors.AsType[*wire.Error](err); answered {
 		s.pingUnsupported.CompareAndSwap(false, rpc.Code == mcp.METHOD_NOT_FOUND)
+	} else if errors.Is(err, wire.ErrNoRoom) {
+		return nil // the upstream is sending, and the gateway has no room to read
 	} else if err != nil && transport.Details(err).Status != http.StatusTooManyRequests {
 		return err
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway"
 	"github.com/mcpgateway/mcp-gateway/internal/datadir"
 	"github.com/mcpgateway/mcp-gateway/internal/descriptors"
+	"github.com/mcpgateway/mcp-gateway/internal/memory"
 )
 
 const (
@@ -43,6 +44,8 @@ func serveCommand() *cobra.Command {
 		Short: "Run the gateway",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			// The default of limits.buffered_bytes follows the memory limit, so this comes before the config.
+			cgroupErr := memory.FollowCgroup()
 			cfg, err := loadConfig(cmd, config.WithListen(listen))
 			if err != nil {
 				return err
@@ -58,7 +61,7 @@ func serveCommand() *cobra.Command {
 				}
 				defer pprof.StopCPUProfile()
 			}
-			p := &process{load: func() (*config.Config, error) {
+			p := &process{cgroupErr: cgroupErr, load: func() (*config.Config, error) {
 				return config.Load(cfg.Files[0], config.WithListen(listen))
 			}}
 			return p.serve(cfg)
@@ -80,6 +83,8 @@ type process struct {
 	plan descriptors.Plan
 	// connections and opsConnections are the listeners' limits.
 	connections, opsConnections atomic.Int64
+	// cgroupErr is why the memory limit could not be read.
+	cgroupErr error
 }
 
 func (p *process) serve(cfg *config.Config) error {
@@ -95,6 +100,7 @@ func (p *process) serve(cfg *config.Config) error {
 	p.log = newLogger(cfg.Log.Format, &p.level)
 	plan := descriptors.Fit(cfg, descriptors.Limit(), p.plan)
 	p.adopt(cfg, certificate, plan)
+	p.logMemoryLimit(cfg)
 	changes := newWatcher(cfg.Files)
 	options := []gateway.Option{gateway.WithLogger(p.log)}
 	traces, err := newTracerProvider(p.log)

@@ -19,6 +19,8 @@ type settings struct {
 	rounds, sessions int
 	duration         time.Duration
 	only             *regexp.Regexp
+	// fetchers is how many callers fetch large results at once.
+	fetchers int
 	// alone leaves out the other proxies.
 	alone bool
 	// profile is a directory for the gateway's CPU profiles.
@@ -33,6 +35,7 @@ func main() {
 	flag.IntVar(&s.rounds, "rounds", 5, "rounds of each kind of work, whose medians are reported")
 	flag.DurationVar(&s.duration, "duration", time.Second, "the length of a round")
 	flag.IntVar(&s.sessions, "sessions", 5000, "sessions that hold a stream")
+	flag.IntVar(&s.fetchers, "fetchers", 64, "callers that fetch large results at once, for the peak memory")
 	flag.BoolVar(&s.alone, "alone", false, "measure only the gateway")
 	flag.StringVar(&s.profile, "profile", "", "a directory for CPU profiles of the gateway, which slow it a little")
 	only := flag.String("only", "", "a pattern for the names of the work to run")

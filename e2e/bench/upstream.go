@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -57,6 +58,9 @@ func respond(text []byte, query url.Values) []string {
 	method := m.Get("method").Text()
 	params := m.Get("params")
 	switch {
+	case method == "tools/call" && params.Get("arguments").Get("mib").Exists():
+		mib, _ := params.Get("arguments").Get("mib").Int()
+		return slices.Concat([]string{result + `"content":[{"type":"text","text":`}, hugeText(int(mib)), []string{"}]}}"})
 	case method == "tools/call" && params.Get("name").Is("large"):
 		return []string{result + `"content":[{"type":"text","text":`, largeText(), "}]}}"}
 	case method == "tools/call" && params.Get("arguments").Get("times").Exists():
@@ -116,7 +120,9 @@ func serveUpstream(address string) error {
 				size += len(piece)
 			}
 			header["Content-Type"] = []string{"application/json"}
-			header["Content-Length"] = []string{strconv.Itoa(size)}
+			if !query.Has("chunked") {
+				header["Content-Length"] = []string{strconv.Itoa(size)}
+			}
 			for _, piece := range pieces {
 				_, _ = io.WriteString(w, piece)
 			}

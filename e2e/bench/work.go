@@ -280,5 +280,5 @@ func run(s settings) error {
 			err = errors.Join(err, within(work{name: "growth, " + g.name}, func(a *arena) error { return a.grow(g, size) }))
 		}
 	}
-	return err
+	return errors.Join(err, measurePeaks(within))
 }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -22,9 +23,11 @@ type response struct {
 	// out is what has not been written yet. It is nil until the head is composed.
 	out *wire.Buffer
 	// left is what remains of the Content-Length, or -1 for a chunked body.
-	left              int64
-	closes, timeLimit bool
-	err               error
+	left   int64
+	closes bool
+	err    error
+	// timeLimit is atomic because another goroutine may set a deadline to interrupt a write.
+	timeLimit atomic.Bool
 
 	date     []byte
 	dateUnix int64
@@ -99,7 +102,7 @@ func (w *response) Write(p []byte) (int, error) {
 		w.out.B = append(w.out.B, p...)
 		return len(p), nil
 	}
-	if !w.timeLimit { // a vectored write goes around the connection's own bound
+	if !w.timeLimit.Load() { // a vectored write goes around the connection's own bound
 		_ = w.SetWriteDeadline(WriteDeadline(len(p)))
 	}
 	_, w.err = (&net.Buffers{w.out.B, p}).WriteTo(w.conn.Conn)
@@ -129,7 +132,7 @@ func (w *response) SetReadDeadline(deadline time.Time) error {
 
 // SetWriteDeadline lasts until the response has ended.
 func (w *response) SetWriteDeadline(deadline time.Time) error {
-	w.timeLimit = !deadline.IsZero()
+	w.timeLimit.Store(!deadline.IsZero())
 	return w.conn.SetWriteDeadline(deadline)
 }
 
@@ -143,7 +146,7 @@ func (w *response) end() bool {
 	}
 	err := w.FlushError()
 	w.out.Release()
-	if w.timeLimit {
+	if w.timeLimit.Load() {
 		_ = w.SetWriteDeadline(time.Time{})
 	}
 	w.out = nil

@@ -1,65 +1,24 @@
 package wire
 
 import (
+	"cmp"
 	"errors"
 	"io"
-	"math/bits"
-	"sync"
-	"sync/atomic"
+
+	"github.com/mcpgateway/mcp-gateway/internal/share"
 )
 
-// Errors of reading under Limits.
-var (
-	ErrTooLarge  = errors.New("the message is larger than the limit")
-	ErrNoRoom    = errors.New("the gateway already holds limits.buffered_bytes of messages")
-	ErrNeverRoom = errors.New("the message alone would take more than limits.buffered_bytes")
-)
-
-// Limits bound what one side may send.
-type Limits struct {
-	Bytes  int
-	Depth  int
-	Budget *Budget // nil for no bound on the total
-}
-
-// Budget bounds the bytes of large messages held at one time.
-type Budget struct{ limit, used atomic.Int64 }
-
-// SetLimit sets the bound.
-func (b *Budget) SetLimit(bytes int64) { b.limit.Store(bytes) }
-
-// Used returns the bytes now held.
-func (b *Budget) Used() int64 { return b.used.Load() }
-
-const (
-	smallestClass = 12 // 4 KiB
-	largestClass  = 23 // 8 MiB; larger buffers are left to the collector
-	// unbudgeted is the size up to which a message costs no budget, so that
-	// large transfers cannot shut out ordinary calls.
-	unbudgeted = 64 << 10
-)
-
-// pools holds idle buffers, by power of two.
-var pools [largestClass + 1]sync.Pool
+// segmentSize is the unit in which a message of unknown length grows.
+const segmentSize = 128 << 10
 
 // Buffer is pooled memory. After Release, neither it nor any slice of B may be used.
 type Buffer struct {
-	B      []byte
-	budget *Budget
-	// charged is all that it costs: its own size, once it is large, and its message's index.
-	charged int64
-}
-
-// NewBuffer returns an empty buffer with room for size bytes.
-func NewBuffer(size int) *Buffer {
-	class := max(bits.Len(uint(max(size, 1)-1)), smallestClass)
-	if class > largestClass {
-		return &Buffer{B: make([]byte, 0, size)}
-	}
-	if b, ok := pools[class].Get().(*Buffer); ok {
-		return b
-	}
-	return &Buffer{B: make([]byte, 0, 1<<class)}
+	B []byte
+	account
+	// segments follow B while text of unknown length is read, and hold overflow bytes. All are of one size and are
+	// joined once, because a buffer that doubled would leave garbage of every size, as much again as the message.
+	segments []*Buffer
+	overflow int
 }
 
 // Release gives the memory back. It does nothing on nil.
@@ -67,71 +26,179 @@ func (b *Buffer) Release() {
 	if b == nil {
 		return
 	}
-	if b.charged > 0 {
-		b.budget.used.Add(-b.charged)
-	}
+	// The memory is pooled first, so that whoever gets the room finds it there.
+	b.dropSegments()
+	owed := b.account
 	*b = Buffer{B: b.B[:0]}
-	if class := bits.Len(uint(cap(b.B))) - 1; class >= smallestClass && class <= largestClass {
-		pools[class].Put(b)
-	}
+	recycle(b)
+	owed.close()
 }
 
-// charge takes more from the budget, until Release.
-func (b *Buffer) charge(more int64) error {
-	if b.budget == nil {
-		return nil
-	}
-	if b.charged+more > b.budget.limit.Load() {
-		return ErrNeverRoom
-	}
-	if b.budget.used.Add(more) > b.budget.limit.Load() {
-		b.budget.used.Add(-more)
-		return ErrNoRoom
-	}
-	b.charged += more
-	return nil
-}
-
-// reserve makes room for size bytes in all, within the budget.
-func (b *Buffer) reserve(size int, limits Limits) error {
+// newBufferUnder returns a buffer that pays for its growth as the limits say.
+func newBufferUnder(limits *Limits, size int) *Buffer {
+	b := NewBuffer(size)
 	b.budget = limits.Budget
-	if size <= cap(b.B) {
+	b.payer = limits.Payer
+	return b
+}
+
+// size is the length of the text, with its segments.
+func (b *Buffer) size() int { return len(b.B) + b.overflow }
+
+// last returns the buffer that holds the end of the text.
+func (b *Buffer) last() *Buffer {
+	if len(b.segments) == 0 {
+		return b
+	}
+	return b.segments[len(b.segments)-1]
+}
+
+// spare returns memory after the end of the text, which is not empty. Call extend with how much of it was filled.
+func (b *Buffer) spare() ([]byte, error) {
+	switch last := b.last(); {
+	case len(last.B) < cap(last.B):
+	case cap(b.B) < Unbudgeted:
+		b.moveTo(NewBuffer(min(2*cap(b.B), Unbudgeted)))
+	default:
+		if err := b.payForText(b.size(), b.size()+segmentSize, true); err != nil {
+			return nil, err
+		}
+		b.segments = append(b.segments, NewBuffer(segmentSize))
+	}
+	last := b.last()
+	return last.B[len(last.B):cap(last.B)], nil
+}
+
+func (b *Buffer) extend(n int) {
+	last := b.last()
+	last.B = last.B[:len(last.B)+n]
+	if last != b {
+		b.overflow += n
+	}
+	b.arrival.Advance(n)
+}
+
+// write adds text to the end. If there is no room, it returns what was not added.
+func (b *Buffer) write(text []byte) (rest []byte, err error) {
+	for len(text) > 0 {
+		spare, err := b.spare()
+		if err != nil {
+			return text, err
+		}
+		n := copy(spare, text)
+		b.extend(n)
+		text = text[n:]
+	}
+	return nil, nil
+}
+
+// join moves the segments into B.
+func (b *Buffer) join() error {
+	if len(b.segments) == 0 {
 		return nil
 	}
-	size = max(size, min(2*cap(b.B), limits.Bytes+1))
-	if size > unbudgeted {
-		if err := b.charge(int64(size) - b.charged); err != nil {
-			return err
-		}
+	capacity := b.size()
+	// An event of many lines is joined again and again, so from the second time it gets room to spare.
+	if cap(b.B) > Unbudgeted {
+		capacity = max(capacity, cap(b.B)+cap(b.B)/2)
 	}
-	larger := NewBuffer(size)
-	b.B, larger.B = append(larger.B, b.B...), b.B
-	larger.Release()
+	if err := b.payForText(b.size(), capacity, true); err != nil {
+		return err
+	}
+	b.moveTo(NewBuffer(capacity))
+	for _, segment := range b.segments {
+		b.B = append(b.B, segment.B...)
+	}
+	b.dropSegments()
 	return nil
+}
+
+func (b *Buffer) dropSegments() {
+	for _, segment := range b.segments {
+		segment.Release()
+	}
+	b.segments = nil
+	b.overflow = 0
+}
+
+// moveTo copies B into another buffer's memory, and releases its own.
+func (b *Buffer) moveTo(other *Buffer) {
+	b.B, other.B = append(other.B, b.B...), b.B
+	other.Release()
+}
+
+// skip adds text to a message that is refused. It keeps only the two ends, and gives back the room that the rest took.
+func (b *Buffer) skip(text []byte) {
+	for _, segment := range b.segments {
+		b.keepEnds(segment.B)
+	}
+	b.dropSegments()
+	b.keepEnds(text)
+	if b.IsCharged() {
+		b.moveTo(NewBuffer(0))
+		b.close()
+	}
+}
+
+func (b *Buffer) keepEnds(more []byte) {
+	b.B = append(ends(b.B), more[:min(len(more), sampleSize)]...)
+	b.B = ends(append(b.B, more[max(len(more)-sampleSize, min(len(more), sampleSize)):]...))
+}
+
+// ends cuts the middle out of a text, in place.
+func ends(text []byte) []byte {
+	if len(text) <= 2*sampleSize {
+		return text
+	}
+	return append(text[:sampleSize], text[len(text)-sampleSize:]...)
 }
 
 // ReadAll reads r to its end. length is the announced size, or -1.
+//
+// An announced size costs the sender nothing, so it is believed only once Unbudgeted bytes have come.
+// The body is then allocated once, and is evicted if the rest comes too slowly while others wait for room.
 func ReadAll(r io.Reader, length int64, limits Limits) (*Buffer, error) {
 	if length > int64(limits.Bytes) {
 		return nil, ErrTooLarge
 	}
-	// An announced size costs the sender nothing, so it is believed only once a start has come, and only so far.
-	const believed = 2 << 20
-	b := NewBuffer(0)
-	err := b.reserve(int(min(length+1, unbudgeted)), limits)
-	for err == nil {
-		var n int
-		n, err = r.Read(b.B[len(b.B):cap(b.B)])
-		b.B = b.B[:len(b.B)+n]
+	start := int(length) + 1 // one byte more than the body leaves room for the Read that finds its end
+	if length > Unbudgeted {
+		start = Unbudgeted
+	}
+	b := newBufferUnder(&limits, start)
+	if err := b.readFrom(r, int(length), limits.Bytes); err != nil {
+		b.Release()
+		return nil, err
+	}
+	b.complete()
+	return b, nil
+}
+
+func (b *Buffer) readFrom(r io.Reader, length, limit int) error {
+	for {
+		if len(b.B) == cap(b.B) && len(b.B) < length {
+			if err := b.payForText(length, length+1, false); err != nil {
+				return err
+			}
+			b.moveTo(NewBuffer(length + 1))
+		}
+		spare, err := b.spare()
+		if err != nil {
+			return err
+		}
+		n, err := r.Read(spare)
+		b.extend(n)
 		switch {
-		case len(b.B) > limits.Bytes:
-			err = ErrTooLarge
+		case b.size() > limit:
+			return ErrTooLarge
 		case errors.Is(err, io.EOF):
-			return b, nil
-		case err == nil && len(b.B) == cap(b.B):
-			err = b.reserve(max(len(b.B), int(min(length, believed)))+1, limits)
+			// An eviction can come just after the last byte. A reply is then still good, but a client's connection is not.
+			if err := b.pauseArrival(); err != nil && b.payer.Direction == share.Request {
+				return err
+			}
+			return b.join()
+		case err != nil:
+			return cmp.Or(b.pauseArrival(), err)
 		}
 	}
-	b.Release()
-	return nil, err
 }

@@ -6,6 +6,6 @@
 // spliced in on the way out, so whatever was not edited leaves as it came: key
 // order, spacing, escapes and the spelling of numbers.
 //
-// The package knows nothing of upstreams, callers or HTTP. Nothing in it is
-// safe for concurrent use, except Budget.
+// The package knows nothing of upstreams or HTTP, and knows callers only as the names
+// of shares in a Budget. Nothing in it is safe for concurrent use, except Budget.
 package wire

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+
+	"github.com/mcpgateway/mcp-gateway/internal/share"
 	"time"
 )
 
@@ -80,12 +82,17 @@ func TestReadingKeepsToSizeAndBudget(t *testing.T) {
 	if err != nil || len(held.B) != 200_000 {
 		t.Fatalf("at the size: %v", err)
 	}
+	overdrawn, err := read(200_000)
+	if err != nil {
+		t.Fatalf("the one message that may go past the budget: %v", err)
+	}
 	if _, err := read(200_000); !errors.Is(err, ErrNoRoom) {
 		t.Errorf("past the budget: %v", err)
 	}
 	if _, err := read(1000); err != nil {
 		t.Errorf("a small message was refused: %v", err)
 	}
+	overdrawn.Release()
 	if held.Release(); budget.Used() != 0 {
 		t.Errorf("%d bytes are still charged", budget.Used())
 	}
@@ -146,7 +153,7 @@ func FuzzEvents(f *testing.F) {
 }
 
 func TestAnIndexIsChargedAndAnAnnouncedSizeIsNot(t *testing.T) {
-	limits := Limits{Bytes: 1 << 24, Budget: new(Budget)}
+	limits := Limits{Bytes: 1 << 24, Budget: new(Budget), Payer: Payer{Direction: share.Request}}
 	limits.Budget.SetLimit(1 << 20)
 	for text, want := range map[string]error{`"` + strings.Repeat("x", 60_000) + `"`: nil, "[" + strings.Repeat("0,", 30_000) + "0]": ErrNeverRoom} {
 		buffer, err := ReadAll(strings.NewReader(`{"params":{"arguments":`+text+`}}`), 1<<24, limits)

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 )
@@ -32,12 +33,13 @@ func (r *LineReader) Release() { r.window.Release() }
 // Next returns the next line, which the caller releases. With the error of a
 // limit it returns the line's two ends, and reading may go on.
 func (r *LineReader) Next() (*Buffer, error) {
-	line := NewBuffer(0)
+	line := newBufferUnder(&r.limits, 0)
 	refused, err := r.appendLine(line)
 	if err != nil && (!errors.Is(err, io.EOF) || len(line.B) == 0) {
 		line.Release()
 		return nil, err
 	}
+	line.complete()
 	return line, refused
 }
 
@@ -51,21 +53,19 @@ func (r *LineReader) appendLine(dst *Buffer) (refused, err error) {
 	skippable := 4*r.limits.Bytes + 16<<20
 	for {
 		piece, whole, err := r.piece()
-		if err != nil {
-			return refused, err
+		if refused == nil && err == nil {
+			piece, refused = r.keep(dst, piece)
 		}
-		if refused == nil {
-			size := len(dst.B) + len(piece)
-			refused = ErrTooLarge
-			if size <= r.limits.Bytes {
-				refused = dst.reserve(size, r.limits)
-			}
+		if refused == nil && (whole || errors.Is(err, io.EOF)) {
+			refused = dst.join()
 		}
-		dst.B = append(dst.B, piece...)
 		if refused != nil {
-			if len(dst.B) > 2*sampleSize {
-				dst.B = append(dst.B[:sampleSize], dst.B[len(dst.B)-sampleSize:]...)
-			}
+			dst.skip(piece)
+		}
+		if err != nil {
+			return cmp.Or(refused, dst.pauseArrival()), err
+		}
+		if refused != nil {
 			skippable -= len(piece)
 			if skippable < 0 {
 				return nil, refused
@@ -75,6 +75,14 @@ func (r *LineReader) appendLine(dst *Buffer) (refused, err error) {
 			return refused, nil
 		}
 	}
+}
+
+// keep adds a piece to dst. If that would pass a limit, it returns what was not added.
+func (r *LineReader) keep(dst *Buffer, piece []byte) (rest []byte, refused error) {
+	if dst.size()+len(piece) > r.limits.Bytes {
+		return piece, ErrTooLarge
+	}
+	return dst.write(piece)
 }
 
 // piece returns unread bytes up to the end of the line, and whether they reach it.
@@ -110,9 +118,9 @@ func (r *LineReader) piece() (piece []byte, whole bool, err error) {
 // fill reads more. The window stays small for streams that are mostly idle,
 // and grows for one that fills it.
 func (r *LineReader) fill() {
-	if size := cap(r.window.B); len(r.window.B) == size && size < unbudgeted {
+	if size := cap(r.window.B); len(r.window.B) == size && size < Unbudgeted {
 		r.window.Release()
-		r.window = NewBuffer(unbudgeted)
+		r.window = NewBuffer(Unbudgeted)
 	}
 	var n int
 	n, r.err = r.source.Read(r.window.B[:cap(r.window.B)])

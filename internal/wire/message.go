@@ -35,6 +35,7 @@ func ParseMessage(buffer *Buffer, rigor Rigor, depth int) (*Message, error) {
 		m.Release()
 		return nil, err
 	}
+	buffer.complete()
 	m.Root = root
 	m.buffer = buffer
 	if !root.IsObject() {
@@ -81,17 +82,6 @@ func NewMessage(text []byte) *Message {
 // Clone returns a copy, with edits applied, that outlives m and need not be released.
 func (m *Message) Clone() *Message { return NewMessage(m.Root.Copy()) }
 
-// KeepCharge keeps the message's cost in its budget, to cover a clone, until the returned function is called.
-func (m *Message) KeepCharge() (release func()) {
-	if m.buffer == nil || m.buffer.charged == 0 {
-		return func() {}
-	}
-	budget := m.buffer.budget
-	charged := m.buffer.charged
-	m.buffer.charged = 0
-	return func() { budget.used.Add(-charged) }
-}
-
 // Release gives the message's memory back. No Value of it may be used
 // afterwards. It does nothing on nil.
 func (m *Message) Release() {
@@ -99,7 +89,7 @@ func (m *Message) Release() {
 		return
 	}
 	m.buffer.Release()
-	if cap(m.doc.nodes) <= 1024 && cap(m.doc.added) <= unbudgeted {
+	if cap(m.doc.nodes) <= 1024 && cap(m.doc.added) <= Unbudgeted {
 		*m = Message{doc: document{nodes: m.doc.nodes[:0], added: m.doc.added[:0]}}
 		messages.Put(m)
 	}

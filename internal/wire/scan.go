@@ -37,7 +37,7 @@ type scanner struct {
 
 func (s *scanner) chargeIndex() bool {
 	if s.payer != nil && s.items <= maxNodes {
-		s.err = s.payer.charge(chargedNodes * nodeCost)
+		s.err = s.payer.payForIndex(chargedNodes * nodeCost)
 	}
 	return s.err == nil
 }

@@ -41,7 +41,7 @@ func (r *EventReader) Release() { r.lines.Release() }
 // comes with an error, it holds the two ends of an event that passed a limit,
 // and reading may go on.
 func (r *EventReader) Next() (Event, error) {
-	event := Event{Data: NewBuffer(0)}
+	event := Event{Data: newBufferUnder(&r.lines.limits, 0)}
 	id := r.LastID
 	data := event.Data
 	for {
@@ -66,10 +66,13 @@ func (r *EventReader) Next() (Event, error) {
 			r.LastID = id
 			if len(bytes.TrimSpace(data.B)) > 0 {
 				data.B = data.B[:mark-1]
+				data.complete()
 				return event, nil
 			}
-			event.Name = ""
-			data.B = data.B[:0]
+			// A long event without data must not keep its room while the stream is idle.
+			data.Release()
+			data = newBufferUnder(&r.lines.limits, 0)
+			event = Event{Data: data}
 			continue
 		}
 		field, value, _ := bytes.Cut(line, []byte(":"))

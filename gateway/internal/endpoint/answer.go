@@ -2,6 +2,7 @@ package endpoint
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -47,6 +48,11 @@ func (a answer) release() {
 	for _, part := range a.parts {
 		part.release()
 	}
+}
+
+// isCharged reports whether the answer counts against limits.buffered_bytes.
+func (a answer) isCharged() bool {
+	return a.relayed.IsCharged() || a.buffer.IsCharged() || slices.ContainsFunc(a.parts, answer.isCharged)
 }
 
 func (a answer) isMessage() bool {

@@ -10,8 +10,20 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/http1"
+	"github.com/mcpgateway/mcp-gateway/internal/share"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
+
+// roomTimeout is how long a request waits for room in limits.buffered_bytes. It has not run, so a refusal is safe.
+const roomTimeout = 10 * time.Second
+
+// upload is an exchange whose body is being read.
+type upload exchange
+
+// Cancel makes the reading fail. Any goroutine may call it.
+func (u *upload) Cancel(error) {
+	_ = http.NewResponseController(u.w).SetReadDeadline(time.Unix(1, 0))
+}
 
 // readBody returns the request's body, fully validated as JSON.
 func (x *exchange) readBody() (*wire.Message, error) {
@@ -26,7 +38,17 @@ func (x *exchange) readBody() (*wire.Message, error) {
 	limits := &x.client.Config().Limits
 	control := http.NewResponseController(x.w)
 	_ = control.SetReadDeadline(time.Now().Add(http1.BodyTimeout)) // not every ResponseWriter has deadlines
-	body, err := wire.ReadAll(x.r.Body, x.r.ContentLength, wire.Limits{Bytes: int(limits.RequestBytes), Budget: x.h.Budget})
+	body, err := wire.ReadAll(x.r.Body, x.r.ContentLength, wire.Limits{
+		Bytes:  int(limits.RequestBytes),
+		Budget: x.h.Budget,
+		Payer: wire.Payer{
+			Caller:      x.client.ShareKey(),
+			Direction:   share.Request,
+			Context:     x.ctx,
+			KeepWaiting: func(since time.Time) bool { return time.Since(since) < roomTimeout },
+			Source:      (*upload)(x),
+		},
+	})
 	if errors.Is(err, wire.ErrTooLarge) {
 		failure := fault.New(fault.TooLarge, "the body is larger than limits.request_bytes (%d)", limits.RequestBytes)
 		return nil, stop(refusal(http.StatusRequestEntityTooLarge, failure))

@@ -3,7 +3,6 @@ package endpoint
 import (
 	"context"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -112,31 +111,5 @@ func (x *exchange) batch(items wire.Value) answer {
 	if count := items.Len(); count == 0 || count > wire.MaxBatch {
 		return badRequest(mcp.INVALID_REQUEST, "a batch holds 1 to %d messages", wire.MaxBatch)
 	}
-	all := answer{body: [][]byte{[]byte("[")}}
-	var mu sync.Mutex
-	var running sync.WaitGroup
-	for item := range items.Children() {
-		one := *x
-		one.message = wire.NewMessage(item.Copy())
-		one.batched = true
-		running.Go(func() {
-			var a answer
-			if err := task.Try(func() { a = one.handle() }); err != nil {
-				a = one.fail(err)
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			all.parts = append(all.parts, a)
-			if a.isMessage() {
-				all.body = append(all.body, one.encode(a, nil)...)
-				all.body = append(all.body, []byte(","))
-			}
-		})
-	}
-	running.Wait()
-	if len(all.body) == 1 {
-		return answer{status: http.StatusAccepted, parts: all.parts}
-	}
-	all.body[len(all.body)-1] = []byte("]")
-	return all
+	return x.runBatch(items)
 }

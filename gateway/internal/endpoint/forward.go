@@ -5,10 +5,12 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/replicas"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -49,7 +51,9 @@ func (x *exchange) forwardToReplica(id string) error {
 // forward relays the request and all that comes back. It returns nil if the replica did not take the request.
 func (x *exchange) forward(to *replicas.Replica, leased bool) error {
 	// The other replica must see the client leave, whatever that means in the client's era.
-	ctx, cancel := context.WithCancel(x.r.Context())
+	ctx := new(task.Scope)
+	ctx.Init(x.r.Context(), nil, nil)
+	cancel := func() { ctx.Cancel(nil) }
 	defer cancel()
 	request := replicas.Request{Method: x.r.Method, Host: x.client.Host, View: x.client.View, Header: x.r.Header.Clone(), Leased: leased}
 	listening := x.message == nil
@@ -73,7 +77,7 @@ func (x *exchange) forward(to *replicas.Replica, leased bool) error {
 		if listening && response.IsStream() {
 			x.out.Open(cancel)
 		}
-		a, err = relayResponse(x, response)
+		a, err = relayResponse(ctx, x, response)
 		response.Close()
 	}
 	switch {
@@ -84,6 +88,9 @@ func (x *exchange) forward(to *replicas.Replica, leased bool) error {
 		return stop(answer{status: http.StatusBadGateway})
 	case x.r.Context().Err() != nil:
 		return stop(answer{outcome: outcomeCancelled, forwarded: true})
+	case errors.Is(err, wire.ErrNoRoom), errors.Is(err, wire.ErrNeverRoom):
+		return fault.New(fault.OutcomeUnknown, "The gateway had no room for the reply. "+
+			"The request may have taken effect: check before you call it again.").Because(err.Error())
 	}
 	return fault.New(fault.OutcomeUnknown, "The gateway replica that had this request failed before it answered. "+
 		"The request may have taken effect: check before you call it again. "+
@@ -91,8 +98,9 @@ func (x *exchange) forward(to *replicas.Replica, leased bool) error {
 }
 
 // relayResponse sends the client another replica's interim messages as they come, and returns that replica's answer.
-func relayResponse(x *exchange, response *replicas.Response) (answer, error) {
+func relayResponse(ctx *task.Scope, x *exchange, response *replicas.Response) (answer, error) {
 	limits := replicas.ReplyLimits(x.client.Config().Limits, x.h.Budget)
+	limits.Payer = wire.Payer{Caller: x.client.ShareKey(), Context: ctx, KeepWaiting: x.withinTimeout, Source: ctx}
 	if !response.IsStream() {
 		body, err := wire.ReadAll(response, response.ContentLength, limits)
 		if err != nil {
@@ -123,6 +131,15 @@ func relayResponse(x *exchange, response *replicas.Response) (answer, error) {
 		x.out.Send(event.Data.B)
 		event.Data.Release()
 	}
+}
+
+// withinTimeout reports whether another replica's reply, which has waited for room since then, may wait longer.
+func (x *exchange) withinTimeout(since time.Time) bool {
+	timeout := roomTimeout
+	if server := x.record.target.Server; server != nil {
+		timeout = server.Config.Timeout
+	}
+	return time.Since(since) < timeout
 }
 
 func bufferedAnswer(status int, body *wire.Buffer) answer {

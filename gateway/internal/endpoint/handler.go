@@ -88,6 +88,7 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request, view string) {
 	}
 	accepts := stream.ParseAccept(r.Header["Accept"])
 	x := &exchange{h: h, client: c, w: w, r: r, out: stream.New(w, accepts), ctx: r.Context()}
+	x.out.ChargeTo(h.Budget, x.client.ShareKey())
 	defer x.out.Close()
 	if !x.holdConnection() {
 		x.respond(x.tooManyConnections())

@@ -37,6 +37,7 @@ func (x *exchange) listenLegacy() answer {
 	if held != nil {
 		x.w = held
 		x.out = stream.New(held, accepts)
+		x.out.ChargeTo(x.h.Budget, x.client.ShareKey())
 		x.ctx = context.Background()
 	}
 	hub := x.h.Hub

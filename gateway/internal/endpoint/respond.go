@@ -87,7 +87,7 @@ func (x *exchange) encode(a answer, scratch []byte) [][]byte {
 	switch {
 	case a.relayed != nil:
 		a.relayed.Root.Set("id", id)
-		return [][]byte{a.relayed.Root.AppendTo(scratch)}
+		return a.relayed.Root.Pieces(scratch)
 	case a.err != nil:
 		return [][]byte{wire.AppendError(scratch, id, a.err)}
 	case a.result != nil:
@@ -122,7 +122,10 @@ func (x *exchange) respond(a answer) {
 	if a.relayed != nil {
 		size = a.relayed.Root.SizeHint() + x.message.ID.SizeHint() + len(`,"id":`)
 	}
-	scratch := wire.NewBuffer(size)
+	scratch := wire.NewBuffer(min(size, wire.Unbudgeted))
 	defer scratch.Release()
+	if a.isCharged() || x.message.IsCharged() {
+		x.out.AllowEviction()
+	}
 	x.out.Finish(cmp.Or(a.status, http.StatusOK), x.encode(a, scratch.B)...)
 }

@@ -4,14 +4,13 @@
 package stream
 
 import (
-	"bytes"
 	"net/http"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/mcpgateway/mcp-gateway/internal/http1"
+	"github.com/mcpgateway/mcp-gateway/internal/share"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -21,8 +20,6 @@ const (
 	// Past backlog, optional notifications are dropped. Past hardBacklog, the stream is ended.
 	backlog     = 1 << 20
 	hardBacklog = 32 << 20
-	// Up to shortReply, the listener's own bound on a write will do.
-	shortReply = 64 << 10
 )
 
 // Accepts is the formats that a client takes.
@@ -56,6 +53,11 @@ func ParseAccept(headers []string) (a Accepts) {
 type Stream struct {
 	w       http.ResponseWriter
 	accepts Accepts
+	// budget is nil unless ChargeTo was called.
+	budget *wire.Budget
+	caller string
+	// evictable and sentAhead belong to the handler's goroutine.
+	evictable, sentAhead bool
 
 	mu      sync.Mutex
 	timer   *time.Timer
@@ -66,6 +68,9 @@ type Stream struct {
 	// flushed is non-nil while a goroutine is writing, and is closed when it stops.
 	flushed chan struct{}
 	onBreak func()
+	// queued is the bytes that are pending or being flushed. charged is the part of them that claim holds.
+	queued, charged int
+	claim           *share.Claim
 }
 
 // New returns a Stream that has written nothing.
@@ -104,6 +109,7 @@ func (s *Stream) sendKeepAlive() {
 	if s.accepts.Events {
 		s.pending = append(s.pending[:0], ": keep-alive\n\n"...)
 	}
+	s.queued += len(s.pending)
 	s.startFlush()
 }
 
@@ -125,6 +131,13 @@ func (s *Stream) push(message []byte, limit int) bool {
 	if s.closed || len(s.pending) > limit {
 		return false
 	}
+	required := limit == hardBacklog
+	if !s.charge(len(eventStart)+len(message)+len(eventEnd), required) {
+		if required {
+			s.dropClient()
+		}
+		return false
+	}
 	s.pending = wire.AppendEvent(s.pending, message)
 	s.startFlush()
 	return true
@@ -136,6 +149,7 @@ func (s *Stream) dropClient() {
 		s.onBreak()
 	}
 	s.closed = true
+	s.discharge(len(s.pending))
 	s.pending = nil
 }
 
@@ -154,45 +168,17 @@ func (s *Stream) flush() {
 	for len(s.pending) > 0 {
 		chunk := s.pending
 		s.pending = nil
+		evictable := s.charged > 0
 		s.mu.Unlock()
-		err := s.write(chunk)
+		err := s.write(output{pieces: [][]byte{chunk}, evictable: evictable})
 		s.mu.Lock()
+		s.discharge(len(chunk))
 		if err != nil {
 			s.dropClient()
 		}
 	}
 	close(s.flushed)
 	s.flushed = nil
-}
-
-// write sends part of a response of unknown length.
-func (s *Stream) write(chunk []byte) error {
-	if !s.headed {
-		header := s.w.Header()
-		header.Set("Content-Type", "application/json")
-		if s.accepts.Events {
-			header.Set("Content-Type", "text/event-stream")
-		}
-		header.Set("Cache-Control", "no-cache, no-transform")
-		header.Set("X-Accel-Buffering", "no")
-		s.headed = true
-	}
-	control := s.limitWrite(len(chunk))
-	if _, err := s.w.Write(chunk); err != nil {
-		return err
-	}
-	if err := control.Flush(); err != nil {
-		return err
-	}
-	_ = control.SetWriteDeadline(time.Time{})
-	return nil
-}
-
-func (s *Stream) limitWrite(size int) *http.ResponseController {
-	control := http.NewResponseController(s.w)
-	// Not every ResponseWriter has deadlines.
-	_ = control.SetWriteDeadline(http1.WriteDeadline(size))
-	return control
 }
 
 // Close writes what is queued and takes no more. It reports whether the response has started.
@@ -213,25 +199,21 @@ func (s *Stream) Close() (started bool) {
 // Finish ends the response with one message, given in pieces. The status counts
 // only if the response has not started.
 func (s *Stream) Finish(status int, pieces ...[]byte) {
+	out := output{pieces: pieces, evictable: s.evictable}
 	if s.Close() || (!s.accepts.JSON && s.accepts.Events && status == http.StatusOK) {
-		message := bytes.Join(pieces, nil)
-		if s.accepts.Events {
-			message = wire.AppendEvent(make([]byte, 0, len(message)+32), message)
-		}
-		_ = s.write(message) // a client that has gone cannot be told
+		out.event = s.accepts.Events
+		_ = s.write(out) // a client that has gone cannot be told
 		return
-	}
-	size := 0
-	for _, piece := range pieces {
-		size += len(piece)
-	}
-	if size > shortReply {
-		s.limitWrite(size)
 	}
 	header := s.w.Header()
 	header["Content-Type"] = []string{"application/json"}
-	header["Content-Length"] = []string{strconv.Itoa(size)}
+	header["Content-Length"] = []string{strconv.Itoa(out.size())}
 	s.w.WriteHeader(status)
+	// The listener's own bound on a write will do for a short reply.
+	if out.size() > wire.Unbudgeted || out.evictable {
+		_ = s.send(out)
+		return
+	}
 	for _, piece := range pieces {
 		_, _ = s.w.Write(piece)
 	}
@@ -240,7 +222,7 @@ func (s *Stream) Finish(status int, pieces ...[]byte) {
 // Abandon ends the response with no message, and reports whether the client's format allows that.
 func (s *Stream) Abandon() bool {
 	if s.accepts.Events && !s.Close() {
-		_ = s.write(nil)
+		_ = s.write(output{})
 	}
 	return s.accepts.Events
 }

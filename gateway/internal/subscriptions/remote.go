@@ -29,7 +29,9 @@ func (sub *subscription) watchAtOwner(c client.Client, owner *replicas.Replica) 
 		return lost.Because(err.Error())
 	}
 	defer response.Close()
-	events := wire.NewEventReader(response, replicas.ReplyLimits(c.Config().Limits, sub.service.Budget))
+	limits := replicas.ReplyLimits(c.Config().Limits, sub.service.Budget)
+	limits.Payer = wire.Payer{Caller: c.ShareKey(), Context: ctx}
+	events := wire.NewEventReader(response, limits)
 	defer events.Release()
 	for {
 		event, err := events.Next()

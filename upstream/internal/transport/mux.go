@@ -19,8 +19,17 @@ type mux struct {
 	unsolicited Handler
 
 	mu      sync.Mutex
-	pending map[int64]chan result
+	pending map[int64]pendingRequest
 	tick    chan struct{}
+	// starvedAt is when the reader was last seen waiting for room.
+	starvedAt time.Time
+}
+
+// pendingRequest is a request that waits for its response.
+type pendingRequest struct {
+	done   chan result
+	caller string
+	sentAt time.Time
 }
 
 type result struct {
@@ -29,7 +38,7 @@ type result struct {
 }
 
 func newMux(limits wire.Limits, onSkipped func([]byte)) *mux {
-	return &mux{goroutines: task.NewGroup(), limits: limits, onSkipped: onSkipped, pending: map[int64]chan result{}}
+	return &mux{goroutines: task.NewGroup(), limits: limits, onSkipped: onSkipped, pending: map[int64]pendingRequest{}}
 }
 
 // Traits implements Conn.
@@ -41,11 +50,12 @@ func (m *mux) EndHandshake(string) (stateful bool) { return true }
 // Context implements Conn.
 func (m *mux) Context() context.Context { return m.goroutines.Context() }
 
-// sendAndWait calls send and waits for the response with the given id.
-func (m *mux) sendAndWait(ctx context.Context, id int64, send func() error) (*wire.Message, error) {
+// sendAndWait calls send and waits for the request's response.
+func (m *mux) sendAndWait(ctx context.Context, request *Request, send func() error) (*wire.Message, error) {
 	done := make(chan result, 1)
+	pending := pendingRequest{done: done, caller: request.From.ShareKey(), sentAt: time.Now()}
 	m.mu.Lock()
-	m.pending[id] = done
+	m.pending[request.ID] = pending
 	m.mu.Unlock()
 
 	err := send()
@@ -64,8 +74,12 @@ func (m *mux) sendAndWait(ctx context.Context, id int64, send func() error) (*wi
 			err = connectionError(context.Cause(m.Context()))
 		}
 	}
+	// The upstream may well have answered, and is not to blame.
+	if ctx.Err() != nil && !Details(err).NotRun && m.isStarved() {
+		err = badReply(wire.ErrNoRoom)
+	}
 	// A response that came in the same moment still counts.
-	m.complete(id, result{err: err})
+	m.complete(request.ID, result{err: err})
 	r := <-done
 	return r.response, r.err
 }
@@ -91,10 +105,11 @@ func (m *mux) sharedTick() <-chan struct{} {
 func (m *mux) complete(id int64, r result) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	done, waiting := m.pending[id]
+	pending, waiting := m.pending[id]
 	if waiting {
 		delete(m.pending, id)
-		done <- r
+		r.response.ChargeTo(pending.caller)
+		pending.done <- r
 	}
 	return waiting
 }

@@ -62,7 +62,7 @@ func (s *SSE) readLoop(ctx context.Context, opened chan<- struct{}) error {
 	if media := mediaType(response); media != "text/event-stream" {
 		return notMCP("it serves " + media)
 	}
-	events := wire.NewEventReader(response.Body, s.limits)
+	events := wire.NewEventReader(response.Body, s.readerLimits())
 	defer events.Release()
 	for {
 		event, err := events.Next()
@@ -98,7 +98,7 @@ func resolvePostURL(stream *url.URL, announced string) (*url.URL, error) {
 
 // RoundTrip implements Conn.
 func (s *SSE) RoundTrip(ctx context.Context, request *Request) (*wire.Message, error) {
-	return s.sendAndWait(ctx, request.ID, func() error { return s.Send(ctx, request.From, request.Body) })
+	return s.sendAndWait(ctx, request, func() error { return s.Send(ctx, request.From, request.Body) })
 }
 
 // Send implements Conn.

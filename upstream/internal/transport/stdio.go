@@ -71,7 +71,7 @@ func (s *Stdio) Open(ctx context.Context, unsolicited Handler) error {
 }
 
 func (s *Stdio) readLoop(context.Context) {
-	lines := wire.NewLineReader(s.process, s.limits)
+	lines := wire.NewLineReader(s.process, s.readerLimits())
 	defer lines.Release()
 	for {
 		line, err := lines.Next()
@@ -192,7 +192,7 @@ func (s *Stdio) notSent(ctx context.Context) error {
 // RoundTrip implements Conn.
 func (s *Stdio) RoundTrip(ctx context.Context, request *Request) (*wire.Message, error) {
 	line := new(queuedLine)
-	response, err := s.sendAndWait(ctx, request.ID, func() error { return s.enqueue(ctx, line, request.Body) })
+	response, err := s.sendAndWait(ctx, request, func() error { return s.enqueue(ctx, line, request.Body) })
 	if err == nil {
 		return response, nil
 	}

@@ -147,12 +147,17 @@ func (s *Streamable) recordHandshake(response *http.Response) {
 	}
 }
 
-func (s *Streamable) readJSON(ctx context.Context, response *http.Response, request *Request) (*wire.Message, error) {
+// replyLimits are for reading a request's own stream. A reply waits for room for as long as its request lasts.
+func (s *Streamable) replyLimits(scope *task.Scope, request *Request) wire.Limits {
+	return s.endpoint.limits.PaidBy(wire.Payer{Caller: request.From.ShareKey(), Context: scope, Source: scope})
+}
+
+func (s *Streamable) readJSON(ctx *task.Scope, response *http.Response, request *Request) (*wire.Message, error) {
 	defer response.Body.Close()
 	media := mediaType(response)
-	body, err := wire.ReadAll(response.Body, response.ContentLength, s.endpoint.limits)
+	body, err := wire.ReadAll(response.Body, response.ContentLength, s.replyLimits(ctx, request))
 	if err != nil {
-		return nil, networkFailure(ctx, err)
+		return nil, readFailure(ctx, err)
 	}
 	answer, err := s.dispatch(body, request)
 	switch {

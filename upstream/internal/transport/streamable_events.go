@@ -59,9 +59,9 @@ func (s *Streamable) readEvents(ctx *task.Scope, response *http.Response, reques
 
 // readUntilResponse reads events until the request's response or the stream's end.
 func (s *Streamable) readUntilResponse(
-	ctx context.Context, body io.Reader, request *Request, position *StreamPosition,
+	ctx *task.Scope, body io.Reader, request *Request, position *StreamPosition,
 ) (*wire.Message, error) {
-	events := wire.NewEventReader(body, s.endpoint.limits)
+	events := wire.NewEventReader(body, s.replyLimits(ctx, request))
 	events.LastID, events.Retry = position.lastID, position.Retry
 	defer func() {
 		position.lastID, position.Retry = events.LastID, events.Retry
@@ -75,7 +75,7 @@ func (s *Streamable) readUntilResponse(
 			if garbled != nil && errors.Is(err, io.EOF) {
 				return nil, badReply(garbled)
 			}
-			return nil, networkFailure(ctx, err)
+			return nil, readFailure(ctx, err)
 		}
 		if event.Name != "" {
 			event.Data.Release()
@@ -84,6 +84,9 @@ func (s *Streamable) readUntilResponse(
 		answer, err := s.dispatch(event.Data, request)
 		if answer != nil {
 			return answer, nil
+		}
+		if errors.Is(err, wire.ErrNoRoom) {
+			return nil, badReply(err)
 		}
 		if err != nil {
 			garbled = err
@@ -159,7 +162,11 @@ func (s *Streamable) openEventStream(
 
 // Listen implements Listener.
 func (s *Streamable) Listen(ctx context.Context, position *StreamPosition, opened func()) error {
-	response, err := s.openEventStream(ctx, s.owner(), position)
+	scope := new(task.Scope)
+	scope.Init(ctx, nil, nil)
+	defer scope.Cancel(nil)
+	owner := s.owner()
+	response, err := s.openEventStream(scope, owner, position)
 	if err != nil {
 		if Details(err).Status != 0 {
 			position.lastID = "" // the server may have refused the position
@@ -168,6 +175,6 @@ func (s *Streamable) Listen(ctx context.Context, position *StreamPosition, opene
 	}
 	defer response.Body.Close()
 	opened()
-	_, err = s.readUntilResponse(ctx, response.Body, &Request{OnMessage: s.unsolicited}, position)
+	_, err = s.readUntilResponse(scope, response.Body, &Request{From: owner, OnMessage: s.unsolicited}, position)
 	return err
 }

@@ -30,7 +30,7 @@ type Conn interface {
 	// keeps state for this connection; if not, all callers share one connection.
 	EndHandshake(version string) (stateful bool)
 	// RoundTrip sends a request once, and returns its response. If ctx ends
-	// first, the error wraps the cause of ctx.
+	// first, the error wraps the cause of ctx, or wire.ErrNoRoom if the response was waiting for room.
 	RoundTrip(ctx context.Context, request *Request) (*wire.Message, error)
 	// Send sends a notification or a response.
 	Send(ctx context.Context, from relay.Client, body []byte) error
@@ -151,6 +151,15 @@ func badReply(err error) *Error {
 	return &Error{Reason: fault.BadResponse, Err: fmt.Errorf("the reply is not valid JSON-RPC: %w", err)}
 }
 
+// readFailure describes a reply that could not be read. If the reply had
+// no room, that is the cause, even though the wait for room ended with ctx.
+func readFailure(ctx context.Context, err error) *Error {
+	if errors.Is(err, wire.ErrNoRoom) {
+		return badReply(err)
+	}
+	return networkFailure(ctx, err)
+}
+
 // decode passes each message in buffer to take, which then owns the message.
 // If decode fails, the caller still owns the buffer.
 func decode(buffer *wire.Buffer, limits wire.Limits, take func(*wire.Message)) error {
@@ -186,14 +195,17 @@ func decode(buffer *wire.Buffer, limits wire.Limits, take func(*wire.Message)) e
 			err = errLongBatch
 			break
 		}
-		message := wire.NewMessage(item.Copy())
+		message := m.CopyItem(item)
+		batch = append(batch, message)
 		err = message.Check()
 		if err != nil {
 			break
 		}
-		batch = append(batch, message)
 	}
 	if err != nil {
+		for _, message := range batch {
+			message.Release()
+		}
 		m.Disown()
 		return err
 	}
