@@ -27,6 +27,10 @@ func listen(t *testing.T, handler http.Handler, log *slog.Logger) *listener {
 	t.Helper()
 	socket, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	check(t, err)
+	return listenOn(socket, handler, log)
+}
+
+func listenOn(socket *net.TCPListener, handler http.Handler, log *slog.Logger) *listener {
 	l := &listener{URL: "http://" + socket.Addr().String()}
 	l.full = &http.Server{
 		Handler:           handler,

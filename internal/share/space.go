@@ -270,10 +270,15 @@ func (c *Claim) Insist(n int) bool {
 	return true
 }
 
-// Shrink gives back n of the bytes that TryGrow and Insist took.
+// Shrink gives back n bytes, overdrawn ones first.
 func (c *Claim) Shrink(n int) {
 	c.space.mu.Lock()
 	defer c.space.mu.Unlock()
+	if o := c.overdraft; o.holder == c {
+		repaid := min(n, o.bytes)
+		o.bytes -= repaid
+		n -= repaid
+	}
 	c.held -= n
 	c.space.all.Release(c.caller, n)
 }

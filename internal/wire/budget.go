@@ -102,18 +102,14 @@ func (a *account) payForText(size, capacity int, openEnded bool) error {
 		return ErrNeverRoom
 	}
 	capacity = largeCapacity(capacity)
-	more := capacity - a.text
-	if more <= 0 {
+	if capacity <= a.text {
 		return nil
-	}
-	if a.payer.Direction == share.Request {
-		more *= 2 // a request is copied once, when it is spliced for its upstream
 	}
 	// The time spent waiting for room is not the sender's fault.
 	if err := a.pauseArrival(); err != nil {
 		return err
 	}
-	if err := a.pay(more, openEnded); err != nil {
+	if err := a.pay(a.costOf(capacity-a.text), openEnded); err != nil {
 		return err
 	}
 	a.text = capacity
@@ -159,12 +155,25 @@ func (a *account) pauseArrival() error {
 	return nil
 }
 
-// complete says that the message needs no more room for now.
-func (a *account) complete() {
-	if a.claim != nil {
-		_ = a.pauseArrival() // an eviction that came after the last byte takes nothing from the message
-		a.claim.Complete()
+// complete says that the message needs no more room for now, and gives back what its last segment did not use.
+func (b *Buffer) complete() {
+	if b.claim == nil {
+		return
 	}
+	_ = b.pauseArrival() // an eviction that came after the last byte takes nothing from the message
+	if unused := b.text - cap(b.B); unused > 0 {
+		b.claim.Shrink(b.costOf(unused))
+		b.text -= unused
+	}
+	b.claim.Complete()
+}
+
+// costOf counts a request's text twice, because it is copied when it is spliced for its upstream.
+func (a *account) costOf(text int) int {
+	if a.payer.Direction == share.Request {
+		return 2 * text
+	}
+	return text
 }
 
 // close gives back all that was charged.

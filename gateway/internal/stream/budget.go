@@ -1,6 +1,9 @@
 package stream
 
 import (
+	"net/http"
+	"time"
+
 	"github.com/mcpgateway/mcp-gateway/internal/share"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -21,6 +24,7 @@ func (s *Stream) charge(size int, required bool) bool {
 	if more > 0 && s.budget != nil {
 		if s.claim == nil {
 			s.claim = s.budget.Space().NewClaim(s.caller, share.Reply)
+			s.reading = s.newTransfer()
 		}
 		take := s.claim.TryGrow
 		if required {
@@ -30,6 +34,7 @@ func (s *Stream) charge(size int, required bool) bool {
 			return false
 		}
 		s.charged += more
+		s.watchBacklog()
 	}
 	s.queued += size
 	return true
@@ -41,5 +46,20 @@ func (s *Stream) discharge(size int) {
 	if spare := s.charged - max(s.queued-wire.Unbudgeted, 0); spare > 0 {
 		s.claim.Shrink(spare)
 		s.charged -= spare
+		s.watchBacklog()
 	}
+}
+
+// watchBacklog lets the stream be evicted for as long as any of its backlog is charged. Call it with mu held.
+func (s *Stream) watchBacklog() {
+	s.reading.Stop()
+	if s.charged > 0 {
+		s.reading.Start(s.charged)
+	}
+}
+
+// newTransfer returns a transfer whose eviction fails the write that is under way.
+func (s *Stream) newTransfer() *share.Transfer {
+	evict := func() { _ = http.NewResponseController(s.w).SetWriteDeadline(time.Unix(1, 0)) }
+	return s.budget.Space().NewTransfer(s.caller, share.Request, evict)
 }

@@ -71,6 +71,8 @@ type Stream struct {
 	// queued is the bytes that are pending or being flushed. charged is the part of them that claim holds.
 	queued, charged int
 	claim           *share.Claim
+	// reading watches the client read what is charged.
+	reading *share.Transfer
 }
 
 // New returns a Stream that has written nothing.
@@ -168,9 +170,9 @@ func (s *Stream) flush() {
 	for len(s.pending) > 0 {
 		chunk := s.pending
 		s.pending = nil
-		evictable := s.charged > 0
+		out := output{pieces: [][]byte{chunk}, transfer: s.reading}
 		s.mu.Unlock()
-		err := s.write(output{pieces: [][]byte{chunk}, evictable: evictable})
+		err := s.write(out)
 		s.mu.Lock()
 		s.discharge(len(chunk))
 		if err != nil {

@@ -24,6 +24,8 @@ type output struct {
 	event bool
 	// evictable is set if room in the budget stays taken until the client has read the pieces.
 	evictable bool
+	// transfer, unless nil, is already watching the client, and is told of its progress.
+	transfer *share.Transfer
 }
 
 func (o output) size() (size int) {
@@ -57,11 +59,9 @@ func (s *Stream) send(out output) error {
 	size := out.size()
 	control := http.NewResponseController(s.w)
 	_ = control.SetWriteDeadline(http1.WriteDeadline(size)) // not every ResponseWriter has deadlines
-	var transfer *share.Transfer
+	transfer := out.transfer
 	if out.evictable && s.budget != nil {
-		w := s.w
-		evict := func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Unix(1, 0)) }
-		transfer = s.budget.Space().NewTransfer(s.caller, share.Request, evict)
+		transfer = s.newTransfer()
 		transfer.Start(size)
 		defer transfer.Stop()
 	}
