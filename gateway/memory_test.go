@@ -147,6 +147,8 @@ func TestAHeldCallKeepsItsRoomAndAWriteWithNoRoomIsNotSaidToBeUnsent(t *testing.
 	up := mcptest.Start(t, "http", options{})
 	r := start(t, "limits: {buffered_bytes: 512KiB}\nmcp_servers: {up: {%s, timeout: 1}}", up.Config)
 	c, asker := r.connect(client{}), r.connect(client{Modern: true, Capabilities: elicits})
+	refused := c.Call("up__write", `{"items":[`+strings.Repeat("0,", 30_000)+`0]}`)
+	equal(t, "a short request whose index could never fit", refused.Status, http.StatusRequestEntityTooLarge)
 	held := asker.Call("up__ask", `{"pad":"`+strings.Repeat("x", 220_000)+`","ask":[`+form+`]}`)
 	equal(t, "the held call", textAt(held.Body, "result", "resultType"), "input_required")
 	// A result that is not read takes the overdraft. Its client is the same caller, and is not evicted so soon.
@@ -163,6 +165,4 @@ func TestAHeldCallKeepsItsRoomAndAWriteWithNoRoomIsNotSaidToBeUnsent(t *testing.
 	}
 	running.Wait()
 	equal(t, "a small call, which no breaker stops", c.Call("up__read", `{"tag":"small"}`).Text(), "small")
-	refused := c.Call("up__write", `{"items":[`+strings.Repeat("0,", 30_000)+`0]}`)
-	equal(t, "a short request whose index could never fit", refused.Status, http.StatusRequestEntityTooLarge)
 }

@@ -39,6 +39,8 @@ service:
   port: 8080
   annotations: {}
 
+# There is no memory limit, because children count against one. The gateway follows a limit
+# if you set it; "Memory" in docs/deploying.md says how to size it.
 resources:
   requests:
     cpu: 250m
