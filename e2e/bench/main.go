@@ -17,6 +17,7 @@ import (
 type settings struct {
 	gateway          string
 	rounds, sessions int
+	users            int
 	duration         time.Duration
 	only             *regexp.Regexp
 	// fetchers is how many callers fetch large results at once.
@@ -36,6 +37,7 @@ func main() {
 	flag.DurationVar(&s.duration, "duration", time.Second, "the length of a round")
 	flag.IntVar(&s.sessions, "sessions", 5000, "sessions that hold a stream")
 	flag.IntVar(&s.fetchers, "fetchers", 64, "callers that fetch large results at once, for the peak memory")
+	flag.IntVar(&s.users, "users", 2000, "users of a per-user upstream")
 	flag.BoolVar(&s.alone, "alone", false, "measure only the gateway")
 	flag.StringVar(&s.profile, "profile", "", "a directory for CPU profiles of the gateway, which slow it a little")
 	only := flag.String("only", "", "a pattern for the names of the work to run")

@@ -274,6 +274,7 @@ func run(s settings) error {
 			func(a *arena) error { return a.measureMemory(0, s.sessions) }),
 		within(work{name: "idle, 10 upstreams", tools: 50}, func(a *arena) error { return a.measureMemory(9, 0) }))
 	err = errors.Join(err, within(work{name: "beside a loop", tool: "echo"}, (*arena).measureBesideLoop))
+	err = errors.Join(err, measureCatalogs(within))
 	fmt.Println("\n| Input | Time, ms | Peak resident, MiB |\n|---|--:|--:|")
 	for _, g := range growths {
 		for _, size := range []int{g.size, 10 * g.size} {
