@@ -18,20 +18,35 @@ import (
 
 // Access is what one caller may use through one view. A nil Access sees nothing.
 type Access struct {
-	role   string
-	policy *Policy
-	caller *identity.Caller
-	view   *view
-	// verdicts holds each rule's standing for this caller, before any arguments are known.
-	verdicts []condition.Verdict
+	// role is equal for the accesses of one Policy that have the same verdicts. sight is what Role returns.
+	role, sight string
+	policy      *Policy
+	caller      *identity.Caller
+	view        *view
+	// verdicts are of the rules that may apply to this caller, in order, before any arguments are known.
+	verdicts []ruleVerdict
 }
 
-// Role is equal for callers who see the same.
+type ruleVerdict struct {
+	index   int
+	verdict condition.Verdict
+}
+
+// applicable returns the index and the verdict of each rule that may apply to the caller.
+func (a *Access) applicable(yield func(int, condition.Verdict) bool) {
+	for _, v := range a.verdicts {
+		if !yield(v.index, v.verdict) {
+			return
+		}
+	}
+}
+
+// Role is equal for callers who see the same, even under different configs.
 func (a *Access) Role() string {
 	if a == nil {
 		return ""
 	}
-	return a.role
+	return a.sight
 }
 
 // View returns the settings of the view that the access is through.
@@ -88,9 +103,9 @@ func (a *Access) admits(target string, kind relay.Kind) bool {
 // standing returns the action of the first rule that settles whether a target is seen, or "".
 // For another reading of a URI, a denial of all that is left is no sign of a disguise.
 func (a *Access) standing(target string, kind relay.Kind, reading bool) string {
-	for i, verdict := range a.verdicts {
+	for i, verdict := range a.applicable {
 		r := &a.policy.rules[i]
-		if verdict == condition.False || (reading && r.Action == "deny" && !r.namesResources) || !r.match.Match(target) {
+		if (reading && r.Action == "deny" && !r.namesResources) || !r.match.Match(target) {
 			continue
 		}
 		if verdict == condition.Depends && kind >= relay.Resources {
@@ -122,9 +137,9 @@ func (a *Access) Reaches(server string) bool {
 	if a == nil || (a.view.Include != nil && !slices.ContainsFunc(a.view.Include, touches)) || slices.ContainsFunc(a.view.Exclude, covers) {
 		return false
 	}
-	for i, verdict := range a.verdicts {
+	for i, verdict := range a.applicable {
 		switch r := &a.policy.rules[i]; {
-		case verdict == condition.False, verdict != condition.Failed && r.Action == "approve":
+		case verdict != condition.Failed && r.Action == "approve":
 		case verdict == condition.Unknown && r.Action == "allow":
 		case verdict != condition.Failed && r.Action == "allow":
 			if slices.ContainsFunc(r.Match, touches) {
@@ -151,9 +166,9 @@ func (a *Access) Allows(server string, kind relay.Kind, own string, arguments wi
 		}
 		return fault.New(fault.Denied, "The gateway's rules do not allow this call with these arguments. Nothing was sent. Do not retry it unchanged.").Because(cause)
 	}
-	for _, i := range a.rule(server, kind, own).rules {
+	for _, v := range a.rule(server, kind, own).rules {
+		i, verdict := v.index, v.verdict
 		r := &a.policy.rules[i]
-		verdict := a.verdicts[i]
 		if verdict == condition.Depends {
 			if name, ambiguous := r.when.Ambiguous(arguments); ambiguous {
 				return false, wire.Errorf(mcp.INVALID_PARAMS, "in the arguments, %.200v", wire.AmbiguityError(name))
@@ -205,15 +220,15 @@ func (a *Access) rule(server string, kind relay.Kind, own string) ruling {
 }
 
 // matching returns the rules that have a say on an item, up to the first that decides whatever the arguments.
-func (a *Access) matching(server string, kind relay.Kind, own string) (rules []int) {
+func (a *Access) matching(server string, kind relay.Kind, own string) (rules []ruleVerdict) {
 	targets := targetsOf(server, kind, own)
-	for i, verdict := range a.verdicts {
+	for i, verdict := range a.applicable {
 		r := &a.policy.rules[i]
 		// A gate, like a denial, also holds for a URI's other readings.
-		if verdict == condition.False || (!r.match.Match(targets[0]) && (r.Action != "approve" || !slices.ContainsFunc(targets[1:], r.match.Match))) {
+		if !r.match.Match(targets[0]) && (r.Action != "approve" || !slices.ContainsFunc(targets[1:], r.match.Match)) {
 			continue
 		}
-		rules = append(rules, i)
+		rules = append(rules, ruleVerdict{i, verdict})
 		if verdict != condition.Depends && verdict != condition.Unknown && r.Action != "approve" {
 			break
 		}
@@ -224,9 +239,9 @@ func (a *Access) matching(server string, kind relay.Kind, own string) (rules []i
 // Completes reports whether a prompt's arguments so far could still be allowed.
 func (a *Access) Completes(server, prompt string, given wire.Value) bool {
 	target := targetOf(server, relay.Prompts, prompt)
-	for i, verdict := range a.verdicts {
+	for i, verdict := range a.applicable {
 		r := &a.policy.rules[i]
-		if verdict == condition.False || r.Action == "approve" || !r.match.Match(target) {
+		if r.Action == "approve" || !r.match.Match(target) {
 			continue
 		}
 		if verdict == condition.Depends {

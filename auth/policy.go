@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"regexp"
 	"slices"
@@ -43,7 +44,7 @@ type rulingKey struct {
 // ruling is all that can be known of an item before the arguments are.
 type ruling struct {
 	sees  bool
-	rules []int
+	rules []ruleVerdict
 }
 
 type accessKey struct {
@@ -56,6 +57,8 @@ type rule struct {
 	match          glob.Starred
 	when           *condition.Condition // nil if it has none
 	namesResources bool
+	// effect is a digest of what the rule does for those to whom it applies.
+	effect [sha256.Size]byte
 }
 
 // foresee says whether the rule applies to a caller, before any arguments are known.
@@ -124,6 +127,7 @@ func NewPolicy(cfg *config.Config) (*Policy, error) {
 	}
 	for i, settings := range cfg.Rules {
 		r := rule{Rule: settings, match: compile(settings.Match), namesResources: namesResources(settings.Match)}
+		r.effect = sha256.Sum256(fmt.Appendf(nil, "%q %q", settings.Action, settings.Match))
 		if settings.When != "" {
 			var err error
 			r.when, err = condition.Compile(settings.When)
@@ -152,17 +156,7 @@ func (p *Policy) For(caller *identity.Caller, viewName string) *Access {
 	if a != nil || v == nil || (v.Who != nil && !caller.Among(v.Who)) {
 		return a
 	}
-	a = &Access{policy: p, caller: caller, view: v, verdicts: make([]condition.Verdict, len(p.rules))}
-	for i, r := range p.rules {
-		a.verdicts[i] = r.foresee(caller)
-	}
-	a.role = fmt.Sprintf("%s %d", viewName, a.verdicts)
-	for i, verdict := range a.verdicts {
-		if verdict == condition.Depends {
-			verdict = p.rules[i].evaluate(caller, wire.Value{}) // which decides the resources that are seen
-			a.role += string('0' + rune(verdict))
-		}
-	}
+	a = p.newAccess(caller, viewName, v)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.accesses) >= maxAccesses {
@@ -172,9 +166,32 @@ func (p *Policy) For(caller *identity.Caller, viewName string) *Access {
 	return a
 }
 
+func (p *Policy) newAccess(caller *identity.Caller, viewName string, v *view) *Access {
+	a := &Access{policy: p, caller: caller, view: v}
+	role, sight := fmt.Appendf(nil, "%q", viewName), sha256.New()
+	fmt.Fprintf(sight, "%#v %#v", v.Include, v.Exclude)
+	fmt.Fprintln(sight, v.Search, v.UtilityTools, p.open, p.namesResources, p.namesQueries)
+	for i := range p.rules {
+		r := &p.rules[i]
+		verdict := r.foresee(caller)
+		if verdict == condition.False {
+			continue
+		}
+		a.verdicts = append(a.verdicts, ruleVerdict{i, verdict})
+		forReads := verdict
+		if verdict == condition.Depends {
+			forReads = r.evaluate(caller, wire.Value{}) // which decides the resources that are seen
+		}
+		role = fmt.Appendf(role, " %d:%d:%d", i, verdict, forReads)
+		sight.Write(append(r.effect[:], byte(verdict), byte(forReads)))
+	}
+	a.role, a.sight = string(role), string(sight.Sum(nil))
+	return a
+}
+
 // Widest returns all that a view could show anyone, whatever the rules.
 func (p *Policy) Widest(name string) *Access {
-	return &Access{role: "widest " + name, policy: &Policy{open: true}, view: p.views[name]}
+	return (&Policy{open: true}).newAccess(nil, name, p.views[name])
 }
 
 // Gates reports whether a rule wants some of a caller's calls of a tool approved, or with anyone, somebody's.

@@ -82,7 +82,7 @@ func New(cfg *config.Config, options ...Option) (*Gateway, error) {
 	}
 	g.routes = g.newRouter()
 	g.updateHostCheck()
-	g.snapshots.OnPublish(g.updateHostCheck)
+	g.snapshots.OnApply(g.updateHostCheck)
 	g.background.Go(g.approvals.EndVoidGrants)
 	g.background.Go(func(ctx context.Context) { g.snapshots.Run(ctx, cfg.StartupWait) })
 	g.startUpkeep()

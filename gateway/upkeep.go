@@ -11,6 +11,8 @@ import (
 const (
 	// sweepInterval is how often state that has expired is dropped.
 	sweepInterval = 10 * time.Minute
+	// userSweepInterval is how often idle users of per-user upstreams are freed.
+	userSweepInterval = 30 * time.Second
 	// catchUpInterval is how often pins are reloaded and unsaved OAuth tokens are written again.
 	catchUpInterval = 5 * time.Second
 )
@@ -25,6 +27,7 @@ func (g *Gateway) startUpkeep() {
 		})
 	}
 	every(sweepInterval, g.sweep)
+	every(userSweepInterval, g.snapshots.Sweep)
 	every(catchUpInterval, func() {
 		g.snapshots.Pins.Reload()
 		g.keyring.Flush()
@@ -38,7 +41,6 @@ func (g *Gateway) sweep() {
 	g.limiter.Sweep()
 	g.keyring.Sweep()
 	g.authn.Flush()
-	g.snapshots.Sweep()
 	g.replicas.Sweep()
 	if g.isShared() {
 		snapshot.ResealTokens(g.keyring, g.log) // a replica with older keys may have stored some since

@@ -42,6 +42,8 @@ type lister struct {
 	session          *session // the only session whose lists are published
 	dirty, announced [relay.Kinds]bool
 	freshUntil       time.Time
+	// shared keeps the current items in the pool, for other instances to find.
+	shared [relay.Kinds]*[][]byte
 }
 
 func newLister(u *Upstream) *lister { return &lister{u: u, wake: task.NewSignal()} }
@@ -97,6 +99,10 @@ func (l *lister) restore() bool {
 		text, err := l.readStored(db)
 		lists := new(relay.Lists)
 		if text != nil && json.Unmarshal(text, lists) == nil && lists.Format == relay.ListsFormat {
+			for kind, items := range lists.Items {
+				l.shared[kind] = l.u.setup.Items.Share(items)
+				lists.Items[kind] = *l.shared[kind]
+			}
 			l.current.Store(lists)
 			l.settled.Store(true)
 			return true
@@ -252,7 +258,10 @@ func (l *lister) publish(s *session, kind relay.Kind, list fetchedList, announce
 		l.u.log.Warn("upstream list is incomplete", "cause", list.note)
 	}
 	next.Offer = s.offer
-	next.Items[kind] = list.items
+	if !same { // the catalog knows an unchanged list by its slice
+		l.shared[kind] = l.u.setup.Items.Share(list.items)
+		next.Items[kind] = *l.shared[kind]
+	}
 	next.Notes[kind] = list.note
 	l.current.Store(&next)
 	l.u.setup.Changed()

@@ -189,6 +189,8 @@ type Setup struct {
 	Store store.Store
 	// Inherited is listed until the upstream has lists of its own.
 	Inherited *Lists
+	// Items lets upstreams that list the same share one copy; nil shares nothing.
+	Items *ItemPool
 	// Changed is called, and must not block, when the lists or the state have changed.
 	Changed func()
 }

@@ -9,8 +9,30 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-func source(name, prefix, trust string, tools ...string) Source {
-	s := Source{Name: name, Server: config.Server{Prefix: prefix, Trust: trust}, Lists: new(relay.Lists)}
+// upstream is a source with its entry in the config.
+type upstream struct {
+	Source
+	Server config.Server
+}
+
+func configOf(upstreams ...upstream) *config.Config {
+	cfg := &config.Config{Naming: config.Naming{Separator: "__", MaxLength: 48}, Servers: map[string]config.Server{}}
+	for _, u := range upstreams {
+		cfg.Servers[u.Name] = u.Server
+	}
+	return cfg
+}
+
+func build(b *Builder, earlier *Catalog, upstreams ...upstream) *Catalog {
+	var sections []*Section
+	for _, u := range upstreams {
+		sections = append(sections, b.Section(u.Source, earlier.Section(u.Name)))
+	}
+	return b.Build(sections, earlier)
+}
+
+func source(name, prefix, trust string, tools ...string) upstream {
+	s := upstream{Source{Name: name, Lists: new(relay.Lists)}, config.Server{Prefix: prefix, Trust: trust}}
 	for _, tool := range tools {
 		s.Lists.Items[relay.Tools] = append(s.Lists.Items[relay.Tools], []byte(`{"name":"`+tool+`","inputSchema":{"type":"object"}}`))
 	}
@@ -18,12 +40,12 @@ func source(name, prefix, trust string, tools ...string) Source {
 }
 
 func TestCollisionsResolveTheSameWayInAnyOrder(t *testing.T) {
-	sources := []Source{source("a", "", "untrusted", "z__t", "x_y"), source("b", "", "full", "x.y"), source("z", "z", "full", "t")}
+	sources := []upstream{source("a", "", "untrusted", "z__t", "x_y"), source("b", "", "full", "x.y"), source("z", "z", "full", "t")}
 	for range len(sources) {
 		sources = append(sources[1:], sources[0])
-		c := NewBuilder(&config.Config{Naming: config.Naming{Separator: "__", MaxLength: 48}}).Build(sources, nil, nil)
+		c := build(NewBuilder(configOf(sources...), nil), nil, sources...)
 		var got []string
-		for _, e := range c.entries[relay.Tools] {
+		for _, e := range c.Listing(relay.Tools, new(viewer)).Entries() {
 			got = append(got, e.Server+":"+e.Name)
 		}
 		// Users' allow-lists hold these names, hashes included.
@@ -68,7 +90,7 @@ func FuzzURIs(f *testing.F) {
 	f.Add("1", "ui", "file:///a")
 	f.Fuzz(func(t *testing.T, first, second, uri string) {
 		cfg := &config.Config{Servers: map[string]config.Server{"a": {Prefix: first}, "b": {Prefix: second}}}
-		c := NewBuilder(cfg).Build([]Source{{Name: "a", Server: cfg.Servers["a"]}, {Name: "b", Server: cfg.Servers["b"]}}, nil, nil)
+		c := build(NewBuilder(cfg, nil), nil, source("a", first, ""), source("b", second, ""))
 		for name, server := range cfg.Servers {
 			shown := c.URIs(name).Expose(uri)
 			if s, own := c.prefixed(shown); server.Prefix != "" && (s == nil || s.name != name || own != uri) {

@@ -19,16 +19,16 @@ type ToolDigests struct {
 
 // ToolDigests returns false if the upstream's tools are not known.
 func (c *Catalog) ToolDigests(server string) (ToolDigests, bool) {
-	s := c.sections[server]
+	s := c.Section(server)
 	if s == nil || s.lists == nil {
 		return ToolDigests{}, false
 	}
-	return s.toolDigests(), true
+	return s.byKind[relay.Tools].toolDigests(), true
 }
 
-func (s *section) digestTools() ToolDigests {
+func (l *list) digestTools() ToolDigests {
 	byName := map[string]string{}
-	for _, e := range s.entries[relay.Tools] {
+	for _, e := range l.items {
 		sum := wire.Trusted(e.modern).Digest()
 		byName[e.UpstreamName] = hex.EncodeToString(sum[:]) + "/" + strconv.FormatBool(e.AlwaysGated)
 	}

@@ -49,7 +49,7 @@ func targetsOf(cfg *config.Config) map[string][]mention {
 }
 
 // mentions returns all that the config says of the section's items of one kind.
-func (s *section) mentions(kind relay.Kind) []mention {
+func (s *Section) mentions(kind relay.Kind) []mention {
 	mentions := slices.Clone(s.targets)
 	add := func(key string, names []string) {
 		for _, name := range names {
@@ -62,7 +62,7 @@ func (s *section) mentions(kind relay.Kind) []mention {
 	return slices.DeleteFunc(mentions, func(m mention) bool { return m.kind != kind })
 }
 
-func (s *section) reportUnlisted(kind relay.Kind, listed map[string]bool, report func(format string, args ...any)) {
+func (s *Section) reportUnlisted(kind relay.Kind, listed map[string]bool, report func(format string, args ...any)) {
 	// Prompts are fetched after tools, so an empty list of them may only be early.
 	if kind == relay.Prompts && len(listed) == 0 && wire.Trusted(s.lists.Capabilities).Get("prompts").IsObject() {
 		return

@@ -21,8 +21,8 @@ func sanitise(name string) string {
 	}, name)
 }
 
-// setPublicName gives a tool or prompt its prefixed name. merge resolves collisions later.
-func (s *section) setPublicName(e *Entry, name string) {
+// setPublicName gives a tool or prompt its prefixed name. The catalog resolves collisions later.
+func (s *Section) setPublicName(e *Entry, name string) {
 	if s.server.Prefix != "" {
 		name = s.server.Prefix + s.naming.Separator + name
 	}
@@ -31,6 +31,18 @@ func (s *section) setPublicName(e *Entry, name string) {
 		e.Name = withHash(e.Name, e, 0, s.naming.MaxLength)
 	}
 	e.exact = e.Name == name
+}
+
+// hashSuffixLength is how much of a name withHash may replace.
+const hashSuffixLength = len("_123abc")
+
+// nameStem is the text with which every name of the upstream starts, even one that is cut or renamed.
+func (s *settings) nameStem() string {
+	if s.server.Prefix == "" {
+		return ""
+	}
+	stem := sanitise(s.server.Prefix + s.naming.Separator)
+	return stem[:max(0, min(len(stem), s.naming.MaxLength-hashSuffixLength))]
 }
 
 // withHash ends a name in a hash of the entry's server and own name.

@@ -9,9 +9,10 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-func buildOne(s Source, rules ...config.Rule) *Catalog {
-	cfg := &config.Config{Naming: config.Naming{Separator: "__", MaxLength: 48}, Rules: rules}
-	return NewBuilder(cfg).Build([]Source{s}, nil, nil)
+func buildOne(s upstream, rules ...config.Rule) *Catalog {
+	cfg := configOf(s)
+	cfg.Rules = rules
+	return build(NewBuilder(cfg, nil), nil, s)
 }
 
 func TestOverridesMergeFieldByField(t *testing.T) {

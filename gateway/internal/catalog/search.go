@@ -102,13 +102,15 @@ func stem(word string) string {
 }
 
 // Search returns the tools that best match a query, the best first.
-func (l *Listing) Search(query string, limit int) []*Entry {
+func (l Listing) Search(query string, limit int) []*Entry { return search(l.Entries(), query, limit) }
+
+func search(entries []*Entry, query string, limit int) []*Entry {
 	wanted := slices.Compact(slices.Sorted(slices.Values(terms(query))))
 	wanted = wanted[:min(len(wanted), maxQueryTerms)]
-	counts := make([]float32, len(l.entries)*len(wanted))
+	counts := make([]float32, len(entries)*len(wanted))
 	having := make([]float64, len(wanted))
 	var total float64
-	for i, e := range l.entries {
+	for i, e := range entries {
 		d := e.derived.document()
 		total += d.length
 		for j, term := range wanted {
@@ -118,7 +120,7 @@ func (l *Listing) Search(query string, limit int) []*Entry {
 			}
 		}
 	}
-	n := float64(len(l.entries))
+	n := float64(len(entries))
 	rarity := make([]float64, len(wanted))
 	for j := range wanted {
 		rarity[j] = math.Log(1 + (n-having[j]+0.5)/(having[j]+0.5))
@@ -128,7 +130,7 @@ func (l *Listing) Search(query string, limit int) []*Entry {
 		score float64
 	}
 	var best []hit
-	for i, e := range l.entries {
+	for i, e := range entries {
 		h := hit{entry: e}
 		damping := saturation * (1 - lengthWeight + lengthWeight*e.derived.document().length*n/max(total, 1))
 		for j, count := range counts[i*len(wanted) : (i+1)*len(wanted)] {

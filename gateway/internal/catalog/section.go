@@ -1,183 +1,93 @@
 package catalog
 
 import (
-	"bytes"
-	"cmp"
-	"errors"
-	"fmt"
-	"slices"
-	"sync"
-
-	"github.com/mark3labs/mcp-go/mcp"
-	"github.com/yosida95/uritemplate/v3"
-
-	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/pins"
-	"github.com/mcpgateway/mcp-gateway/internal/glob"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
-// section is one upstream's items, checked and encoded under their public names before collisions are resolved.
-type section struct {
-	name   string
-	server config.Server
-	naming config.Naming
-	depth  int
-	uris   URIs
-	lists  *relay.Lists
-	pins   *pins.Set
-	// targets are the patterns for its tools and prompts in rules, views and rate limits.
-	targets   []mention
-	overrides overrides
-
-	entries [relay.Kinds][]*Entry
-	reports [relay.Kinds][]string
-	connect *Entry
-	listed  map[string]bool // resources and templates, by their own URIs
-	// toolDigests is computed on first use.
-	toolDigests func() ToolDigests
+// Source is what an upstream's section is made from.
+type Source struct {
+	Name string
+	// Lists is nil if nothing is known.
+	Lists *relay.Lists
+	Pins  *pins.Set
+	// Hidden keeps its items out of the lists. They still hold their names and still route.
+	Hidden bool
+	// Connect adds the tool by which a user logs in.
+	Connect bool
 }
 
-func (s *section) announced(kind relay.Kind) int {
+// Section is one upstream's items, checked and encoded under their public names before collisions are resolved.
+type Section struct {
+	*recipe
+	lists           *relay.Lists
+	pins            *pins.Set
+	hidden, connect bool
+
+	byKind [relay.Kinds]*list
+}
+
+// Section returns the section for a source, which must be an upstream of the config.
+// That is earlier, which may be nil, if nothing has changed.
+func (b *Builder) Section(source Source, earlier *Section) *Section {
+	if b.CanKeep(earlier) && earlier.source() == source {
+		return earlier
+	}
+	s := &Section{
+		recipe:  b.recipeOf(source.Name),
+		lists:   source.Lists,
+		pins:    source.Pins,
+		hidden:  source.Hidden,
+		connect: source.Connect,
+	}
+	for kind := range relay.Kind(relay.Kinds) {
+		l := s.knownLists.Get(s.keyOf(kind), func() *list { return new(list) })
+		l.filled.Do(func() { l.fill(s, kind) })
+		s.byKind[kind] = l
+	}
+	return s
+}
+
+func (s *Section) source() Source {
+	return Source{Name: s.name, Lists: s.lists, Pins: s.pins, Hidden: s.hidden, Connect: s.connect}
+}
+
+// HasLists reports whether anything is known of the upstream's lists.
+func (s *Section) HasLists() bool { return s.lists != nil }
+
+func (s *Section) announced(kind relay.Kind) int {
 	if s.lists == nil {
 		return 0
 	}
 	return s.lists.Announced[kind]
 }
 
-func (s *section) isFor(source Source) bool {
-	return s != nil && s.lists == source.Lists && s.pins == source.Pins && (s.connect != nil) == source.Connect
+// listKey is all that a list is made from, apart from its recipe.
+type listKey struct {
+	kind relay.Kind
+	// first and count stand for the items. Upstreams hand out one slice for lists that are equal.
+	first *[]byte
+	count int
+	note  string
+	pins  *pins.Set
+
+	known, modern, offered, connect bool
 }
 
-func (s *section) connectTool() *Entry {
-	e := &Entry{Server: s.name, UpstreamName: "connect", Connect: true}
-	s.setPublicName(e, e.UpstreamName)
-	e.modern = wire.Encode(mcp.NewTool(e.Name, mcp.WithDestructiveHintAnnotation(false), mcp.WithDescription(
-		"Connect the user's account at "+s.name+". It returns a link for the user to open; the tools of "+s.name+
-			" can be used after that.")))
-	e.legacy = e.modern
-	return e.derive()
-}
-
-func (b *Builder) section(source Source, old *section) *section {
-	if old.isFor(source) {
-		return old
-	}
-	s := &section{
-		name: source.Name, server: source.Server, naming: b.naming, depth: b.depth, uris: URIs{b.schemes[source.Name]},
-		lists: source.Lists, pins: source.Pins, targets: b.targets[source.Name], listed: map[string]bool{},
-	}
-	s.toolDigests = sync.OnceValue(s.digestTools)
-	if source.Connect {
-		s.connect = s.connectTool()
+func (s *Section) keyOf(kind relay.Kind) listKey {
+	key := listKey{kind: kind, known: s.lists != nil}
+	if kind == relay.Tools {
+		key.pins, key.connect = s.pins, s.connect
 	}
 	if s.lists == nil {
-		return s
+		return key
 	}
-	s.overrides = compileOverrides(s.server.Tools.Overrides)
-	for kind := range relay.Kind(relay.Kinds) {
-		if old != nil && old.lists != nil && old.pins == s.pins && old.lists.Version == s.lists.Version &&
-			old.lists.Notes[kind] == s.lists.Notes[kind] &&
-			slices.EqualFunc(old.lists.Items[kind], s.lists.Items[kind], bytes.Equal) {
-			s.entries[kind] = old.entries[kind]
-			s.reports[kind] = old.reports[kind]
-		} else {
-			s.fill(kind)
-		}
+	if items := s.lists.Items[kind]; len(items) > 0 {
+		key.first, key.count = &items[0], len(items)
 	}
-	for _, e := range slices.Concat(s.entries[relay.Resources], s.entries[relay.Templates]) {
-		s.listed[e.UpstreamName] = true
-	}
-	return s
-}
-
-func (s *section) fill(kind relay.Kind) {
-	tools := s.server.Tools
-	if (kind == relay.Prompts && !tools.Prompts) || (kind >= relay.Resources && !tools.Resources) {
-		return
-	}
-	report := func(format string, args ...any) {
-		s.reports[kind] = append(s.reports[kind], fmt.Sprintf(format, args...))
-	}
-	if note := s.lists.Notes[kind]; note != "" {
-		report("%s", note)
-	}
-	include, _ := glob.Compile(tools.Include) // Load has checked the patterns
-	exclude, _ := glob.Compile(tools.Exclude)
-	seen := map[string]bool{}
-	var hidden []string // by trust: read_only
-	for i, raw := range s.lists.Items[kind] {
-		own := wire.Trusted(raw).Get(kind.Key()).Text()
-		label := cmp.Or(own, fmt.Sprintf("item %d of %s", i+1, kind.Method()))
-		if own != "" && seen[own] {
-			continue
-		}
-		seen[own] = true
-		if kind == relay.Tools &&
-			((tools.Include != nil && !include.Match(own)) || (tools.Include == nil && exclude.Match(own))) {
-			continue
-		}
-		e, err := s.entry(kind, own, raw, func(remark string) { report("%s %s", label, remark) })
-		switch {
-		case err != nil:
-			report("%s is withheld: %v", label, err)
-			continue
-		case kind == relay.Tools && s.server.Trust == "read_only" && !e.ReadOnly:
-			hidden = append(hidden, own)
-			continue
-		case e.Quarantine != nil:
-			report("%s is quarantined: %s; 'gateway pins diff %s' shows it", label, e.Quarantine.Reason, s.name)
-		}
-		s.entries[kind] = append(s.entries[kind], e)
-	}
-	s.reportUnlisted(kind, seen, report)
-	if kind == relay.Tools {
-		s.overrides.reportUnused(s.entries[kind], hidden, report)
-	}
-}
-
-// entry checks one item and encodes it. remark is called with each warning for the operator.
-func (s *section) entry(kind relay.Kind, own string, raw []byte, remark func(string)) (*Entry, error) {
-	item, err := wire.Parse(raw, wire.Strict, s.depth)
-	if err != nil {
-		return nil, err
-	}
-	if own == "" {
-		return nil, errors.New("it has no " + kind.Key())
-	}
-	if name, ambiguous := item.Ambiguous(kind.Key(), "title", "description", "inputSchema", "outputSchema",
-		"annotations", "_meta"); ambiguous {
-		return nil, wire.AmbiguityError(name)
-	}
-	e := &Entry{Server: s.name, UpstreamName: own}
-	if kind == relay.Tools {
-		if hit := s.inspect(e, item); hit != "" {
-			remark("looks like a prompt injection: its definition has " + hit)
-		}
-	}
-	repaired := func(repair string) { remark("is repaired: " + repair) }
-	repairShape(kind, item, repaired)
-	switch kind {
-	case relay.Tools:
-		return e.derive(), s.tool(e, item, repaired)
-	case relay.Prompts:
-		s.setPublicName(e, own)
-	case relay.Templates:
-		if template, err := uritemplate.New(own); err == nil {
-			e.matches = template.Regexp()
-		}
-		fallthrough
-	default:
-		e.Name = s.uris.Expose(own)
-		e.exact = s.uris.scheme != ""
-		if !item.Get("name").IsString() {
-			item.Set("name", wire.String(own))
-			repaired("it had no name")
-		}
-	}
-	item.Get(kind.Key()).ReplaceText(e.Name)
-	e.modern = item.Raw()
-	e.legacy = e.modern
-	return e, nil
+	key.note = s.lists.Notes[kind]
+	key.modern = s.lists.Modern()
+	key.offered = wire.Trusted(s.lists.Capabilities).Get(kind.Capability()).IsObject()
+	return key
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // tool finishes a tool's entry.
-func (s *section) tool(e *Entry, item wire.Value, repaired func(string)) error {
+func (s *Section) tool(e *Entry, item wire.Value, repaired func(string)) error {
 	if !s.lists.Modern() && item.Get("execution").Get("taskSupport").Is("required") {
 		return errors.New("it requires the experimental tasks of 2025-11-25, which the gateway does not carry")
 	}

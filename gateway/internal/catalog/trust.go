@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -19,7 +18,7 @@ type Quarantine struct {
 }
 
 // inspect looks at a tool as the upstream sent it, and returns what the scan found, if anything.
-func (s *section) inspect(e *Entry, tool wire.Value) (hit string) {
+func (s *Section) inspect(e *Entry, tool wire.Value) (hit string) {
 	hit = injection(tool)
 	suspect := hit != "" && s.server.Trust != "full"
 	if !suspect && !s.server.Pin {
@@ -46,7 +45,7 @@ func (s *section) inspect(e *Entry, tool wire.Value) (hit string) {
 }
 
 // gate returns why a tool's calls need approval, or "".
-func (s *section) gate(e *Entry, override string) string {
+func (s *Section) gate(e *Entry, override string) string {
 	switch {
 	case override == "always":
 		return "the tool always needs approval"
@@ -60,26 +59,31 @@ func (s *section) gate(e *Entry, override string) string {
 	return "the server is untrusted, and the tool is not read-only"
 }
 
-// Quarantined returns an upstream's tools that wait for a person to accept them.
-func (c *Catalog) Quarantined(server string) (entries []*Entry) {
-	if s := c.sections[server]; s != nil {
-		for _, e := range s.entries[relay.Tools] {
-			if e.Quarantine != nil {
-				entries = append(entries, e)
-			}
-		}
+// Quarantined returns an upstream's tools that wait for a person to accept them. The slice must not be changed.
+func (c *Catalog) Quarantined(server string) []*Entry { return c.Section(server).Quarantined() }
+
+// Quarantined is Catalog.Quarantined for one section, which may be nil.
+func (s *Section) Quarantined() []*Entry {
+	if s == nil {
+		return nil
 	}
-	return entries
+	return s.byKind[relay.Tools].quarantined
 }
 
 // IsFrom reports whether an upstream's part was built from these lists and pins.
 func (c *Catalog) IsFrom(server string, lists *relay.Lists, set *pins.Set) bool {
-	s := c.sections[server]
+	s := c.Section(server)
 	return s != nil && s.lists == lists && s.pins == set
 }
 
 // Tools returns every tool that has a name, hidden and quarantined ones too, in the order of the names.
 func (c *Catalog) Tools() []*Entry {
-	return slices.SortedFunc(maps.Values(c.byName[relay.Tools]),
-		func(a, b *Entry) int { return strings.Compare(a.Name, b.Name) })
+	var tools []*Entry
+	for rank := range c.sections {
+		for _, e := range c.part(relay.Tools, rank).named() {
+			tools = append(tools, e)
+		}
+	}
+	slices.SortFunc(tools, func(a, b *Entry) int { return strings.Compare(a.Name, b.Name) })
+	return tools
 }

@@ -29,7 +29,8 @@ func assignSchemes(servers map[string]config.Server) map[string]string {
 	}
 	altered := func(name string) int { return len(strings.TrimPrefix(wanted(name), servers[name].Prefix)) }
 	names := slices.SortedFunc(maps.Keys(servers), func(a, b string) int {
-		return cmp.Or(trustRank(servers[a])-trustRank(servers[b]), altered(a)-altered(b), strings.Compare(a, b))
+		return cmp.Or(trustRank(servers[a].Trust)-trustRank(servers[b].Trust),
+			altered(a)-altered(b), strings.Compare(a, b))
 	})
 	schemes := map[string]string{}
 	taken := map[string]bool{}
@@ -49,7 +50,7 @@ type URIs struct{ scheme string }
 
 // URIs returns the mapping of an upstream.
 func (c *Catalog) URIs(server string) URIs {
-	if s := c.sections[server]; s != nil {
+	if s := c.Section(server); s != nil {
 		return s.uris
 	}
 	return URIs{}
@@ -85,19 +86,26 @@ func (u URIs) ExposeApp(owner wire.Value) {
 }
 
 // prefixed returns the upstream whose prefix a URI starts with.
-func (c *Catalog) prefixed(uri string) (*section, string) {
+func (c *Catalog) prefixed(uri string) (*Section, string) {
 	if rest, isApp := strings.CutPrefix(uri, appScheme); isApp {
 		scheme, own, found := strings.Cut(rest, "/")
 		if !found {
 			return nil, ""
 		}
-		return c.byScheme[scheme], appScheme + own
+		return c.sectionWithScheme(scheme), appScheme + own
 	}
 	scheme, own, found := strings.Cut(uri, "+")
 	if !found {
 		return nil, ""
 	}
-	return c.byScheme[scheme], own
+	return c.sectionWithScheme(scheme), own
+}
+
+func (c *Catalog) sectionWithScheme(scheme string) *Section {
+	if rank, ok := c.builder.byScheme[scheme]; ok {
+		return c.sections[rank]
+	}
+	return nil
 }
 
 // shadows reports whether an unprefixed upstream lists a URI that would route to another.
@@ -106,25 +114,31 @@ func (c *Catalog) shadows(e *Entry) bool {
 	return s != nil && s.name != e.Server
 }
 
+// covers reports whether the upstream lists one of its own URIs, or has a template for it.
+func (s *Section) covers(own string) bool {
+	templates, public := s.byKind[relay.Templates], s.uris.Expose(own)
+	return s.byKind[relay.Resources].has(public) || templates.has(public) ||
+		slices.ContainsFunc(templates.entries, func(e *Entry) bool { return e.matches != nil && e.matches.MatchString(own) })
+}
+
 // Resolve returns the upstream that a client's URI, or URI template, belongs to, and its own spelling there.
 func (c *Catalog) Resolve(uri string, viewer Viewer) (server, own string, ok bool) {
 	if s, own := c.prefixed(uri); s != nil {
 		return s.name, own, s.server.Tools.Resources && viewer.Sees(s.name, relay.Resources, own)
 	}
 	for _, kind := range []relay.Kind{relay.Resources, relay.Templates} {
-		if e := c.byName[kind][uri]; e != nil && e.VisibleTo(viewer, kind) {
+		if e := c.Find(kind, uri); e != nil && e.VisibleTo(viewer, kind) {
 			return e.Server, e.UpstreamName, true
 		}
 	}
 	// A bare URI goes to the one visible upstream that claims it. An upstream with no
 	// prefix also gets what nobody claims, since links need not be listed.
-	var claimants, unprefixed []*section
-	for _, s := range c.ranked {
+	var claimants, unprefixed []*Section
+	for _, s := range c.sections {
 		if !viewer.Sees(s.name, relay.Resources, uri) {
 			continue
 		}
-		if s.listed[uri] || slices.ContainsFunc(s.entries[relay.Templates],
-			func(e *Entry) bool { return e.matches != nil && e.matches.MatchString(uri) }) {
+		if s.covers(uri) {
 			claimants = append(claimants, s)
 		}
 		if s.uris.scheme == "" && s.server.Tools.Resources && c.Offers(s.name, "resources") {
@@ -134,7 +148,7 @@ func (c *Catalog) Resolve(uri string, viewer Viewer) (server, own string, ok boo
 	if len(claimants) == 0 {
 		claimants = unprefixed
 	} else if len(claimants) > 1 {
-		claimants = slices.DeleteFunc(claimants, func(s *section) bool { return s.uris.scheme != "" })
+		claimants = slices.DeleteFunc(claimants, func(s *Section) bool { return s.uris.scheme != "" })
 	}
 	if len(claimants) != 1 {
 		return "", "", false

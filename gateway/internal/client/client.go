@@ -76,13 +76,20 @@ func (c Client) WithCredential(credential Credential, gen *snapshot.Generation) 
 	return c
 }
 
+// Under returns the client with the rights that it has under a config.
+func (c Client) Under(gen *snapshot.Generation) Client {
+	if c.Generation == gen {
+		return c
+	}
+	return c.WithCredential(c.Credential, gen)
+}
+
 // Refresh returns the client under the newest config, and the newest snapshot with the client's own upstreams in it.
+// It may start those upstreams, or wait while another of the same user's requests does.
 func (c Client) Refresh(snapshots *snapshot.Publisher) (Client, *snapshot.Snapshot) {
 	for {
 		shared := snapshots.Current()
-		if c.Generation != shared.Generation {
-			c = c.WithCredential(c.Credential, shared.Generation)
-		}
+		c = c.Under(shared.Generation)
 		own := snapshots.Users.Snapshot(shared, c.Caller, c.Access)
 		if snapshots.Current().Generation == shared.Generation {
 			return c, own

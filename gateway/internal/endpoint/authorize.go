@@ -145,11 +145,7 @@ func (f *finalCheck) decideAgain() error {
 			return fault.StoreDown(err)
 		}
 	}
-	c, current := f.client.Refresh(f.snapshots)
-	if !f.snapshots.IsUpToDate(current, before.Server) {
-		f.snapshots.Republish()
-		c, current = c.Refresh(f.snapshots)
-	}
+	c, current := f.present()
 	if c.Access == nil || f.hasExpired() {
 		return fault.New(fault.Denied, "The client's credential is no longer valid. Nothing was sent. "+
 			"Sign in again, then repeat the call.")
@@ -176,6 +172,18 @@ func (f *finalCheck) decideAgain() error {
 		return changed
 	}
 	return nil
+}
+
+// present returns the client under the newest config, and a snapshot with the target's present lists and pins.
+// The call may be holding a session's turn, so this does not wait for those to be published.
+func (f *finalCheck) present() (client.Client, *snapshot.Snapshot) {
+	for {
+		c, current := f.client.Refresh(f.snapshots)
+		current = f.snapshots.WithPresentLists(current, f.target.Server.Name)
+		if current.Generation == f.snapshots.Current().Generation {
+			return c, current
+		}
+	}
 }
 
 // targetChanged is for a call whose tool or upstream is no longer the one that it began with.

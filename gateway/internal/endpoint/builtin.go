@@ -75,7 +75,7 @@ func searchTools(x *exchange, given wire.Value) answer {
 	}
 	x.snapshot.RefreshLists()
 	access := x.client.Access
-	found := x.snapshot.Catalog.Listing(relay.Tools, access.Role(), access).Search(query, limit)
+	found := x.snapshot.Catalog.Listing(relay.Tools, access).Search(query, limit)
 	if len(found) == 0 {
 		return toolText(x, `{"tools":[],"hint":"No tool has these words. Try others, or the name of a service."}`)
 	}
@@ -95,7 +95,7 @@ func listAsTool(x *exchange, given wire.Value, kinds ...relay.Kind) answer {
 	var matches int64
 	for _, kind := range kinds {
 		page := body.Set(kind.Member(), []byte("[]"))
-		for _, e := range x.snapshot.Catalog.Listing(kind, access.Role(), access).Entries() {
+		for _, e := range x.snapshot.Catalog.Listing(kind, access).Entries() {
 			definition := e.Encoded(catalog.Form{Modern: true})
 			if len(query) > 0 && !bytes.Contains(bytes.ToLower(definition), query) {
 				continue

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/internal/store"
@@ -63,28 +64,34 @@ func (s *Set) Variants(tool string) []Pin {
 // Keeper holds every upstream's pins, in the store and in memory.
 type Keeper struct {
 	db store.Store
+	// servers holds a *serverPins by name. No lock is common to two upstreams.
+	servers sync.Map
+}
+
+type serverPins struct {
+	known atomic.Pointer[Set]
 	// readMu keeps an earlier read from replacing a later one.
 	readMu sync.Mutex
-
-	mu   sync.Mutex
-	sets map[string]*Set
 }
 
 // NewKeeper reads nothing yet.
-func NewKeeper(db store.Store) *Keeper { return &Keeper{db: db, sets: map[string]*Set{}} }
+func NewKeeper(db store.Store) *Keeper { return &Keeper{db: db} }
 
-// Known returns an upstream's pins as they were last read, or nil.
+// Known returns an upstream's pins as they were last read, or nil. It never waits.
 func (k *Keeper) Known(server string) *Set {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.sets[server]
+	if held, ok := k.servers.Load(server); ok {
+		return held.(*serverPins).known.Load()
+	}
+	return nil
 }
 
 // Read returns an upstream's pins from the store: the same Set as before, if they have not changed.
 func (k *Keeper) Read(server string) (*Set, error) {
-	k.readMu.Lock()
-	defer k.readMu.Unlock()
-	known := k.Known(server)
+	value, _ := k.servers.LoadOrStore(server, new(serverPins))
+	held := value.(*serverPins)
+	held.readMu.Lock()
+	defer held.readMu.Unlock()
+	known := held.known.Load()
 	stored, err := k.db.Get(store.Pins, server)
 	if err != nil || (known != nil && bytes.Equal(stored, known.stored)) {
 		return known, err
@@ -98,9 +105,7 @@ func (k *Keeper) Read(server string) (*Set, error) {
 	if stored != nil && (json.Unmarshal(stored, set) != nil || set.Format != format) {
 		return known, fmt.Errorf("the pins of %s are not in format %d; run the release that wrote them", server, format)
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.sets[server] = set
+	held.known.Store(set)
 	return set, nil
 }
 

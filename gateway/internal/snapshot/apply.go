@@ -21,9 +21,10 @@ import (
 
 // Apply switches to a config. Upstreams whose entries are unchanged keep their connections, and
 // the others are closed once their calls have finished. If Apply fails, nothing has changed.
+// It waits for no rebuild and no announcement, so a credential that the config drops is refused at once.
 func (p *Publisher) Apply(cfg *config.Config) error {
-	p.publishMu.Lock()
-	defer p.publishMu.Unlock()
+	p.applyMu.Lock()
+	defer p.applyMu.Unlock()
 	if p.options.Background.Context().Err() != nil {
 		return drain.ErrShutdown
 	}
@@ -44,7 +45,6 @@ func (p *Publisher) Apply(cfg *config.Config) error {
 	for _, warning := range cfg.Warnings {
 		p.options.Log.Warn("config", "warning", warning)
 	}
-	ResealTokens(p.options.Keyring, p.options.Log)
 	p.options.Budget.SetLimit(int64(cfg.Limits.BufferedBytes))
 	p.options.Limiter.Configure(cfg.RateLimits)
 	for name, entry := range cfg.Servers {
@@ -53,7 +53,10 @@ func (p *Publisher) Apply(cfg *config.Config) error {
 			gen.PerUser = append(gen.PerUser, name)
 		}
 	}
-	p.publish(gen)
+	p.publishConfig(gen)
+	for _, callback := range p.onApply {
+		callback()
+	}
 	p.status.Store(&api.Config{LoadedAt: time.Now(), Warnings: cfg.Warnings})
 
 	for name, server := range old.Servers {
@@ -66,6 +69,7 @@ func (p *Publisher) Apply(cfg *config.Config) error {
 		return placeholder == nil || placeholder.fingerprint != instance.fingerprint
 	})...)
 	old.Sampler.Close()
+	ResealTokens(p.options.Keyring, p.options.Log)
 	return nil
 }
 
@@ -140,7 +144,7 @@ func newGeneration(cfg *config.Config, old *Generation, keyring *auth.Keyring) (
 		Sampler:      sampler.NewProvider(cfg.SamplingProvider),
 		Servers:      map[string]*Server{},
 		Certificates: certificatesOf(cfg, old.Certificates),
-		builder:      catalog.NewBuilder(cfg),
+		builder:      catalog.NewBuilder(cfg, old.builder),
 	}
 	// Last, because a failure after this step could not take it back.
 	return gen, keyring.Rekey(keys, sealer, gen.BaseURL(cfg.Listen))

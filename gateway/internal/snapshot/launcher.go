@@ -20,6 +20,8 @@ type launcher struct {
 	current func() *Snapshot
 	// onChange is called when a shared upstream's lists or state change.
 	onChange func()
+	// items lets users whose instances list the same share one copy.
+	items relay.ItemPool
 }
 
 func (l *launcher) setupOf(cfg *config.Config, s *Server) relay.Setup {
@@ -80,7 +82,9 @@ func (l *launcher) startInstance(gen *Generation, name string, owner func() *ide
 	setup.Log = setup.Log.With("user", owner().Name)
 	setup.Owner = func() relay.Client { return relay.Client{Caller: owner()} }
 	setup.Changed = onChange
+	setup.Items = &l.items
 	s.Upstream = upstream.New(setup)
+	s.isInstance = true
 	s.awaitedSince = time.Now()
 	return &s
 }

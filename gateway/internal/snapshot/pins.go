@@ -78,18 +78,19 @@ func (p *Pins) Reload() {
 	}
 }
 
-// auditQuarantines records the tools that a catalog holds back and an earlier one, which may be nil, did not.
-func (p *Pins) auditQuarantines(server string, earlier, now *catalog.Catalog) {
-	known := map[string]string{}
-	if earlier != nil {
-		for _, e := range earlier.Quarantined(server) {
-			known[e.UpstreamName] = e.Quarantine.Pin.Digest
-		}
+// auditQuarantines records the tools that a section holds back and an earlier one, which may be nil, did not.
+func (p *Pins) auditQuarantines(earlier, now *catalog.Section) {
+	if earlier == now {
+		return
 	}
-	for _, e := range now.Quarantined(server) {
+	known := map[string]string{}
+	for _, e := range earlier.Quarantined() {
+		known[e.UpstreamName] = e.Quarantine.Pin.Digest
+	}
+	for _, e := range now.Quarantined() {
 		if known[e.UpstreamName] != e.Quarantine.Pin.Digest {
 			p.trail.Add(&audit.Line{
-				Event: audit.Pin, Server: server, Tool: e.UpstreamName, Outcome: "quarantined", Detail: e.Quarantine.Reason,
+				Event: audit.Pin, Server: e.Server, Tool: e.UpstreamName, Outcome: "quarantined", Detail: e.Quarantine.Reason,
 			})
 		}
 	}

@@ -10,10 +10,8 @@ import (
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/auth"
-	"github.com/mcpgateway/mcp-gateway/gateway/internal/catalog"
 	"github.com/mcpgateway/mcp-gateway/internal/api"
 	"github.com/mcpgateway/mcp-gateway/internal/audit"
-	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/store"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
@@ -44,28 +42,28 @@ type Publisher struct {
 	options  Options
 	launcher *launcher
 	// changed says that a shared upstream's lists or state have changed.
-	changed task.Signal
-	// renotify asks for the OnPublish callbacks without a new shared snapshot.
-	renotify task.Signal
+	changed   task.Signal
+	announcer *announcer
 	// ready is closed once the first lists are in, or startup_wait is over.
 	ready   chan struct{}
 	started time.Time
 
 	current atomic.Pointer[Snapshot]
 	status  atomic.Pointer[api.Config]
-	// publishMu orders the replacements of current, and the callbacks.
-	publishMu sync.Mutex
-	callbacks []func()
+	// applyMu lets one config be applied at a time, and guards onApply. Nothing else that
+	// replaces current takes a lock: each builds the next snapshot, and swaps it in if no other has.
+	applyMu sync.Mutex
+	onApply []func()
 }
 
 // NewPublisher returns a Publisher that has no snapshot until Apply.
 func NewPublisher(options Options) *Publisher {
 	p := &Publisher{
-		options:  options,
-		changed:  task.NewSignal(),
-		renotify: task.NewSignal(),
-		ready:    make(chan struct{}),
-		started:  time.Now(),
+		options:   options,
+		changed:   task.NewSignal(),
+		announcer: newAnnouncer(),
+		ready:     make(chan struct{}),
+		started:   time.Now(),
 	}
 	p.launcher = &launcher{options: options, current: p.Current, onChange: p.changed.Raise}
 	p.Pins = newPins(options, p.Current, p.changed.Raise)
@@ -73,8 +71,7 @@ func NewPublisher(options Options) *Publisher {
 		launcher: p.launcher,
 		pins:     p.Pins,
 		current:  p.Current,
-		onChange: p.renotify.Raise,
-		byID:     map[string]*user{},
+		onChange: p.announcer.noteUser,
 	}
 	return p
 }
@@ -85,22 +82,22 @@ func (p *Publisher) Current() *Snapshot { return p.current.Load() }
 // Sealer returns the present keys.
 func (p *Publisher) Sealer() *seal.Sealer { return p.Current().Sealer }
 
-// OnPublish has callback run after each change to what any caller sees. Callbacks never run side by side.
-func (p *Publisher) OnPublish(callback func()) {
-	p.publishMu.Lock()
-	defer p.publishMu.Unlock()
-	p.callbacks = append(p.callbacks, callback)
+// OnApply has callback run as soon as each later config is current, before Apply returns. It must not wait for anything.
+func (p *Publisher) OnApply(callback func()) {
+	p.applyMu.Lock()
+	defer p.applyMu.Unlock()
+	p.onApply = append(p.onApply, callback)
 }
 
-// Renotify has the OnPublish callbacks run again soon.
-func (p *Publisher) Renotify() { p.renotify.Raise() }
+// OnPublish has callback run soon after each change to what any caller sees. No publishing waits for it.
+// It may run beside itself.
+func (p *Publisher) OnPublish(callback func(Change)) { p.announcer.add(callback) }
+
+// Renotify has the OnPublish callbacks run again soon, for everyone.
+func (p *Publisher) Renotify() { p.announcer.noteEveryone() }
 
 // Republish brings the snapshot up to date now, for what cannot wait for Run.
-func (p *Publisher) Republish() {
-	p.publishMu.Lock()
-	defer p.publishMu.Unlock()
-	p.publish(p.Current().Generation)
-}
+func (p *Publisher) Republish() { p.publishLists() }
 
 // IsUpToDate reports whether a snapshot has the present config, and one upstream's present lists and pins.
 func (p *Publisher) IsUpToDate(s *Snapshot, server *Server) bool {
@@ -108,95 +105,35 @@ func (p *Publisher) IsUpToDate(s *Snapshot, server *Server) bool {
 	return s.Generation == p.Current().Generation && s.Catalog.IsFrom(server.Name, lists, p.Pins.Known(server.Name))
 }
 
-// publish makes a new snapshot current, and reports whether every upstream has settled. Call it with publishMu held.
-func (p *Publisher) publish(gen *Generation) (settled bool) {
-	next := &Snapshot{Generation: gen, replaced: make(chan struct{})}
-	settled = true
-	for _, server := range gen.Servers {
-		source, serverSettled := sourceOf(server, p.Pins)
-		next.sources = append(next.sources, source)
-		if !serverSettled {
-			settled = false
-			next.noteUnsettled(server)
-		}
+// WithPresentLists returns s with one upstream's present lists and pins. It publishes
+// nothing, and waits for no other upstream's work.
+func (p *Publisher) WithPresentLists(s *Snapshot, name string) *Snapshot {
+	server := s.Server(name)
+	if server == nil || p.IsUpToDate(s, server) {
+		return s
 	}
-	previous := p.Current()
-	var earlier *catalog.Catalog
-	if previous != nil && previous.Generation == gen {
-		earlier = previous.Catalog
-	}
-	next.Catalog = gen.builder.Build(next.sources, earlier, nil)
-	for name := range gen.Servers {
-		p.Pins.auditQuarantines(name, earlier, next.Catalog)
-	}
-
-	p.current.Store(next)
-	if previous != nil {
-		close(previous.replaced)
-		logNewReports(p.options.Log, previous, next)
-	}
-	p.runCallbacks()
-	return settled
-}
-
-// runCallbacks must be called with publishMu held.
-func (p *Publisher) runCallbacks() {
-	for _, callback := range p.callbacks {
-		callback()
-	}
-}
-
-func sourceOf(server *Server, pinned *Pins) (_ catalog.Source, settled bool) {
-	lists, settled := server.Lists()
-	return catalog.Source{
-		Name:   server.Name,
-		Server: server.Config,
-		Lists:  lists,
-		Pins:   pinned.setFor(server, lists),
-		Hidden: server.Config.WhenDown == "hide" && server.Health().State == relay.Parked,
-	}, settled
-}
-
-func logNewReports(log *slog.Logger, previous, next *Snapshot) {
-	const mostLogged = 20
-	for name := range next.Servers {
-		known := map[string]bool{}
-		for _, report := range previous.Catalog.Reports(name) {
-			known[report] = true
-		}
-		reports := next.Catalog.Reports(name)
-		for _, report := range reports[:min(len(reports), mostLogged)] {
-			if !known[report] {
-				log.Warn("catalog", "server", name, "report", report)
-			}
-		}
-	}
+	section, _ := sectionOf(s.Generation, server, p.Pins, s.Catalog.Section(name))
+	return s.with(section)
 }
 
 // Run rebuilds the catalog as upstreams change, until ctx ends. It also decides when the gateway is ready.
 func (p *Publisher) Run(ctx context.Context, startupWait time.Duration) {
+	var announcing sync.WaitGroup
+	defer announcing.Wait()
+	announcing.Go(func() { p.announcer.run(ctx) })
+
 	becomeReady := sync.OnceFunc(func() { close(p.ready) })
 	defer becomeReady()
 	waitOver := time.After(startupWait)
-	overdue, rebuild := false, true
+	overdue := false
 	for {
-		p.publishMu.Lock()
-		if rebuild {
-			settled := p.publish(p.Current().Generation)
-			if settled || overdue {
-				becomeReady()
-			}
-		} else {
-			p.runCallbacks()
+		published := p.publishLists()
+		if len(published.unsettled) == 0 || overdue {
+			becomeReady()
 		}
-		p.publishMu.Unlock()
-
 		task.Sleep(ctx, RebuildPause)
-		rebuild = true
 		select {
 		case <-p.changed:
-		case <-p.renotify:
-			rebuild = false
 		case <-waitOver:
 			overdue = true
 		case <-ctx.Done():
@@ -222,11 +159,11 @@ func (p *Publisher) AwaitReady(ctx context.Context, age time.Duration) {
 	}
 }
 
-// Sweep closes the instances of users who have neither called nor listened for a while.
+// Sweep frees the users who have neither called nor listened for a while, and closes their instances.
 func (p *Publisher) Sweep() {
-	p.publishMu.Lock()
-	p.runCallbacks() // each listener takes its user's snapshot, which counts that user as seen
-	p.publishMu.Unlock()
+	if len(p.Current().PerUser) > 0 {
+		p.announcer.call(Change{Everyone: true}) // each listener takes its user's snapshot, which counts that user as seen
+	}
 	p.launcher.retire(p.Users.remove(func(u *user, instance *Server) bool {
 		return time.Since(u.seen) > max(instance.Config.Pool.SessionIdleTimeout, time.Minute)
 	})...)
@@ -234,9 +171,9 @@ func (p *Publisher) Sweep() {
 
 // Close closes every upstream, side by side. Options.Background must be cancelled first.
 func (p *Publisher) Close() {
-	p.publishMu.Lock() // an Apply that is under way finishes first
+	p.applyMu.Lock() // an Apply that is under way finishes first
 	servers := slices.Collect(maps.Values(p.Current().Servers))
-	p.publishMu.Unlock()
+	p.applyMu.Unlock()
 	servers = append(servers, p.Users.remove(func(*user, *Server) bool { return true })...)
 
 	var closing sync.WaitGroup

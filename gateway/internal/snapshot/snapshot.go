@@ -5,7 +5,7 @@ package snapshot
 
 import (
 	"cmp"
-	"slices"
+	"sync"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/auth"
@@ -70,6 +70,8 @@ type Server struct {
 
 	// fingerprint covers every setting that the Upstream was started with, secrets too.
 	fingerprint string
+	// isInstance is set for one user's instance of an upstream.
+	isInstance bool
 	// awaitedSince is set if requests wait for the upstream's first lists, as they do at start:
 	// for one user's instance, and for an upstream that a reload has put in another's place.
 	awaitedSince time.Time
@@ -84,9 +86,23 @@ type Snapshot struct {
 	instances map[string]*Server
 	// awaitedSince is the latest Server.awaitedSince of the upstreams that have not been heard from, or zero.
 	awaitedSince time.Time
-	// sources are what the catalog was built from.
-	sources  []catalog.Source
-	replaced chan struct{}
+	replaced     chan struct{}
+
+	// The rest is only for a shared snapshot. unsettled names the upstreams that have not been heard from.
+	unsettled map[string]bool
+	// overlays holds an overlay by *user. They go with the snapshot, so an idle user keeps no earlier catalog alive.
+	overlays sync.Map
+}
+
+// with returns a snapshot that has these sections in place of their upstreams' present ones.
+func (s *Snapshot) with(sections ...*catalog.Section) *Snapshot {
+	return &Snapshot{
+		Generation:   s.Generation,
+		Catalog:      s.Catalog.With(sections...),
+		instances:    s.instances,
+		awaitedSince: s.awaitedSince,
+		replaced:     s.replaced,
+	}
 }
 
 // Server returns the upstream that serves this snapshot's callers under a name, or nil.
@@ -107,11 +123,14 @@ func (s *Snapshot) noteUnsettled(server *Server) {
 
 // Contested reports whether an upstream that has not been heard from could still take a name from its present holder.
 func (s *Snapshot) Contested(name, holder string) bool {
-	return slices.ContainsFunc(s.sources, func(source catalog.Source) bool {
-		_, settled := s.Servers[source.Name].Lists()
-		unheard := source.Server.Enabled && (!settled || source.Lists == nil)
-		return unheard && source.Name != holder && catalog.CouldName(source.Server, s.Config.Naming, name)
-	})
+	for _, server := range s.Servers {
+		_, settled := server.Lists()
+		unheard := server.Config.Enabled && (!settled || !s.Catalog.Section(server.Name).HasLists())
+		if unheard && server.Name != holder && catalog.CouldName(server.Config, s.Config.Naming, name) {
+			return true
+		}
+	}
+	return false
 }
 
 // RefreshLists has the stale lists fetched again, in the background.

@@ -2,7 +2,6 @@ package snapshot
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,7 +10,6 @@ import (
 	"github.com/mcpgateway/mcp-gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/catalog"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
-	"github.com/mcpgateway/mcp-gateway/internal/relay"
 )
 
 // Users runs the upstreams that have catalog: user. Each user gets a whole instance
@@ -21,24 +19,33 @@ type Users struct {
 	launcher *launcher
 	pins     *Pins
 	current  func() *Snapshot
-	// onChange is called when what some user sees has changed.
-	onChange func()
+	// onChange is called with a caller's id when what that user sees has changed.
+	onChange func(id string)
 
-	mu   sync.Mutex
-	byID map[string]*user
+	// byID holds each *user. No lock is common to two users.
+	byID sync.Map
 }
 
 type user struct {
+	id string
 	// caller has the user's longest-lasting credential, for the instances' own requests.
 	caller atomic.Pointer[identity.Caller]
-	// dirty is set when an instance has changed since the snapshot was built.
-	dirty atomic.Bool
+	// version counts the changes to the instances, their lists and their states.
+	version atomic.Uint64
 
 	mu        sync.Mutex
 	instances map[string]*Server
-	// snapshot is the user's, and was built from base.
-	snapshot, base *Snapshot
-	seen           time.Time
+	// sections are the instances' as they were last built.
+	sections map[string]*catalog.Section
+	seen     time.Time
+	// freed is set once the user is no longer in byID.
+	freed bool
+}
+
+// overlay is a shared snapshot with one version of a user's own upstreams in it.
+type overlay struct {
+	snapshot *Snapshot
+	version  uint64
 }
 
 // Snapshot adds a caller's own upstreams to the shared snapshot, and starts those that the rules let the caller reach.
@@ -46,8 +53,7 @@ func (us *Users) Snapshot(shared *Snapshot, caller *identity.Caller, access *aut
 	if len(shared.PerUser) == 0 || access == nil {
 		return shared
 	}
-	u := us.userOf(caller)
-	u.mu.Lock()
+	u := us.lockUser(caller)
 	defer u.mu.Unlock()
 	// A reload takes this lock after its swap, so no instance of an old config can be left behind.
 	if us.current().Generation != shared.Generation || us.launcher.options.Background.Context().Err() != nil {
@@ -57,75 +63,80 @@ func (us *Users) Snapshot(shared *Snapshot, caller *identity.Caller, access *aut
 	for _, name := range shared.PerUser {
 		if u.instances[name] == nil && access.Reaches(name) {
 			u.instances[name] = us.launcher.startInstance(shared.Generation, name, u.caller.Load, func() {
-				u.dirty.Store(true)
-				us.onChange()
+				u.version.Add(1)
+				us.onChange(u.id)
 			})
-			u.base = nil
+			u.version.Add(1)
 		}
 	}
 	return us.snapshotOf(u, shared)
 }
 
-func (us *Users) userOf(caller *identity.Caller) *user {
-	us.mu.Lock()
-	defer us.mu.Unlock()
-	u := us.byID[caller.ID()]
-	if u == nil {
-		u = &user{instances: map[string]*Server{}}
-		us.byID[caller.ID()] = u
+// lockUser returns a caller's user, with that user's lock held.
+func (us *Users) lockUser(caller *identity.Caller) *user {
+	for {
+		value, ok := us.byID.Load(caller.ID())
+		if !ok {
+			value, _ = us.byID.LoadOrStore(caller.ID(), &user{
+				id:        caller.ID(),
+				instances: map[string]*Server{},
+				sections:  map[string]*catalog.Section{},
+			})
+		}
+		u := value.(*user)
+		u.mu.Lock()
+		if u.freed {
+			u.mu.Unlock()
+			continue
+		}
+		if known := u.caller.Load(); known == nil || !caller.Expiry.Before(known.Expiry) {
+			u.caller.Store(caller)
+		}
+		return u
 	}
-	if known := u.caller.Load(); known == nil || !caller.Expiry.Before(known.Expiry) {
-		u.caller.Store(caller)
-	}
-	return u
 }
 
-// snapshotOf rebuilds the user's snapshot if it is out of date. Call it with u.mu held.
+// snapshotOf returns the user's overlay, and builds it if it is out of date. Call it with u.mu held.
 func (us *Users) snapshotOf(u *user, shared *Snapshot) *Snapshot {
-	dirty := u.dirty.Swap(false)
-	if !dirty && u.base == shared {
-		return u.snapshot
+	if len(u.instances) == 0 {
+		return shared
 	}
-	next := &Snapshot{
-		Generation:   shared.Generation,
-		instances:    map[string]*Server{},
-		sources:      slices.Clone(shared.sources),
-		replaced:     shared.replaced,
-		awaitedSince: shared.awaitedSince,
+	version := u.version.Load()
+	if value, ok := shared.overlays.Load(u); ok && value.(overlay).version == version {
+		return value.(overlay).snapshot
 	}
-	for i, sharedSource := range shared.sources {
-		placeholder, running := shared.Servers[sharedSource.Name], u.instances[sharedSource.Name]
-		if running == nil || running.fingerprint != placeholder.fingerprint {
+	instances := make(map[string]*Server, len(u.instances))
+	var sections []*catalog.Section
+	var unsettled []*Server
+	for name, running := range u.instances {
+		placeholder := shared.Servers[name]
+		if placeholder == nil || running.fingerprint != placeholder.fingerprint {
 			continue
 		}
 		instance := *running
 		instance.Config = placeholder.Config
-		source, settled := sourceOf(&instance, us.pins)
-		source.Connect = instance.Config.OAuth.PerUser && instance.Health().State == relay.LoginRequired
-		next.instances[instance.Name] = &instance
-		next.sources[i] = source
+		instances[name] = &instance
+		section, settled := sectionOf(shared.Generation, &instance, us.pins, u.sections[name])
+		us.pins.auditQuarantines(u.sections[name], section)
+		u.sections[name] = section
+		sections = append(sections, section)
 		if !settled {
-			next.noteUnsettled(&instance)
+			unsettled = append(unsettled, &instance)
 		}
 	}
-	var earlier *catalog.Catalog
-	if u.snapshot != nil && u.snapshot.Generation == shared.Generation {
-		earlier = u.snapshot.Catalog
+	next := shared.with(sections...)
+	next.instances = instances
+	for _, instance := range unsettled {
+		next.noteUnsettled(instance)
 	}
-	next.Catalog = shared.builder.Build(next.sources, earlier, shared.Catalog)
-	u.snapshot, u.base = next, shared
-	for name := range next.instances {
-		us.pins.auditQuarantines(name, earlier, next.Catalog)
-	}
+	shared.overlays.Store(u, overlay{next, version})
 	return next
 }
 
 // each visits every user, with that user's lock held.
 func (us *Users) each(visit func(*user)) {
-	us.mu.Lock()
-	all := slices.Collect(maps.Values(us.byID))
-	us.mu.Unlock()
-	for _, u := range all {
+	for _, value := range us.byID.Range {
+		u := value.(*user)
 		u.mu.Lock()
 		visit(u)
 		u.mu.Unlock()
@@ -145,12 +156,11 @@ func (us *Users) Instances(name string) []*Server {
 
 // Instance returns one user's instance of an upstream, or nil.
 func (us *Users) Instance(name, callerID string) *Server {
-	us.mu.Lock()
-	u := us.byID[callerID]
-	us.mu.Unlock()
-	if u == nil {
+	value, ok := us.byID.Load(callerID)
+	if !ok {
 		return nil
 	}
+	u := value.(*user)
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	return u.instances[name]
@@ -178,16 +188,22 @@ func (us *Users) Stop(instance *Server) {
 	instance.Close(now)
 }
 
-// remove takes out the instances that pick chooses, for the caller to close.
+// remove takes out the instances that pick chooses, for the caller to close, and frees the users who have none left.
 func (us *Users) remove(pick func(*user, *Server) bool) []*Server {
 	var removed []*Server
 	us.each(func(u *user) {
 		for name, instance := range u.instances {
 			if pick(u, instance) {
 				delete(u.instances, name)
-				u.snapshot, u.base = nil, nil
+				delete(u.sections, name)
+				u.version.Add(1)
+				us.current().overlays.Delete(u)
 				removed = append(removed, instance)
 			}
+		}
+		if len(u.instances) == 0 {
+			u.freed = true
+			us.byID.CompareAndDelete(u.id, u)
 		}
 	})
 	return removed

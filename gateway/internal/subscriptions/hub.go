@@ -24,6 +24,7 @@ type Hub struct {
 	snapshots *snapshot.Publisher
 	// streams and followed are the callers' shares of limits.streams and limits.total_subscriptions.
 	streams, followed *share.Resource
+	announcer         *announcer
 
 	mu sync.Mutex
 	// listeners has the caller whose share each counts against.
@@ -48,7 +49,7 @@ func NewHub(snapshots *snapshot.Publisher) *Hub {
 	h := &Hub{snapshots: snapshots, listeners: map[*Listener]string{}, sessions: map[string]*sessionState{}}
 	h.streams = share.NewResource(func() int { return h.limits().Streams })
 	h.followed = share.NewResource(func() int { return h.limits().TotalSubscriptions })
-	snapshots.OnPublish(h.announceChanges)
+	h.announcer = newAnnouncer(h)
 	return h
 }
 
@@ -63,10 +64,7 @@ func (h *Hub) Join(l *Listener) *fault.Error {
 	if failure := h.add(l); failure != nil {
 		return failure
 	}
-	// A change may have been published since the listener took its first look.
-	if current := h.snapshots.Current(); current.Replaced() != l.firstLook || len(current.PerUser) > 0 {
-		h.snapshots.Renotify()
-	}
+	h.announcer.add(l)
 	return nil
 }
 

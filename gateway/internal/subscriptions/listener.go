@@ -7,6 +7,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/catalog"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/client"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/snapshot"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/stream"
@@ -33,12 +34,11 @@ type Listener struct {
 	id []byte
 	// lists says which lists the client wants to hear of.
 	lists [relay.Kinds]bool
-	// firstLook tells which snapshot the listener began with.
-	firstLook <-chan struct{}
 
-	// Once the listener has joined the Hub, only announceChanges uses these.
-	client  client.Client
-	digests [relay.Kinds]uint64
+	// lookMu guards client and shown, which are as of the last look.
+	lookMu sync.Mutex
+	client client.Client
+	shown  views.Shown
 
 	mu sync.Mutex
 	// early holds what came before the acknowledgement, which must be sent first.
@@ -70,21 +70,30 @@ func (h *Hub) newListener(ctx context.Context, c client.Client, out *stream.Stre
 		context.AfterFunc(ctx, func() { timer.Stop() })
 	}
 	l := &Listener{Context: ctx, End: end, out: out, session: c.SessionID(), opener: c.Credential, client: c}
-	l.firstLook = h.snapshots.Current().Replaced()
-	l.look(h.snapshots)
+	l.advance(h.snapshots)
 	return l
 }
 
-// look reports which of the client's lists have changed since the last look.
-func (l *Listener) look(snapshots *snapshot.Publisher) (changed [relay.Kinds]bool) {
+// advance moves the listener to the newest snapshot.
+func (l *Listener) advance(snapshots *snapshot.Publisher) {
 	var current *snapshot.Snapshot
 	l.client, current = l.client.Refresh(snapshots)
-	for kind := range relay.Kind(relay.Kinds) {
-		digest := views.Digest(current.Catalog, l.client.Access, kind)
-		changed[kind] = digest != l.digests[kind]
-		l.digests[kind] = digest
+	l.shown = views.Shown{Catalog: current.Catalog, Access: l.client.Access}
+}
+
+// look reports which of the client's lists have changed since the last look, and whether the client is still let in.
+func (l *Listener) look(snapshots *snapshot.Publisher, comparer *catalog.Comparer) (changed [relay.Kinds]bool, admitted bool) {
+	l.lookMu.Lock()
+	defer l.lookMu.Unlock()
+	before := l.shown
+	l.advance(snapshots)
+	if l.shown.Access == nil {
+		return changed, false
 	}
-	return changed
+	for kind := range relay.Kind(relay.Kinds) {
+		changed[kind] = views.Changed(comparer, before, l.shown, kind)
+	}
+	return changed, true
 }
 
 func (l *Listener) announce(changed [relay.Kinds]bool) {

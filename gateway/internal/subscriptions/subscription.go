@@ -96,24 +96,32 @@ func (sub *subscription) settle(uris, tasks []string, err error) {
 
 func (sub *subscription) opened(uris, tasks []string) { sub.settle(uris, tasks, nil) }
 
-// current returns the client under the config as it is now. The snapshot is nil if the upstream or the caller is gone.
-func (sub *subscription) current() (client.Client, *snapshot.Snapshot) {
-	c, snapshots := sub.client, sub.service.Snapshots
+// subscriber returns the client under a config.
+func (sub *subscription) subscriber(gen *snapshot.Generation) client.Client {
+	c := sub.client
 	// A session outlives the token that subscribed, and has the rights of the token that listens.
 	if l := sub.service.Hub.listenerOf(c.SessionID()); l != nil && (l.opener.Caller != c.Caller || l.opener.View != c.View) {
-		c = c.WithCredential(l.opener, snapshots.Current().Generation)
+		return c.WithCredential(l.opener, gen)
 	}
-	c, current := c.Refresh(snapshots)
-	if c.Access == nil || current.Server(sub.server) == nil {
+	return c.Under(gen)
+}
+
+// current returns the client under the newest config, and the shared snapshot, which is nil if the upstream or
+// the caller is gone. It never waits for the user's own snapshot, so it has the upstream's settings and not its lists.
+func (sub *subscription) current() (client.Client, *snapshot.Snapshot) {
+	shared := sub.service.Snapshots.Current()
+	c := sub.subscriber(shared.Generation)
+	if c.Access == nil || shared.Server(sub.server) == nil {
 		return c, nil
 	}
-	return c, current
+	return c, shared
 }
 
 // watch follows until the upstream's session ends.
 func (sub *subscription) watch() error {
-	c, current := sub.current()
-	if current == nil {
+	snapshots := sub.service.Snapshots
+	c, current := sub.subscriber(snapshots.Current().Generation).Refresh(snapshots)
+	if c.Access == nil || current.Server(sub.server) == nil {
 		return relay.ErrReplaced
 	}
 	server := current.Server(sub.server)
@@ -144,6 +152,7 @@ func leaseToFollow(c *client.Client, server *snapshot.Server) string {
 }
 
 // notify passes an upstream's notification on, if the client may still see what it is about.
+// It runs on a reader that other clients share, so it must not wait.
 func (sub *subscription) notify(m *wire.Message) {
 	c, current := sub.current()
 	if current == nil {

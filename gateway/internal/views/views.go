@@ -57,31 +57,34 @@ func List(c *catalog.Catalog, access *auth.Access, kind relay.Kind, modern bool)
 	view := access.View()
 	pieces := [][]byte{[]byte(searchTools)}
 	if kind != relay.Tools || !view.Search {
-		pieces = c.Listing(kind, access.Role(), access).Encoded(Form(access, kind, modern))
+		pieces = c.Listing(kind, access).Encoded(Form(access, kind, modern))
 	}
 	switch {
 	case kind != relay.Tools || !view.UtilityTools:
 		return pieces
-	case len(pieces) == 0 || len(pieces[0]) == 0:
+	case len(pieces) == 0:
 		return [][]byte{[]byte(utilityTools)}
 	}
 	return append([][]byte{[]byte(utilityTools + ",")}, pieces...)
 }
 
-// Digest changes when the result of List does. A search view's list of tools never changes with the catalog.
-func Digest(c *catalog.Catalog, access *auth.Access, kind relay.Kind) uint64 {
-	digest := c.Listing(kind, access.Role(), access).Digest
-	if kind != relay.Tools {
-		return digest
-	}
-	view := access.View()
-	if view.Search {
-		digest = 0
-	}
-	for i, on := range []bool{view.Search, view.UtilityTools, view.Schemas == "portable"} {
-		if on {
-			digest += 1 << i
+// Shown is all that a client's lists are made from.
+type Shown struct {
+	Catalog *catalog.Catalog
+	Access  *auth.Access
+}
+
+// Changed reports whether the result of List has. A search view's list of tools never changes with the catalog.
+func Changed(comparer *catalog.Comparer, before, after Shown, kind relay.Kind) bool {
+	if kind == relay.Tools {
+		was, now := before.Access.View(), after.Access.View()
+		if was.Search != now.Search || was.UtilityTools != now.UtilityTools ||
+			Form(before.Access, kind, true) != Form(after.Access, kind, true) {
+			return true
+		}
+		if now.Search {
+			return false
 		}
 	}
-	return digest
+	return comparer.Differ(before.Catalog.Listing(kind, before.Access), after.Catalog.Listing(kind, after.Access))
 }

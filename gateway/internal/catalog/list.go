@@ -1,0 +1,123 @@
+package catalog
+
+import (
+	"bytes"
+	"fmt"
+	"sync"
+
+	"github.com/mcpgateway/mcp-gateway/internal/glob"
+	"github.com/mcpgateway/mcp-gateway/internal/relay"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+// list is one upstream's entries of one kind. Every catalog in which that upstream has the same items
+// shares it, and with it all that has been worked out from it.
+type list struct {
+	filled sync.Once
+	kind   relay.Kind
+	// entries are items, and then the connect tool if there is one.
+	entries, items []*Entry
+	quarantined    []*Entry
+	reports        []string
+	// byName has the position of the first entry that wants a name, and twins those of the later ones.
+	byName map[string]int
+	twins  map[string][]int
+	// checked keeps the items in the recipe's knownItems.
+	checked []*checkedItem
+
+	// These are computed on first use. joined is the definitions with commas between them.
+	// A per-user upstream has none, since each user's list may be another.
+	joined      map[Form]func() []byte
+	toolDigests func() ToolDigests
+	selections  selections
+}
+
+func (l *list) fill(s *Section, kind relay.Kind) {
+	l.kind = kind
+	if s.lists != nil {
+		l.addItems(s, kind)
+	}
+	l.items = l.entries
+	if kind == relay.Tools && s.connect {
+		l.entries = append(l.entries, s.connectTool())
+	}
+	l.toolDigests = sync.OnceValue(l.digestTools)
+	if len(l.entries) == 0 {
+		return
+	}
+
+	l.byName, l.twins = make(map[string]int, len(l.entries)), map[string][]int{}
+	for at, e := range l.entries {
+		if _, taken := l.byName[e.Name]; taken {
+			l.twins[e.Name] = append(l.twins[e.Name], at)
+		} else {
+			l.byName[e.Name] = at
+		}
+	}
+	if s.server.Catalog != "user" {
+		l.joined = map[Form]func() []byte{}
+		for _, form := range []Form{{}, {Modern: true}, {Portable: true}, {true, true}} {
+			l.joined[form] = sync.OnceValue(func() []byte { return bytes.Join(Pieces(l.entries, form), nil) })
+		}
+	}
+}
+
+func (l *list) addItems(s *Section, kind relay.Kind) {
+	tools := s.server.Tools
+	if (kind == relay.Prompts && !tools.Prompts) || (kind >= relay.Resources && !tools.Resources) {
+		return
+	}
+	report := func(format string, args ...any) {
+		l.reports = append(l.reports, fmt.Sprintf(format, args...))
+	}
+	if note := s.lists.Notes[kind]; note != "" {
+		report("%s", note)
+	}
+	include, _ := glob.Compile(tools.Include) // Load has checked the patterns
+	exclude, _ := glob.Compile(tools.Exclude)
+	seen := map[string]bool{}
+	var hidden []string // by trust: read_only
+	for i, raw := range s.lists.Items[kind] {
+		own := wire.Trusted(raw).Get(kind.Key()).Text()
+		label := own
+		if own == "" {
+			label = fmt.Sprintf("item %d of %s", i+1, kind.Method())
+		}
+		if own != "" && seen[own] {
+			continue
+		}
+		seen[own] = true
+		if kind == relay.Tools &&
+			((tools.Include != nil && !include.Match(own)) || (tools.Include == nil && exclude.Match(own))) {
+			continue
+		}
+		item := s.check(kind, own, raw)
+		l.checked = append(l.checked, item)
+		for _, remark := range item.remarks {
+			report("%s %s", label, remark)
+		}
+		e := item.entry
+		switch {
+		case item.err != nil:
+			report("%s is withheld: %v", label, item.err)
+			continue
+		case kind == relay.Tools && s.server.Trust == "read_only" && !e.ReadOnly:
+			hidden = append(hidden, own)
+			continue
+		case e.Quarantine != nil:
+			report("%s is quarantined: %s; 'gateway pins diff %s' shows it", label, e.Quarantine.Reason, s.name)
+			l.quarantined = append(l.quarantined, e)
+		}
+		l.entries = append(l.entries, e)
+	}
+	s.reportUnlisted(kind, seen, report)
+	if kind == relay.Tools {
+		s.overrides.reportUnused(l.entries, hidden, report)
+	}
+}
+
+// has reports whether some entry wants a name.
+func (l *list) has(name string) bool {
+	_, ok := l.byName[name]
+	return ok
+}
