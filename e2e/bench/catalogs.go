@@ -15,6 +15,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/mcpgateway/mcp-gateway/config"
 )
 
 // This file measures what many users and many roles cost the catalog.
@@ -30,10 +32,10 @@ const (
 
 func measureCatalogs(within func(work, func(*arena) error) error) error {
 	fmt.Println("\n| Users of a per-user upstream, beside 10,000 shared tools | Resident before, MiB | With them, MiB | " +
-		"KiB a user | Once they are idle, MiB |\n|---|--:|--:|--:|--:|")
+		"KiB a user | Once they are idle, MiB | Of which mapped files, MiB |\n|---|--:|--:|--:|--:|--:|")
 	err := within(work{name: "catalogs, users"}, (*arena).measureUsers)
 	fmt.Println("\n| One tool changes, with 1,000 roles listening | CPU, ms | All have heard, ms | " +
-		"A revoked key passes, ms | Its stream lasts, ms |\n|---|--:|--:|--:|--:|")
+		"A revoked key passes, ms | Its stream lasts, ms | Reading that config alone, ms |\n|---|--:|--:|--:|--:|--:|")
 	for _, tools := range []int{ownTools, sharedTools - 1} {
 		err = errors.Join(err, within(work{name: "catalogs, roles", tools: tools}, (*arena).measureRoles))
 	}
@@ -53,8 +55,8 @@ func keysOf(first, end int) string {
 }
 
 // startAlone runs a gateway until the arena is closed.
-func (a *arena) startAlone(config string) (*contender, error) {
-	p, err := launchGateway(a.gateway, a.dir, config, "")
+func (a *arena) startAlone(text string) (*contender, error) {
+	p, err := launchGateway(a.gateway, a.dir, text, "")
 	if err != nil {
 		return nil, err
 	}
@@ -119,8 +121,8 @@ mcp_servers:
 	if err := keepBusy(usersFreedAfter); err != nil {
 		return err
 	}
-	fmt.Printf("| %d | %.0f | %.0f | %.0f | %.0f |\n",
-		a.users, before, with, (with-before)*1024/float64(a.users), g.memory("VmRSS"))
+	fmt.Printf("| %d | %.0f | %.0f | %.0f | %.0f | %.0f |\n",
+		a.users, before, with, (with-before)*1024/float64(a.users), g.memory("VmRSS"), g.memory("RssFile"))
 	if with >= maxUsersResident {
 		return fmt.Errorf("%s: %.0f MiB resident is not under %d", a.name, with, maxUsersResident)
 	}
@@ -242,15 +244,19 @@ func (a *arena) measureRoles() error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("| In a list of %d, of 10,000 in all | %d | %d | %d | %d |\n",
-		a.tools+1, cpu.Milliseconds(), heard.Milliseconds(), passes.Milliseconds(), lasts.Milliseconds())
+	started = time.Now()
+	if _, err := config.Load(filepath.Join(a.dir, "config.yaml")); err != nil {
+		return err
+	}
+	fmt.Printf("| In a list of %d, of 10,000 in all | %d | %d | %d | %d | %d |\n", a.tools+1, cpu.Milliseconds(),
+		heard.Milliseconds(), passes.Milliseconds(), lasts.Milliseconds(), time.Since(started).Milliseconds())
 	return nil
 }
 
 // revokeFirstKey returns the times from the signal to reload until the key is refused, and until its stream has ended.
 func (a *arena) revokeFirstKey(g *contender) (passes, lasts time.Duration, _ error) {
 	path := filepath.Join(a.dir, "config.yaml")
-	config, err := os.ReadFile(path)
+	text, err := os.ReadFile(path)
 	if err != nil {
 		return 0, 0, err
 	}
@@ -259,9 +265,9 @@ func (a *arena) revokeFirstKey(g *contender) (passes, lasts time.Duration, _ err
 		return 0, 0, err
 	}
 	defer c.conn.Close()
-	config = bytes.Replace(config, []byte(keysOf(0, 1)), []byte(keysOf(0, 0)), 1)
+	text = bytes.Replace(text, []byte(keysOf(0, 1)), []byte(keysOf(0, 0)), 1)
 	started := time.Now()
-	if err := errors.Join(os.WriteFile(path, config, 0o600), g.cmd.Process.Signal(syscall.SIGHUP)); err != nil {
+	if err := errors.Join(os.WriteFile(path, text, 0o600), g.cmd.Process.Signal(syscall.SIGHUP)); err != nil {
 		return 0, 0, err
 	}
 	for ; err == nil && time.Since(started) < 5*time.Minute; time.Sleep(time.Millisecond) {
