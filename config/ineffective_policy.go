@@ -137,7 +137,12 @@ func localCallers(auth Auth, principal string) []*identity.Caller {
 	if auth.Anonymous {
 		callers = append(callers, identity.New(identity.Anonymous, identity.Anonymous))
 	}
+	_, name, _ := strings.Cut(principal, ":")
 	for _, key := range auth.APIKeys {
+		// This runs for each rule, so a caller is made only for the keys that could be meant.
+		if principal != "*" && key.Subject != name && !slices.Contains(key.Groups, name) {
+			continue
+		}
 		caller := identity.New(identity.APIKey, key.Subject)
 		caller.Groups = key.Groups
 		callers = append(callers, caller)
