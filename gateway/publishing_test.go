@@ -164,13 +164,11 @@ func TestAUserWhoseInstanceIsSlowToStartDelaysNoUpdateAndNoRevocation(t *testing
 		const updated = "notifications/resources/updated"
 		return len(listeners["alice"].Heard(updated)) > 0 && len(listeners["bob"].Heard(updated)) > 0
 	})
-	reloaded := make(chan error)
-	go func() { reloaded <- r.reload(onlyAlice+rest, up.Config) }()
+	promptly(t, "the reload", func() { equal(t, "reload", r.reload(onlyAlice+rest, up.Config), nil) })
 	awaitClosed(t, "the end of bob's stream", listeners["bob"].Done)
 	equal(t, "bob's request", callers["bob"].Request("tools/list", "{}").Status, http.StatusUnauthorized)
 
 	release()
-	equal(t, "reload", <-reloaded, nil)
 	<-stalled
 	equal(t, "alice has her own tools", slices.Contains(r.as("alice", true).Names(), "own__write"), true)
 }

@@ -64,13 +64,22 @@ func (p *Publisher) Apply(cfg *config.Config) error {
 			p.launcher.retire(server)
 		}
 	}
-	p.launcher.retire(p.Users.remove(func(_ *user, instance *Server) bool {
-		placeholder := gen.Servers[instance.Name]
-		return placeholder == nil || placeholder.fingerprint != instance.fingerprint
-	})...)
+	p.retireInstances(old, gen)
 	old.Sampler.Close()
 	ResealTokens(p.options.Keyring, p.options.Log)
 	return nil
+}
+
+// retireInstances closes the users' instances that were started with settings that gen no longer has.
+func (p *Publisher) retireInstances(old, gen *Generation) {
+	isOutdated := func(server *Server) bool {
+		placeholder := gen.Servers[server.Name]
+		return placeholder == nil || placeholder.fingerprint != server.fingerprint
+	}
+	// A visit to the users waits for each one that is busy, and the next reload would wait for that.
+	if slices.ContainsFunc(old.PerUser, func(name string) bool { return isOutdated(old.Servers[name]) }) {
+		p.launcher.retire(p.Users.remove(func(_ *user, instance *Server) bool { return isOutdated(instance) })...)
+	}
 }
 
 // ConfigStatus says which config is running, and why a later one was refused.
