@@ -22,7 +22,7 @@ import (
 
 // Limiter holds calls to the rate limits. The zero value has no limits.
 type Limiter struct {
-	// Shared, if set, counts for all replicas. While the store is down, each replica counts for itself.
+	// Shared, if set, counts for all replicas. While the store is down or slow, each replica counts for itself.
 	Shared *store.Redis
 
 	mu     sync.Mutex
@@ -105,7 +105,7 @@ func (l *limit) keyOf(caller *identity.Caller) string {
 }
 
 func (l *Limiter) takeShared(caller *identity.Caller, limits []*limit) (wait time.Duration, counted bool) {
-	if l.Shared == nil {
+	if l.Shared == nil || l.Shared.Slow() {
 		return 0, false
 	}
 	quotas := make([]store.Quota, len(limits))

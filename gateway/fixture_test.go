@@ -128,7 +128,7 @@ func makeFixture(t *testing.T, kind, dir, storeKeys string, valkey *redis.Client
 	r.stop()
 	out := filepath.Join("testdata/state", *newFixture, kind)
 	if valkey == nil {
-		db, err := store.OpenBolt(filepath.Join(dir, "state"), func(string, time.Duration, error) {})
+		db, err := store.OpenBolt(filepath.Join(dir, "state"), func(string, time.Duration, error) {}, slog.Default())
 		check(t, err)
 		for _, bucket := range []store.Bucket{store.Catalogs, store.Sessions} {
 			entries, _ := db.List(bucket, "")

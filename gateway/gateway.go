@@ -77,7 +77,8 @@ func New(cfg *config.Config, options ...Option) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := g.metrics.Register(g.registry, g.metricSources()); err != nil {
+	err = errors.Join(g.metrics.Register(g.registry, g.metricSources()), g.registry.Register(g.slowStoreGauge()))
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("registering the metrics: %w", err), g.Close())
 	}
 	g.routes = g.newRouter()

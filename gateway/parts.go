@@ -66,6 +66,7 @@ func newParts(cfg *config.Config, log *slog.Logger, tracer trace.Tracer) (*parts
 		Store:      p.store,
 		Trail:      p.trail,
 		Keyring:    p.keyring,
+		Secrets:    p.secrets,
 		Limiter:    p.limiter,
 		Budget:     budget,
 		Background: p.background,
@@ -176,7 +177,7 @@ func (p *parts) metricSources() metrics.Sources {
 		Trail:       p.trail,
 		Process: func() metrics.Process {
 			return metrics.Process{
-				StoreUp:  !p.isShared() || p.redis.Up(),
+				StoreUp:  p.store.Up(),
 				Replicas: len(p.replicas.All()),
 				Streams:  p.hub.Count(),
 			}

@@ -15,6 +15,8 @@ const (
 	userSweepInterval = 30 * time.Second
 	// catchUpInterval is how often pins are reloaded and unsaved OAuth tokens are written again.
 	catchUpInterval = 5 * time.Second
+	// diskInterval is how often a disk that was full is tried again.
+	diskInterval = time.Second
 )
 
 // startUpkeep runs the parts' periodic work until Close.
@@ -28,6 +30,7 @@ func (g *Gateway) startUpkeep() {
 	}
 	every(sweepInterval, g.sweep)
 	every(userSweepInterval, g.snapshots.Sweep)
+	every(diskInterval, g.recoverDisk)
 	every(catchUpInterval, func() {
 		g.snapshots.Pins.Reload()
 		g.keyring.Flush()
@@ -45,7 +48,7 @@ func (g *Gateway) sweep() {
 	if g.isShared() {
 		snapshot.ResealTokens(g.keyring, g.log) // a replica with older keys may have stored some since
 	}
-	if err := g.store.Sweep(); err != nil {
+	if err := g.store.Sweep(); err != nil && g.store.Up() { // a store that is down has said so
 		g.log.Warn("cannot drop expired state", "cause", err)
 	}
 }

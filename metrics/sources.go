@@ -40,11 +40,15 @@ func (from Sources) collectors() []prometheus.Collector {
 		newByServer("tools_quarantined", "Tools that are held back until their definitions are accepted.", from.Quarantined),
 		counter("audit_lines_dropped_total", "Audit lines that were lost.", &from.Trail.Dropped),
 		counter("audit_write_failures_total", "Writes of the audit trail that failed.", &from.Trail.Failures),
+		prometheus.NewCounterFunc(prometheus.CounterOpts{
+			Name: prefix + "audit_stdout_lines_dropped_total",
+			Help: "Audit lines that are in the file, and that stdout did not take.",
+		}, func() float64 { return float64(from.Trail.EchoDropped()) }),
 		gauge("build_info", "1, with the version.", prometheus.Labels{"version": version.String()}, func() int { return 1 }),
 		gauge("streams", "Listening streams that clients hold open.", nil, func() int { return from.Process().Streams }),
 		gauge("replicas", "Replicas that this one knows to be running, itself included.", nil,
 			func() int { return from.Process().Replicas }),
-		gauge("store_up", "0 while the shared store does not answer.", nil, func() int {
+		gauge("store_up", "0 while the shared store does not answer, or state.db is damaged or cannot be written.", nil, func() int {
 			if from.Process().StoreUp {
 				return 1
 			}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -55,6 +56,9 @@ func main() {
 	cmd, err := root.ExecuteC()
 	if err == nil {
 		return
+	}
+	if running && cmd.Name() == "serve" {
+		time.AfterFunc(outputWait, func() { os.Exit(exitFailure) }) // stderr may have stalled
 	}
 	fmt.Fprintln(os.Stderr, visible.Text(err.Error()))
 	if !running {

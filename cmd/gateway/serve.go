@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -92,17 +93,21 @@ func (p *process) serve(cfg *config.Config) error {
 	hangUp := make(chan os.Signal, 1)
 	signal.Notify(stop, os.Interrupt, syscall.SIGTERM)
 	signal.Notify(hangUp, syscall.SIGHUP)
+	// Otherwise a write to a closed stdout or stderr ends the process. Children would inherit an Ignore.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	certificate, err := loadCertificate(cfg)
 	if err != nil {
 		return usageError{err}
 	}
-	p.log = newLogger(cfg.Log.Format, &p.level)
+	out := newOutputs(cfg)
+	defer out.flush()
+	p.log = slog.New(out.newHandler(out.stderr, &p.level))
 	plan := descriptors.Fit(cfg, descriptors.Limit(), p.plan)
 	p.adopt(cfg, certificate, plan)
 	p.logMemoryLimit(cfg)
 	changes := newWatcher(cfg.Files)
-	options := []gateway.Option{gateway.WithLogger(p.log)}
+	options := []gateway.Option{gateway.WithLogger(p.log), gateway.WithRegistry(out.newRegistry())}
 	traces, err := newTracerProvider(p.log)
 	if err != nil {
 		return usageError{err}
@@ -130,11 +135,12 @@ func (p *process) serve(cfg *config.Config) error {
 	if err != nil {
 		return errors.Join(err, p.gateway.Close())
 	}
-	if err := datadir.Write(cfg.DataDir, datadir.URL, url); err != nil {
-		p.log.Warn("commands will need --url to find this gateway", "cause", err)
+	urlErr := datadir.Write(cfg.DataDir, datadir.URL, url)
+	if urlErr != nil {
+		p.log.Warn("commands will need --url to find this gateway", "cause", urlErr)
 	}
 	p.log.Info("listening", "url", url+"/mcp", "ops_url", opsURL, "data_dir", cfg.DataDir)
-	printWelcome(cfg, url, opsURL)
+	printWelcome(out.welcome, cfg, url, opsURL)
 
 	// An idle gateway makes no garbage, so nothing else would free the memory used during startup.
 	defer time.AfterFunc(time.Second, debug.FreeOSMemory).Stop()
@@ -146,6 +152,9 @@ func (p *process) serve(cfg *config.Config) error {
 			p.reload(changes)
 			continue
 		case <-poll.C:
+			if urlErr != nil { // the disk may have been full
+				urlErr = datadir.Write(cfg.DataDir, datadir.URL, url)
+			}
 			if changes.due(p.load) {
 				p.reload(changes)
 			}
@@ -155,14 +164,6 @@ func (p *process) serve(cfg *config.Config) error {
 		}
 		return errors.Join(err, p.shutDown(front, cfg, stop))
 	}
-}
-
-func newLogger(format string, level slog.Leveler) *slog.Logger {
-	options := &slog.HandlerOptions{Level: level}
-	if format == "text" || (format == "auto" && isTerminal(os.Stderr)) {
-		return slog.New(slog.NewTextHandler(os.Stderr, options))
-	}
-	return slog.New(slog.NewJSONHandler(os.Stderr, options))
 }
 
 // loadCertificate returns nil if the config has no TLS.
@@ -226,7 +227,7 @@ func (p *process) reload(changes *watcher) {
 	}
 }
 
-func printWelcome(cfg *config.Config, url, opsURL string) {
+func printWelcome(out io.Writer, cfg *config.Config, url, opsURL string) {
 	if cfg.PublicURL != "" {
 		url = cfg.PublicURL
 	}
@@ -235,10 +236,6 @@ func printWelcome(cfg *config.Config, url, opsURL string) {
 	if !cfg.Auth.Anonymous && len(cfg.Auth.OIDC) == 0 {
 		flag = ` --header "Authorization: Bearer KEY"`
 		headers = `, "headers": {"Authorization": "Bearer KEY"}`
-	}
-	out := os.Stdout
-	if cfg.Audit.Path == "-" {
-		out = os.Stderr
 	}
 	fmt.Fprintf(out, `MCP Gateway is at %[1]s/mcp, with %[2]s.
 

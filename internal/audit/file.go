@@ -3,11 +3,14 @@ package audit
 import (
 	"bytes"
 	"errors"
-	"io"
 	"os"
 	"path/filepath"
 	"strconv"
+	"time"
 )
+
+// pipeTimeout is how long a write may take where the path is a pipe, whose reader may have stalled.
+const pipeTimeout = time.Second
 
 // file is the trail on disk: PATH, then the older PATH.1, PATH.2 and so on.
 type file struct {
@@ -15,6 +18,8 @@ type file struct {
 	maxSize int64
 	keep    int
 	current *os.File // nil after a failure, so that the next write starts afresh
+	// torn is set if a pipe has taken half a line.
+	torn bool
 }
 
 func (f *file) name(age int) string {
@@ -74,15 +79,27 @@ func (f *file) prepare() error {
 func (f *file) write(lines []byte, sync bool) (n int, err error) {
 	err = f.prepare()
 	if err == nil {
-		n, err = f.current.Write(lines)
+		n, err = f.append(lines)
 	}
 	if err == nil && sync {
 		err = f.sync()
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) { // closing a pipe could discard what it holds
 		_ = f.close()
 	}
 	return bytes.LastIndexByte(lines[:n], '\n') + 1, err
+}
+
+func (f *file) append(lines []byte) (int, error) {
+	_ = f.current.SetWriteDeadline(time.Now().Add(pipeTimeout)) // a regular file takes none
+	if f.torn {
+		if _, err := f.current.WriteString("\n"); err != nil {
+			return 0, err
+		}
+	}
+	n, err := f.current.Write(lines)
+	f.torn = errors.Is(err, os.ErrDeadlineExceeded) && n > 0 && lines[n-1] != '\n'
+	return n, err
 }
 
 // sync passes over a pipe or a terminal, which has no disk to reach.
@@ -112,26 +129,4 @@ func (f *file) openAll() (files []*os.File) {
 		}
 	}
 	return files
-}
-
-// backwards yields a file's lines from the last to the first, and reports whether yield wants more.
-func backwards(f *os.File, yield func([]byte) bool) (bool, error) {
-	const block = 256 << 10
-	end, err := f.Seek(0, io.SeekEnd)
-	var rest []byte
-	for ; err == nil && end > 0; end -= min(end, block) {
-		text := make([]byte, min(end, block), block+len(rest))
-		if _, err := f.ReadAt(text, end-int64(len(text))); err != nil {
-			return false, err
-		}
-		rest = append(text, rest...)
-		for at := bytes.LastIndexByte(rest, '\n'); at >= 0; at = bytes.LastIndexByte(rest, '\n') {
-			if !yield(rest[at+1:]) {
-				return false, nil
-			}
-			rest = rest[:at]
-		}
-		rest = rest[:min(len(rest), block)] // no line of the trail's is so long
-	}
-	return err == nil && yield(rest), err
 }

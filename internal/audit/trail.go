@@ -4,10 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -16,28 +14,34 @@ import (
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/datadir"
+	"github.com/mcpgateway/mcp-gateway/internal/outage"
+	"github.com/mcpgateway/mcp-gateway/internal/spool"
 	"github.com/mcpgateway/mcp-gateway/internal/store"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
-	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 const (
 	flushInterval = 200 * time.Millisecond
 	// maxQueued bounds the lines that wait while the disk is failing or slow.
 	maxQueued = 32 << 20
-	// maxTimeSkew is how far from the order of their times lines may be written.
-	maxTimeSkew = time.Minute
+	// copyWait is how long Close and Find wait for a copy of the trail to catch up.
+	copyWait = 2 * time.Second
 )
 
 // Trail is the audit trail of one gateway.
 type Trail struct {
-	log  *slog.Logger
-	echo io.Writer // may be nil
-	// shared is nil unless there are replicas.
-	shared *store.Redis
-	tasks  *task.Group
+	log *slog.Logger
+	// echo is nil unless stdout gets a copy of the file.
+	echo *spool.Writer
+	// shared, and toShared which writes to it, are nil unless there are replicas.
+	shared   *store.Redis
+	toShared *spool.Writer
+	tasks    *task.Group
 	// Dropped counts the lines that were lost, and Failures the writes that failed.
 	Dropped, Failures atomic.Int64
+	// These keep the log short.
+	fileOutages, echoOutages outage.Tracker
 
 	mu     sync.Mutex
 	queued []byte
@@ -59,16 +63,24 @@ func Open(settings config.Audit, dataDir string, shared *store.Redis, log *slog.
 		file:   file{path: settings.Path, maxSize: int64(settings.MaxSize), keep: settings.Keep},
 	}
 	if settings.Path == "-" {
-		t.echo = os.Stdout
+		t.echo = newEcho(os.Stdout)
 		t.file.path = ""
 	}
 	t.file.path = cmp.Or(t.file.path, filepath.Join(dataDir, "audit.jsonl"))
-	if err := t.file.open(); err != nil {
+	if shared != nil {
+		t.toShared = spool.New(sharedLines{shared}, spool.Options{Limit: maxSharedQueued})
+	}
+	switch err := t.file.open(); {
+	case datadir.IsFull(err):
+		t.noteWrite(err)
+		_ = t.file.close()
+	case err != nil:
 		return nil, fmt.Errorf("cannot write the audit trail: %w; set audit.path to a file that can be written", err)
 	}
 	t.tasks.Go(func(ctx context.Context) {
 		for task.Sleep(ctx, flushInterval) {
 			_ = t.flush(nil) // flush logs its own failures
+			t.checkEcho()
 		}
 	})
 	return t, nil
@@ -126,63 +138,34 @@ func (t *Trail) flush(last []byte) error {
 	}
 	n, err := t.file.write(lines, last != nil)
 	if t.echo != nil && n > 0 {
-		_, unechoed := t.echo.Write(lines[:n])
-		err = errors.Join(err, unechoed)
+		_, _ = t.echo.Write(lines[:n])
 	}
-	t.share(lines[:min(n, queued)])
+	if t.toShared != nil && min(n, queued) > 0 {
+		_, _ = t.toShared.Write(newestLines(lines[:min(n, queued)], maxShared))
+	}
 	if n < queued {
 		t.mu.Lock()
 		t.queued = append(lines[n:queued], t.queued...)
 		t.spare = nil
 		t.mu.Unlock()
 	}
-	if err != nil {
-		t.Failures.Add(1)
-		if !t.failing {
-			t.log.Error("cannot write the audit trail; approved calls are not sent, and other lines wait", "cause", err)
-		}
-	}
-	t.failing = err != nil
+	t.noteWrite(err)
 	return err
 }
 
-// Find returns the newest lines that a query picks, the newest first.
-func (t *Trail) Find(q Query) (found []Line, err error) {
-	_ = t.flush(nil) // what is on disk can be read all the same
-	if t.shared != nil {
-		return t.findShared(q)
+// noteWrite counts and logs how a write of the file went. Call it with writeMu held.
+func (t *Trail) noteWrite(err error) {
+	t.failing = err != nil
+	if err == nil {
+		if t.fileOutages.Worked() {
+			t.log.Info("the audit trail is written again", "file", t.file.path)
+		}
+		return
 	}
-	t.writeMu.Lock()
-	files := t.file.openAll()
-	t.writeMu.Unlock()
-	more := true
-	for _, f := range files {
-		if more {
-			more, err = backwards(f, q.collector(&found))
-		}
-		_ = f.Close()
-	}
-	return found, err
-}
-
-// collector takes lines, the newest first, for as long as more could be picked.
-func (q Query) collector(found *[]Line) func(text []byte) bool {
-	subject := wire.String(q.Subject)
-	server := wire.String(q.Server)
-	return func(text []byte) bool {
-		// Decoding is slow, and most lines can be passed over without it.
-		if q.Since.IsZero() &&
-			((q.Subject != "" && !bytes.Contains(text, subject)) || (q.Server != "" && !bytes.Contains(text, server))) {
-			return true
-		}
-		var l Line
-		if json.Unmarshal(text, &l) != nil {
-			return true
-		}
-		if q.matches(l) {
-			*found = append(*found, l)
-		}
-		return len(*found) < q.Limit && !l.Time.Before(q.Since.Add(-maxTimeSkew))
+	t.Failures.Add(1)
+	if t.fileOutages.Failed("") {
+		t.log.Error("cannot write the audit trail; approved calls are not sent, and other lines wait",
+			"file", t.file.path, "cause", err)
 	}
 }
 
@@ -191,6 +174,8 @@ func (t *Trail) Close() error {
 	t.tasks.Stop(nil)
 	// The second flush writes the Gap line for any lines that were dropped before the first.
 	err := errors.Join(t.flush(nil), t.flush(nil))
+	t.awaitShared(context.Background())
+	t.awaitEcho()
 	t.writeMu.Lock()
 	defer t.writeMu.Unlock()
 	t.mu.Lock()

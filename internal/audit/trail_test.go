@@ -45,14 +45,14 @@ func TestTheTrailRotatesAndIsSearchedAcrossItsFiles(t *testing.T) {
 	for i := range lines {
 		trail.Add(&Line{Event: Call, Subject: "u" + strconv.Itoa(i%2), Count: i})
 		if i == 0 {
-			if found, _ := trail.Find(Query{Limit: 9}); len(found) != 1 {
+			if found, _ := trail.Find(t.Context(), Query{Limit: 9}); len(found) != 1 {
 				t.Errorf("after half a line: %v", found)
 			}
 		} else if i%500 == 0 {
 			_ = trail.flush(nil)
 		}
 	}
-	found, err := trail.Find(Query{Subject: "u1", Limit: lines})
+	found, err := trail.Find(t.Context(), Query{Subject: "u1", Limit: lines})
 	if files, _ := filepath.Glob(dir + "/*"); err != nil || len(files) != 3 || len(found) < 3000 || len(found) == lines/2 {
 		t.Fatalf("%d lines in %v: %v", len(found), files, err)
 	}

@@ -5,7 +5,6 @@
 package datadir
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -46,19 +45,4 @@ func Write(dir, name, line string) error {
 		return err
 	}
 	return os.Rename(file.Name(), filepath.Join(dir, name))
-}
-
-// Secret returns the secret in a file, and first generates it if there is none.
-func Secret(dir, name string) (string, error) {
-	const shortest = 32
-	secret, err := Read(dir, name)
-	if errors.Is(err, os.ErrNotExist) {
-		secret = rand.Text() + rand.Text()
-		err = Write(dir, name, secret)
-	}
-	if err == nil && len(secret) < shortest {
-		err = fmt.Errorf("%s holds fewer than %d characters; restore it, or delete it to have a new one made",
-			filepath.Join(dir, name), shortest)
-	}
-	return secret, err
 }

@@ -3,23 +3,19 @@ package store
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
-	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
-	"github.com/redis/go-redis/v9/maintnotifications"
+	"golang.org/x/time/rate"
 
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/outage"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 )
 
@@ -27,7 +23,6 @@ const (
 	redisTimeout = 2 * time.Second
 	// replicationWait is how long a write waits for the store's own replicas.
 	replicationWait = time.Second
-	probeInterval   = 250 * time.Millisecond
 	pageSize        = 500
 )
 
@@ -37,16 +32,22 @@ const (
 // Format 1: PREFIX:format holds the format. A value is the string
 // PREFIX:BUCKET:KEY, which expires by itself, and its KEY is a member of the
 // sorted set PREFIX:index:BUCKET. Quotas are PREFIX:quota:KEY, and logs the lists PREFIX:log:NAME.
+// In a cluster, PREFIX is in braces.
 type Redis struct {
 	settings config.Store
 	options  *redis.Options
 	observe  Observer
 	log      *slog.Logger
 	tasks    *task.Group
-	client   atomic.Pointer[redis.Client]
+	conn     atomic.Pointer[connection]
 	// outage is why the store is down, or nil.
 	outage  atomic.Pointer[error]
+	slow    atomic.Bool
 	localIP atomic.Pointer[string]
+
+	// These keep the log short.
+	outages, slowdowns outage.Tracker
+	refusals           rate.Sometimes
 }
 
 // The library would write each failure to stderr, in a format of its own.
@@ -56,144 +57,39 @@ var silenceLibrary = sync.OnceFunc(logging.Disable)
 func OpenRedis(settings config.Store, observe Observer, log *slog.Logger) (*Redis, error) {
 	silenceLibrary()
 	s := &Redis{settings: settings, observe: observe, log: log, tasks: task.NewGroup()}
+	s.refusals.Interval = 10 * time.Minute
 	var err error
 	s.options, err = s.connectOptions()
 	if err != nil {
 		return nil, err
 	}
 	if err := s.connect(); err != nil {
-		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-		if untrusted || redis.IsAuthError(err) || errors.Is(err, errFormat) {
-			return nil, fmt.Errorf("the store at %s: %w; check the store section of the config",
-				s.options.Addr, errors.Join(err, s.Close()))
+		if isMistake(err) {
+			return nil, fmt.Errorf("the store at %s: %w; check the store section of the config, "+
+				"and that the server is Valkey, or Redis 6 or later, with scripts allowed", s.options.Addr, errors.Join(err, s.Close()))
 		}
 		s.fail(err)
 	}
-	s.tasks.Go(func(ctx context.Context) {
-		for task.Sleep(ctx, probeInterval) {
-			if s.Up() {
-				continue
-			}
-			if err := s.connect(); err != nil {
-				s.fail(err)
-			} else {
-				s.outage.Store(nil)
-				log.Info("the store is back")
-			}
-		}
-	})
+	s.tasks.Go(s.monitor)
 	return s, nil
 }
-
-func (s *Redis) connectOptions() (*redis.Options, error) {
-	o, err := redis.ParseURL(s.settings.URL)
-	if err != nil {
-		return nil, errors.New("store.url is not an address of Redis or Valkey") // the library's error may quote the password
-	}
-	o.Password = cmp.Or(s.settings.Password, o.Password)
-	// A command whose answer was lost may have run, so none is sent again.
-	o.MaxRetries = -1
-	o.DialerRetries = 1
-	o.Protocol = 2
-	o.DisableIdentity = true
-	o.DialTimeout = redisTimeout
-	o.ReadTimeout = redisTimeout
-	o.WriteTimeout = redisTimeout
-	o.PoolTimeout = redisTimeout
-	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	if path := s.settings.CAFile; path != "" {
-		bundle, err := os.ReadFile(path)
-		o.TLSConfig.RootCAs = x509.NewCertPool()
-		if !o.TLSConfig.RootCAs.AppendCertsFromPEM(bundle) {
-			return nil, fmt.Errorf("store.ca_file: %w", cmp.Or(err, errors.New("it holds no PEM certificate")))
-		}
-	}
-	if s.settings.CertFile != "" {
-		// Read for each connection, since certificates are renewed in place.
-		o.TLSConfig.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-			pair, err := tls.LoadX509KeyPair(s.settings.CertFile, s.settings.KeyFile)
-			return &pair, err
-		}
-	}
-	dial := redis.NewDialer(o)
-	o.Dialer = func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := dial(ctx, network, address)
-		if err == nil {
-			host, _, _ := net.SplitHostPort(conn.LocalAddr().String())
-			s.localIP.Store(&host)
-		}
-		return conn, err
-	}
-	return o, nil
-}
-
-var errFormat = errors.New("its data cannot be read")
-
-// connect starts with new connections, since the old ones may lead to a primary that no longer is.
-func (s *Redis) connect() error {
-	client := redis.NewClient(new(*s.options))
-	if old := s.client.Swap(client); old != nil {
-		_ = old.Close()
-	}
-	ctx := s.tasks.Context()
-	key := s.key("format")
-	if err := client.SetNX(ctx, key, format, 0).Err(); err != nil {
-		return err
-	}
-	found, err := client.Get(ctx, key).Result()
-	if err == nil && found != format {
-		return fmt.Errorf("%w: %w", errFormat, laterFormat(found))
-	}
-	return err
-}
-
-func (s *Redis) fail(err error) {
-	// The cause may change, from a refused connection to a refused password. Ports make network errors all differ.
-	kind := func(err error) string {
-		if _, answered := errors.AsType[redis.Error](err); answered || errors.Is(err, errFormat) {
-			return err.Error()
-		}
-		return fmt.Sprint(errors.AsType[*tls.CertificateVerificationError](err))
-	}
-	err = fmt.Errorf("the store is down: %w", err)
-	if before := s.outage.Swap(&err); before == nil || kind(*before) != kind(err) {
-		s.log.Error("plain calls go on, and gated ones are refused", "cause", err)
-	}
-}
-
-// Up reports whether the store answered when it was last asked.
-func (s *Redis) Up() bool { return s.outage.Load() == nil }
 
 // LocalIP is this machine's address towards the store, or "" before it has been reached.
 func (s *Redis) LocalIP() string { return *cmp.Or(s.localIP.Load(), new(string)) }
 
-func (s *Redis) key(name string) string { return s.settings.Prefix + ":" + name }
-
-func (s *Redis) keysOf(bucket Bucket, key string) []string {
-	return []string{s.key(string(bucket) + ":" + key), s.key("index:" + string(bucket))}
-}
-
 // ErrUnreplicated is for a write that was made, but that a failover could undo.
 var ErrUnreplicated = errors.New("fewer of the store's replicas have the write than store.wait_replicas")
 
-// isOutage reports whether an operation's error means that the store is down.
-func isOutage(err error) bool {
-	return err != nil && !errors.Is(err, ErrUnreplicated) &&
-		!errors.Is(err, redis.ErrPoolTimeout) && !errors.Is(err, redis.ErrClosed)
-}
-
-func (s *Redis) do(operation string, work func(context.Context, *redis.Client) error) (err error) {
+func (s *Redis) do(operation string, work func(context.Context, *connection) error) (err error) {
 	started := time.Now()
 	if outage := s.outage.Load(); outage != nil {
 		err = *outage
 	} else {
-		err = work(context.Background(), s.client.Load())
+		err = work(context.Background(), s.conn.Load())
 		if errors.Is(err, redis.Nil) {
 			err = nil
 		}
-		if isOutage(err) {
-			s.fail(err)
-		}
+		s.noteError(operation, err)
 	}
 	s.observe(operation, time.Since(started), err)
 	return err
@@ -201,14 +97,32 @@ func (s *Redis) do(operation string, work func(context.Context, *redis.Client) e
 
 // Get implements Store.
 func (s *Redis) Get(bucket Bucket, key string) (value []byte, err error) {
-	err = s.do("get", func(ctx context.Context, c *redis.Client) (err error) {
-		value, err = c.Get(ctx, s.keysOf(bucket, key)[0]).Bytes()
+	err = s.do("get", func(ctx context.Context, c *connection) (err error) {
+		value, err = c.Get(ctx, c.valueKey(bucket, key)).Bytes()
 		return err
 	})
 	if len(value) == 0 {
 		value = nil
 	}
 	return value, err
+}
+
+// GetMany implements Store.
+func (s *Redis) GetMany(bucket Bucket, keys []string) ([][]byte, error) {
+	values := make([][]byte, len(keys))
+	if len(keys) == 0 {
+		return values, nil
+	}
+	err := s.do("get_many", func(ctx context.Context, c *connection) error {
+		found, err := c.MGet(ctx, c.valueKeys(bucket, keys)...).Result()
+		for i, value := range found {
+			if text, ok := value.(string); ok {
+				values[i] = []byte(text)
+			}
+		}
+		return err
+	})
+	return values, err
 }
 
 // ARGV: the key in its bucket, the value, its milliseconds to live, and optionally the value to expect.
@@ -226,9 +140,9 @@ return 1`)
 func (s *Redis) write(
 	operation string, bucket Bucket, key string, value []byte, expiry time.Time, expect ...any,
 ) (done bool, _ error) {
-	keys := s.keysOf(bucket, key)
 	args := append([]any{key, value, time.Until(expiry).Milliseconds()}, expect...)
-	err := s.do(operation, func(ctx context.Context, c *redis.Client) (err error) {
+	err := s.do(operation, func(ctx context.Context, c *connection) (err error) {
+		keys := []string{c.valueKey(bucket, key), c.indexKey(bucket)}
 		if s.settings.WaitReplicas == 0 || (bucket != Approvals && bucket != Grants && bucket != Nonces) {
 			done, err = writeScript.Run(ctx, c, keys, args...).Bool()
 			return err
@@ -262,36 +176,24 @@ func (s *Redis) Swap(bucket Bucket, key string, old, value []byte, expiry time.T
 }
 
 // pages passes on the index's keys that have a prefix, a page at a time, with their full names.
-func (s *Redis) pages(
-	ctx context.Context, c *redis.Client, bucket Bucket, prefix string, each func(keys, names []string) error,
-) error {
-	span := redis.ZRangeArgs{
-		Key:   s.keysOf(bucket, "")[1],
-		ByLex: true,
-		Start: "[" + prefix,
-		Stop:  "(" + prefix + "\xff",
-		Count: pageSize,
-	}
+func (c *connection) pages(ctx context.Context, bucket Bucket, prefix string, each func(keys, names []string) error) error {
+	span := &redis.ZRangeBy{Min: "[" + prefix, Max: "(" + prefix + "\xff", Count: pageSize}
 	for {
-		keys, err := c.ZRangeArgs(ctx, span).Result()
+		keys, err := c.ZRangeByLex(ctx, c.indexKey(bucket), span).Result() // Redis 6.0 has no ZRANGE BYLEX
 		if err != nil || len(keys) == 0 {
 			return err
 		}
-		names := make([]string, len(keys))
-		for i, key := range keys {
-			names[i] = s.keysOf(bucket, key)[0]
-		}
-		if err := each(keys, names); err != nil || len(keys) < pageSize {
+		if err := each(keys, c.valueKeys(bucket, keys)); err != nil || len(keys) < pageSize {
 			return err
 		}
-		span.Start = "(" + keys[len(keys)-1]
+		span.Min = "(" + keys[len(keys)-1]
 	}
 }
 
 // List implements Store.
 func (s *Redis) List(bucket Bucket, prefix string) (entries []Entry, _ error) {
-	err := s.do("list", func(ctx context.Context, c *redis.Client) error {
-		return s.pages(ctx, c, bucket, prefix, func(keys, names []string) error {
+	err := s.do("list", func(ctx context.Context, c *connection) error {
+		return c.pages(ctx, bucket, prefix, func(keys, names []string) error {
 			values, err := c.MGet(ctx, names...).Result()
 			for i, value := range values {
 				if text, ok := value.(string); ok {
@@ -313,13 +215,13 @@ return 1`)
 
 // Sweep implements Store. The values expire by themselves, and only the indexes need it.
 func (s *Redis) Sweep() error {
-	return s.do("sweep", func(ctx context.Context, c *redis.Client) (err error) {
+	return s.do("sweep", func(ctx context.Context, c *connection) (err error) {
 		for _, bucket := range []Bucket{
 			Catalogs, Sessions, OAuth, Pins, Approvals, ApprovalDetails, ApprovalHistory, Grants,
 			Nonces, Console, Locks, Replicas, Leases,
 		} {
-			err = cmp.Or(err, s.pages(ctx, c, bucket, "", func(keys, names []string) error {
-				return sweepScript.Run(ctx, c, slices.Concat(names, s.keysOf(bucket, "")[1:]), keys).Err()
+			err = cmp.Or(err, c.pages(ctx, bucket, "", func(keys, names []string) error {
+				return sweepScript.Run(ctx, c, append(names, c.indexKey(bucket)), keys).Err()
 			}))
 		}
 		return err
@@ -329,5 +231,5 @@ func (s *Redis) Sweep() error {
 // Close implements Store.
 func (s *Redis) Close() error {
 	s.tasks.Stop(nil)
-	return s.client.Load().Close()
+	return s.conn.Load().close()
 }

@@ -34,13 +34,13 @@ return 0`)
 
 // Take takes a token from every quota, or from none, and then says how long to wait.
 func (s *Redis) Take(quotas []Quota) (wait time.Duration, _ error) {
-	var keys []string
-	var args []any
-	for _, q := range quotas {
-		keys = append(keys, s.key("quota:"+q.Key))
-		args = append(args, int64(max(1, min(1e6/q.PerSecond, 1e14))), q.Burst)
-	}
-	err := s.do("take", func(ctx context.Context, c *redis.Client) error {
+	err := s.do("take", func(ctx context.Context, c *connection) error {
+		var keys []string
+		var args []any
+		for _, q := range quotas {
+			keys = append(keys, c.key("quota:"+q.Key))
+			args = append(args, int64(max(1, min(1e6/q.PerSecond, 1e14))), q.Burst)
+		}
 		micros, err := takeScript.Run(ctx, c, keys, args...).Int64()
 		wait = time.Duration(micros) * time.Microsecond
 		return err
@@ -50,10 +50,10 @@ func (s *Redis) Take(quotas []Quota) (wait time.Duration, _ error) {
 
 // Push adds lines to a log, which keeps only so many.
 func (s *Redis) Push(log string, lines []string, keep int) error {
-	return s.do("push", func(ctx context.Context, c *redis.Client) error {
+	return s.do("push", func(ctx context.Context, c *connection) error {
 		_, err := c.Pipelined(ctx, func(p redis.Pipeliner) error {
-			p.LPush(ctx, s.key("log:"+log), lines)
-			p.LTrim(ctx, s.key("log:"+log), 0, int64(keep-1))
+			p.LPush(ctx, c.key("log:"+log), lines)
+			p.LTrim(ctx, c.key("log:"+log), 0, int64(keep-1))
 			return nil
 		})
 		return err
@@ -62,9 +62,9 @@ func (s *Redis) Push(log string, lines []string, keep int) error {
 
 // Recent yields a log's lines, the newest first. One may come twice, if lines are pushed meanwhile.
 func (s *Redis) Recent(log string, yield func(string) bool) error {
-	return s.do("recent", func(ctx context.Context, c *redis.Client) error {
+	return s.do("recent", func(ctx context.Context, c *connection) error {
 		for from := int64(0); ; from += pageSize {
-			lines, err := c.LRange(ctx, s.key("log:"+log), from, from+pageSize-1).Result()
+			lines, err := c.LRange(ctx, c.key("log:"+log), from, from+pageSize-1).Result()
 			for _, line := range lines {
 				if !yield(line) {
 					return nil

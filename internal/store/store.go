@@ -42,6 +42,8 @@ type Entry struct {
 // Store is safe for concurrent use. No value is empty: nil stands for none, or for one that has expired.
 type Store interface {
 	Get(bucket Bucket, key string) ([]byte, error)
+	// GetMany is Get for each of the keys, in one operation.
+	GetMany(bucket Bucket, keys []string) ([][]byte, error)
 	// Put stores a value until expiry, or with nil deletes it.
 	Put(bucket Bucket, key string, value []byte, expiry time.Time) error
 	// Swap is Put, in one step with the check that the value is still old. It reports whether it was.
@@ -50,6 +52,10 @@ type Store interface {
 	List(bucket Bucket, prefix string) ([]Entry, error)
 	// Sweep deletes the values that have expired.
 	Sweep() error
+	// Up is false while the store cannot be read or cannot be written.
+	Up() bool
+	// Slow is true while the store takes so long that plain calls should do without it.
+	Slow() bool
 	Close() error
 }
 

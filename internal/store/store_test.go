@@ -18,6 +18,8 @@ import (
 
 func unobserved(string, time.Duration, error) {}
 
+func quiet() *slog.Logger { return slog.New(slog.DiscardHandler) }
+
 func openRedis(t *testing.T, settings config.Store) (*Redis, error) {
 	s, err := OpenRedis(settings, unobserved, slog.New(slog.DiscardHandler))
 	if err == nil {
@@ -37,16 +39,16 @@ func later() time.Time { return time.Now().Add(time.Hour) }
 
 func TestTheContract(t *testing.T) {
 	t.Run("bbolt", func(t *testing.T) {
-		s := must(OpenBolt(t.TempDir(), unobserved))
+		s := must(OpenBolt(t.TempDir(), unobserved, quiet()))
 		defer s.Close()
 		testContract(t, s, func() (n int) {
-			_ = s.db.View(func(tx *bolt.Tx) error { n = tx.Bucket([]byte(Pins)).Stats().KeyN; return nil })
+			_ = s.db.Load().View(func(tx *bolt.Tx) error { n = tx.Bucket([]byte(Pins)).Stats().KeyN; return nil })
 			return n
 		})
 	})
 	t.Run("Valkey", func(t *testing.T) {
 		s := must(openRedis(t, config.Store{URL: mcptest.StartValkey(t).URL}))
-		testContract(t, s, func() int { return int(s.client.Load().ZCard(t.Context(), s.keysOf(Pins, "")[1]).Val()) })
+		testContract(t, s, func() int { return int(s.conn.Load().ZCard(t.Context(), s.conn.Load().indexKey(Pins)).Val()) })
 	})
 }
 
@@ -61,6 +63,7 @@ func testContract(t *testing.T, s Store, held func() int) {
 	binary := []byte("\x00\xff\r\n")
 	expect("Put", errors.Join(s.Put(Pins, "a:*", binary, later()), s.Put(Pins, "brief", binary, time.Now().Add(50*time.Millisecond))), nil)
 	expect("Get", must(s.Get(Pins, "a:*")), binary)
+	expect("GetMany", must(s.GetMany(Pins, []string{"none", "a:*"})), [][]byte{nil, binary})
 	expect("another bucket", must(s.Get(OAuth, "a:*")) == nil, true)
 	mcptest.Eventually(t, "a value expires", func() bool { return must(s.Get(Pins, "brief")) == nil })
 	expect("List", must(s.List(Pins, "")), []Entry{{"a:*", binary}})
@@ -91,17 +94,17 @@ func testContract(t *testing.T, s Store, held func() int) {
 
 func TestAFileInUseOrAStoreOfALaterFormatIsRefused(t *testing.T) {
 	dir := t.TempDir()
-	s := must(OpenBolt(dir, unobserved))
-	if _, err := OpenBolt(dir, unobserved); err == nil || !strings.Contains(err.Error(), "already running") {
+	s := must(OpenBolt(dir, unobserved, quiet()))
+	if _, err := OpenBolt(dir, unobserved, quiet()); err == nil || !strings.Contains(err.Error(), "already running") {
 		t.Errorf("a second Open: %v", err)
 	}
-	must(0, errors.Join(s.db.Update(func(tx *bolt.Tx) error { return tx.Bucket([]byte(metaBucket)).Put([]byte("format"), []byte("2")) }), s.Close()))
-	if _, err := OpenBolt(dir, unobserved); err == nil || !strings.Contains(err.Error(), "format 2") {
+	must(0, errors.Join(s.db.Load().Update(func(tx *bolt.Tx) error { return tx.Bucket([]byte(metaBucket)).Put([]byte("format"), []byte("2")) }), s.Close()))
+	if _, err := OpenBolt(dir, unobserved, quiet()); err == nil || !strings.Contains(err.Error(), "format 2") {
 		t.Errorf("a later format: %v", err)
 	}
 	settings := config.Store{URL: mcptest.StartValkey(t).URL}
 	shared := must(openRedis(t, settings))
-	shared.client.Load().Set(t.Context(), shared.key("format"), "2", 0)
+	shared.conn.Load().Set(t.Context(), shared.conn.Load().key("format"), "2", 0)
 	if _, err := openRedis(t, settings); err == nil || !strings.Contains(err.Error(), "format 2") {
 		t.Errorf("a later format in Valkey: %v", err)
 	}

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"context"
 	"errors"
 	"strconv"
 
@@ -13,11 +14,11 @@ const defaultAuditLines, maxAuditLines = 100, 100_000
 type Audit struct{ trail *audit.Trail }
 
 // Find returns the newest lines that an actor may see, the newest first. An admin sees all lines, and others their own.
-func (o Audit) Find(actor Actor, q audit.Query) ([]audit.Line, error) {
+func (o Audit) Find(ctx context.Context, actor Actor, q audit.Query) ([]audit.Line, error) {
 	if !actor.Admin {
 		q.Subject, q.Source = actor.Name, actor.Source
 	}
-	return o.trail.Find(q)
+	return o.trail.Find(ctx, q)
 }
 
 // ParseAuditQuery reads a query from named parameters. param returns "" for one that is not given.

@@ -44,7 +44,7 @@ func (a *API) listAudit(w http.ResponseWriter, r *http.Request) {
 		web.WriteError(w, http.StatusBadRequest, err.Error())
 		return
 	}
-	lines, err := a.Admin.Audit.Find(actorOf(r), q)
+	lines, err := a.Admin.Audit.Find(r.Context(), actorOf(r), q)
 	slices.Reverse(lines)
 	writeResult(w, api.Audit{Lines: append([]audit.Line{}, lines...)}, err)
 }

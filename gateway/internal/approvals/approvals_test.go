@@ -42,7 +42,7 @@ type fixture struct {
 func onFakeTime(t *testing.T, test func(*testing.T, *fixture)) {
 	synctest.Test(t, func(t *testing.T) {
 		dir, log := t.TempDir(), slog.New(slog.DiscardHandler)
-		db, err := store.OpenBolt(dir, func(string, time.Duration, error) {})
+		db, err := store.OpenBolt(dir, func(string, time.Duration, error) {}, log)
 		if err != nil {
 			t.Fatal(err)
 		}

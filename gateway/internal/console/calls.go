@@ -20,7 +20,7 @@ func (ps pages) calls(p *pageRequest) {
 		return
 	}
 	query.Limit = maxRows
-	lines, err := ps.Admin.Audit.Find(p.actor, query)
+	lines, err := ps.Admin.Audit.Find(p.r.Context(), p.actor, query)
 	if err != nil {
 		p.fail(err)
 		return

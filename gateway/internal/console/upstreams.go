@@ -43,7 +43,7 @@ func (ps pages) upstreams(p *pageRequest) {
 	status := ps.Admin.Servers.Status()
 	page := upstreamsPage{Config: status.Config, Window: trafficMinutes * time.Minute}
 	query := audit.Query{Event: audit.Call, Since: time.Now().Add(-page.Window), Limit: trafficLines}
-	lines, _ := ps.Admin.Audit.Find(p.actor, query) // health is worth showing without traffic
+	lines, _ := ps.Admin.Audit.Find(p.r.Context(), p.actor, query) // health is worth showing without traffic
 	if len(lines) == trafficLines {
 		page.Window = time.Since(lines[len(lines)-1].Time)
 	}

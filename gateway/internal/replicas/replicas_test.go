@@ -26,7 +26,7 @@ type node struct {
 }
 
 func startPair(t *testing.T) (a, b *node) {
-	db, err := store.OpenBolt(t.TempDir(), func(string, time.Duration, error) {})
+	db, err := store.OpenBolt(t.TempDir(), func(string, time.Duration, error) {}, slog.Default())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -37,7 +37,7 @@ func (p *Publisher) Apply(cfg *config.Config) error {
 		}
 		cfg = kept
 	}
-	gen, err := newGeneration(cfg, old, p.options.Keyring)
+	gen, err := newGeneration(cfg, old, p.options.Keyring, p.options.Secrets)
 	if err != nil {
 		return err
 	}
@@ -132,8 +132,8 @@ func keep[T comparable](cfg *config.Config, key string, setting *T, running T) {
 }
 
 // newGeneration returns a Generation that has no servers yet.
-func newGeneration(cfg *config.Config, old *Generation, keyring *auth.Keyring) (*Generation, error) {
-	adminToken, keys, err := secretsOf(cfg)
+func newGeneration(cfg *config.Config, old *Generation, keyring *auth.Keyring, generated *datadir.Secrets) (*Generation, error) {
+	adminToken, keys, err := secretsOf(cfg, generated)
 	if err != nil {
 		return nil, err
 	}
@@ -160,16 +160,16 @@ func newGeneration(cfg *config.Config, old *Generation, keyring *auth.Keyring) (
 }
 
 // secretsOf returns the configured secrets, or else those that are generated in data_dir.
-func secretsOf(cfg *config.Config) (adminToken string, keys []string, err error) {
+func secretsOf(cfg *config.Config, generated *datadir.Secrets) (adminToken string, keys []string, err error) {
 	adminToken, keys = cfg.AdminToken, cfg.SecretKeys
 	if adminToken == "" {
-		adminToken, err = datadir.Secret(cfg.DataDir, datadir.AdminToken)
+		adminToken, err = generated.Get(datadir.AdminToken)
 		if err != nil {
 			return "", nil, fmt.Errorf("the admin token: %w", err)
 		}
 	}
 	if len(keys) == 0 {
-		key, err := datadir.Secret(cfg.DataDir, datadir.SecretKey)
+		key, err := generated.Get(datadir.SecretKey)
 		if err != nil {
 			return "", nil, fmt.Errorf("the secret key: %w", err)
 		}

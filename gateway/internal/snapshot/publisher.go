@@ -12,6 +12,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/internal/api"
 	"github.com/mcpgateway/mcp-gateway/internal/audit"
+	"github.com/mcpgateway/mcp-gateway/internal/datadir"
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/store"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
@@ -26,6 +27,7 @@ type Options struct {
 	Store   store.Store
 	Trail   *audit.Trail
 	Keyring *auth.Keyring
+	Secrets *datadir.Secrets
 	// Limiter and Budget are given each config's limits.
 	Limiter *auth.Limiter
 	Budget  *wire.Budget

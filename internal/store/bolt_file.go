@@ -1,0 +1,205 @@
+package store
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+
+	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+)
+
+// This file opens the bbolt file, and finds out whether it is damaged. bbolt itself panics on a bad
+// page, faults on a truncated file, and silently undoes the last commit if that one's header is gone.
+
+// damageError says what is wrong with the file.
+type damageError struct {
+	cause any
+	// panicked is set if bbolt may still hold its locks.
+	panicked bool
+}
+
+func (e *damageError) Error() string { return fmt.Sprint(e.cause) }
+
+func isDamage(err error) bool {
+	_, damaged := errors.AsType[*damageError](err)
+	return damaged
+}
+
+// guard runs work, and turns a panic or a memory fault in it into a damageError.
+func guard(work func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = &damageError{cause: cause, panicked: true}
+		}
+	}()
+	return work()
+}
+
+// boltFile is an open database, with the file under it.
+type boltFile struct {
+	*bolt.DB
+	file *os.File
+}
+
+// openBoltFile opens or creates the file. It writes nothing to one that is damaged.
+func openBoltFile(path string) (*boltFile, error) {
+	err := verifyFile(path)
+	isNew := errors.Is(err, os.ErrNotExist)
+	if err != nil && !isNew {
+		return nil, err
+	}
+	f, err := openDatabase(path, false)
+	if err != nil {
+		if isNew && !errors.Is(err, bolterrors.ErrTimeout) {
+			_ = os.Remove(path) // or the part that was written would pass for damage
+		}
+		return nil, err
+	}
+	if err := guard(f.checkFormat); err != nil {
+		_ = f.close(err)
+		return nil, err
+	}
+	return f, nil
+}
+
+func openDatabase(path string, readOnly bool) (*boltFile, error) {
+	f := new(boltFile)
+	options := &bolt.Options{Timeout: lockWait, ReadOnly: readOnly}
+	options.OpenFile = func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
+		f.file, err = os.OpenFile(name, flag, mode)
+		return f.file, err
+	}
+	err := guard(func() (err error) {
+		f.DB, err = bolt.Open(path, 0o600, options)
+		return err
+	})
+	switch {
+	case err == nil:
+		return f, nil
+	case isDamage(err):
+		_ = f.file.Close()
+	case errors.Is(err, bolterrors.ErrInvalid), errors.Is(err, bolterrors.ErrChecksum),
+		errors.Is(err, bolterrors.ErrVersionMismatch):
+		err = &damageError{cause: err}
+	}
+	return nil, err
+}
+
+// close releases the file. failure is the last error of its use, or nil.
+func (f *boltFile) close(failure error) error {
+	if damage, ok := errors.AsType[*damageError](failure); ok && damage.panicked {
+		return f.file.Close() // bbolt's Close could wait for ever
+	}
+	return f.Close()
+}
+
+func (f *boltFile) checkFormat() error {
+	var found string
+	err := f.View(func(tx *bolt.Tx) error {
+		if meta := tx.Bucket([]byte(metaBucket)); meta != nil {
+			found = string(meta.Get([]byte("format")))
+		}
+		return nil
+	})
+	switch {
+	case err != nil || found == format:
+		return err
+	case found != "":
+		return laterFormat(found)
+	}
+	return f.update(func(tx *bolt.Tx) error {
+		meta, err := tx.CreateBucketIfNotExists([]byte(metaBucket))
+		if err != nil {
+			return err
+		}
+		return meta.Put([]byte("format"), []byte(format))
+	})
+}
+
+var errCommit = errors.New("the disk did not take a write")
+
+// update is Update, with errCommit in the error if the disk is at fault. bbolt does not always wrap the system's error.
+func (f *boltFile) update(work func(*bolt.Tx) error) error {
+	committing := false
+	err := f.Update(func(tx *bolt.Tx) error {
+		err := work(tx)
+		committing = err == nil
+		return err
+	})
+	if err != nil && committing {
+		return fmt.Errorf("%w: %w", errCommit, err)
+	}
+	return err
+}
+
+// checkHeaders looks for bbolt's magic number in the two pages that start the file, and that the second is whole.
+func checkHeaders(file *os.File) error {
+	const magic, magicAt, pageSizeAt = 0xED0CDAED, 16, 24
+	word := func(at int64) uint32 {
+		var b [4]byte
+		if _, err := file.ReadAt(b[:], at); err != nil {
+			return 0
+		}
+		return binary.NativeEndian.Uint32(b[:])
+	}
+	pageSize := int64(word(pageSizeAt))
+	_, err := file.ReadAt(make([]byte, 1), max(0, 2*pageSize-1))
+	if errors.Is(err, os.ErrClosed) {
+		return err
+	}
+	if err != nil || word(magicAt) != magic || word(pageSize+magicAt) != magic {
+		return &damageError{cause: "one of its two header pages is missing"}
+	}
+	return nil
+}
+
+// verifyFile reads the whole file, through a mapping that it then lets go of.
+func verifyFile(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	if !info.Mode().IsRegular() {
+		return errors.New("it is not a regular file")
+	}
+	if err := checkHeaders(file); err != nil {
+		return err
+	}
+	f, err := openDatabase(path, true)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return guard(func() error {
+		return f.View(func(tx *bolt.Tx) error {
+			if info.Size() < tx.Size() {
+				return &damageError{cause: fmt.Sprintf("it has %d of its %d bytes", info.Size(), tx.Size())}
+			}
+			return tx.ForEach(verifyBucket)
+		})
+	})
+}
+
+// verifyBucket also finds zeros in the later pages of a long value, which have no header for bbolt to
+// check. All long values are text.
+func verifyBucket(name []byte, b *bolt.Bucket) error {
+	zeros := make([]byte, 512)
+	var previous []byte
+	return b.ForEach(func(key, stored []byte) error {
+		if bytes.Compare(key, previous) <= 0 || bytes.Contains(stored, zeros) {
+			return &damageError{cause: fmt.Sprintf("part of the bucket %.40q is overwritten", name)}
+		}
+		previous = key
+		return nil
+	})
+}
