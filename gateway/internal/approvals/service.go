@@ -18,12 +18,8 @@ import (
 	"github.com/mcpgateway/mcp-gateway/metrics"
 )
 
-const (
-	// decisionPoll is how soon a decision on another replica is noticed.
-	decisionPoll = 250 * time.Millisecond
-	// progressInterval is well within the timeouts that clients reset on progress.
-	progressInterval = 5 * time.Second
-)
+// progressInterval is well within the timeouts that clients reset on progress.
+const progressInterval = 5 * time.Second
 
 // Service makes requests for approval, waits for them, and records decisions.
 type Service struct {
@@ -87,10 +83,16 @@ type Waiter struct {
 // Wait returns a Ticket once the request is approved, or the Result of an identical
 // call that has spent the approval. Any other end to the wait is an error.
 func (s *Service) Wait(ctx context.Context, r *Request, w Waiter) (*Ticket, *Result, error) {
-	var lastProgress time.Time
+	watches := &s.Store.watches
+	watch, first := watches.add(r.ID)
+	defer watches.remove(watch)
+	if first {
+		s.Background.Go(s.poll)
+	}
+	closed := s.Background.Context()
+	var progress <-chan time.Time
 	for {
-		changed := s.Store.nextChange()
-		now, err := s.Store.Get(r.ID)
+		now, stored, err := s.Store.read(r.ID)
 		switch {
 		case ctx.Err() != nil || w.Connection.Err() != nil:
 			return nil, nil, client.ErrCancelled
@@ -102,6 +104,7 @@ func (s *Service) Wait(ctx context.Context, r *Request, w Waiter) (*Ticket, *Res
 			return nil, nil, fault.StoreDown(err)
 		}
 		r = now
+		watches.noteRead(watch, stored)
 
 		var limitReached <-chan struct{}
 		switch r.State {
@@ -109,22 +112,34 @@ func (s *Service) Wait(ctx context.Context, r *Request, w Waiter) (*Ticket, *Res
 			return s.newTicket(w.Connection, r), nil, nil
 		case api.Denied:
 			return nil, nil, denied(r)
-		case api.Pending:
-			if w.Limit.Err() != nil || s.Drain.Draining() {
+		case api.Running:
+			if closed.Err() != nil {
+				return nil, nil, ranElsewhere()
+			}
+			progress = nil
+		default:
+			if w.Limit.Err() != nil || s.Drain.Draining() || closed.Err() != nil {
 				s.Announce(r)
 				return nil, nil, pending(r)
 			}
 			limitReached = w.Limit.Done()
-			if time.Since(lastProgress) >= progressInterval {
+			if progress == nil {
 				w.Progress()
-				lastProgress = time.Now()
+				progress = time.Tick(progressInterval)
 			}
 		}
-		select {
-		case <-changed:
-		case <-limitReached:
-		case <-time.After(decisionPoll):
-		case <-ctx.Done():
+		for woken := false; !woken; {
+			select {
+			case <-progress:
+				w.Progress()
+				continue
+			case <-watch.changed:
+			case <-limitReached:
+			case <-ctx.Done():
+			case <-w.Connection.Done():
+			case <-closed.Done():
+			}
+			woken = true
 		}
 	}
 }

@@ -42,29 +42,13 @@ type Store struct {
 	db     store.Store
 	sealer func() *seal.Sealer
 	// joinMu makes a caller's count of requests exact within one process.
-	joinMu [32]sync.Mutex
-
-	mu      sync.Mutex
-	changed chan struct{}
+	joinMu  [32]sync.Mutex
+	watches watches
 }
 
 // NewStore returns a Store. sealer returns the present keys.
 func NewStore(db store.Store, sealer func() *seal.Sealer) *Store {
-	return &Store{db: db, sealer: sealer, changed: make(chan struct{})}
-}
-
-// nextChange is closed when this process next changes a request.
-func (s *Store) nextChange() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.changed
-}
-
-func (s *Store) signalChange() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	close(s.changed)
-	s.changed = make(chan struct{})
+	return &Store{db: db, sealer: sealer}
 }
 
 func shortHash(text string, size int) string {
@@ -266,7 +250,7 @@ func (s *Store) change(id string, edit func(*Request) bool, from ...string) (*Re
 		}
 		swapped, err := s.swap(stored, r)
 		if swapped || err != nil {
-			s.signalChange()
+			s.watches.wake(id)
 			return r, err
 		}
 	}
@@ -347,7 +331,7 @@ func (s *Store) move(id, from, to string) error {
 
 // finish removes a request, so that the same call makes a new one, and leaves its result for the waiters.
 func (s *Store) finish(id string, result Result) error {
-	defer s.signalChange()
+	defer s.watches.wake(id)
 	resultErr := s.putDetail(id+"/ending", wire.Encode(result), time.Now().Add(resultLifetime))
 	for {
 		_, stored, err := s.read(id)
