@@ -161,7 +161,7 @@ func (c *call) forwardToOwner() error {
 	case c.state != nil && c.state.Held != "":
 		return x.forwardToReplica(c.state.Replica)
 	default:
-		return x.forwardToOwner(x.client.Lease(c.target.Server))
+		return x.forwardToOwner(x.client.Lease(c.target.Server), c.isPlainRead)
 	}
 }
 

@@ -20,7 +20,8 @@ import (
 const ownerAttempts = 3
 
 // forwardToOwner stops the request with the answer of a lease's owner. It returns nil if this replica is to serve it.
-func (x *exchange) forwardToOwner(lease string) error {
+// If the owner fails with the request, repeatable says whether the next owner may have it too.
+func (x *exchange) forwardToOwner(lease string, repeatable func() bool) error {
 	if x.client.Forwarded {
 		return nil
 	}
@@ -29,11 +30,26 @@ func (x *exchange) forwardToOwner(lease string) error {
 		if owner == nil {
 			break
 		}
-		if err := x.forward(owner, true); err != nil {
+		lost, err := x.forward(owner, true)
+		if err != nil && (!lost || !repeatable()) {
 			return err
 		}
 	}
 	return nil
+}
+
+// forwardToSessionOwner is for a legacy session's stream and subscriptions, which can be asked for twice.
+func (x *exchange) forwardToSessionOwner() error {
+	return x.forwardToOwner(x.client.SessionLease(), func() bool { return true })
+}
+
+// isPlainRead reports whether the call changes nothing, needs no approval, and is a first round.
+func (c *call) isPlainRead() bool {
+	if !c.target.ReadOnly || c.state != nil {
+		return false
+	}
+	gate, err := decide(c.x.client.Access, &c.target, c.incoming.Message, c.builtin)
+	return err == nil && gate.Reason == ""
 }
 
 // forwardToReplica is forwardToOwner for the replica with this id, unless that is this one or is gone.
@@ -45,11 +61,13 @@ func (x *exchange) forwardToReplica(id string) error {
 	if to == nil {
 		return nil
 	}
-	return x.forward(to, false)
+	_, err := x.forward(to, false)
+	return err
 }
 
-// forward relays the request and all that comes back. It returns nil if the replica did not take the request.
-func (x *exchange) forward(to *replicas.Replica, leased bool) error {
+// forward relays the request and all that comes back. The error is nil if the replica did not take the request.
+// lost is set if the replica failed while the client still waits, and has been neither asked anything nor given a stream.
+func (x *exchange) forward(to *replicas.Replica, leased bool) (lost bool, _ error) {
 	// The other replica must see the client leave, whatever that means in the client's era.
 	ctx := new(task.Scope)
 	ctx.Init(x.r.Context(), nil, nil)
@@ -70,35 +88,40 @@ func (x *exchange) forward(to *replicas.Replica, leased bool) error {
 
 	response, err := x.h.Replicas.Forward(ctx, to, request)
 	if errors.Is(err, replicas.ErrUnreached) {
-		return nil
+		return false, nil
 	}
 	var a answer
+	lost = err != nil
 	if err == nil {
 		if listening && response.IsStream() {
 			x.out.Open(cancel)
 		}
-		a, err = relayResponse(ctx, x, response)
+		asked := false
+		a, err = relayResponse(ctx, x, response, &asked)
+		lost = response.IsBroken() && !asked && !listening
 		response.Close()
 	}
+	lost = lost && ctx.Err() == nil && x.ctx.Err() == nil
 	switch {
 	case err == nil:
 		a.forwarded = true
-		return stop(a)
+		return false, stop(a)
 	case listening || !x.message.IsRequest():
-		return stop(answer{status: http.StatusBadGateway})
+		return lost, stop(answer{status: http.StatusBadGateway})
 	case x.r.Context().Err() != nil:
-		return stop(answer{outcome: outcomeCancelled, forwarded: true})
+		return false, stop(answer{outcome: outcomeCancelled, forwarded: true})
 	case errors.Is(err, wire.ErrNoRoom), errors.Is(err, wire.ErrNeverRoom):
-		return fault.New(fault.OutcomeUnknown, "The gateway had no room for the reply. "+
+		return false, fault.New(fault.OutcomeUnknown, "The gateway had no room for the reply. "+
 			"The request may have taken effect: check before you call it again.").Because(err.Error())
 	}
-	return fault.New(fault.OutcomeUnknown, "The gateway replica that had this request failed before it answered. "+
+	return lost, fault.New(fault.OutcomeUnknown, "The gateway replica that had this request failed before it answered. "+
 		"The request may have taken effect: check before you call it again. "+
 		"The next call starts with a new session at the server.").Because(err.Error())
 }
 
-// relayResponse sends the client another replica's interim messages as they come, and returns that replica's answer.
-func relayResponse(ctx *task.Scope, x *exchange, response *replicas.Response) (answer, error) {
+// relayResponse sends the client another replica's interim messages as they come, and returns that
+// replica's answer. It sets asked if one of them is a request.
+func relayResponse(ctx *task.Scope, x *exchange, response *replicas.Response, asked *bool) (answer, error) {
 	limits := replicas.ReplyLimits(x.client.Config().Limits, x.h.Budget)
 	limits.Payer = wire.Payer{Caller: x.client.ShareKey(), Context: ctx, KeepWaiting: x.withinTimeout, Source: ctx}
 	if !response.IsStream() {
@@ -125,9 +148,11 @@ func relayResponse(ctx *task.Scope, x *exchange, response *replicas.Response) (a
 			}
 			return answer{}, err
 		}
-		if !wire.Trusted(event.Data.B).Get("method").Exists() {
+		message := wire.Trusted(event.Data.B)
+		if !message.Get("method").Exists() {
 			return bufferedAnswer(http.StatusOK, event.Data), nil
 		}
+		*asked = *asked || message.Get("id").Exists()
 		x.out.Send(event.Data.B)
 		event.Data.Release()
 	}

@@ -25,7 +25,7 @@ func (x *exchange) listenLegacy() answer {
 	if err := x.openSession(); err != nil {
 		return x.fail(err)
 	}
-	if err := x.forwardToOwner(x.client.SessionLease()); err != nil {
+	if err := x.forwardToSessionOwner(); err != nil {
 		return x.fail(err)
 	}
 	accepts := stream.ParseAccept(x.r.Header["Accept"])
@@ -76,7 +76,7 @@ func (x *exchange) listenLegacy() answer {
 
 // resubscribe takes up the subscriptions that a session made at a replica that has gone.
 func resubscribe(x *exchange) {
-	for _, uri := range x.client.Session.Subscriptions {
+	for _, uri := range x.h.Sessions.Subscriptions(x.client.Session) {
 		_ = x.awaitLists(func() bool {
 			resource, found := routing.Find(x.snapshot, x.client.Access, relay.Resources, uri)
 			if found {
@@ -88,7 +88,7 @@ func resubscribe(x *exchange) {
 }
 
 func subscribe(x *exchange) answer {
-	if err := x.forwardToOwner(x.client.SessionLease()); err != nil {
+	if err := x.forwardToSessionOwner(); err != nil {
 		return x.fail(err)
 	}
 	uri := x.message.Params.Get("uri").Text()
@@ -110,7 +110,7 @@ func subscribe(x *exchange) answer {
 }
 
 func unsubscribe(x *exchange) answer {
-	if err := x.forwardToOwner(x.client.SessionLease()); err != nil {
+	if err := x.forwardToSessionOwner(); err != nil {
 		return x.fail(err)
 	}
 	uri := x.message.Params.Get("uri").Text()

@@ -115,6 +115,7 @@ func (h *Handler) HandleSessionEvent(event replicas.Event) {
 		h.cancels.cancel(event.Session, event.Cancel)
 		return
 	case event.Ended:
+		h.Sessions.NoteEnded(event.Session)
 		h.cancels.cancelSession(event.Session)
 		h.Hub.Forget(event.Session)
 	case event.LogLevel != "":

@@ -57,6 +57,12 @@ func (s *Set) ServeEvents(handle func(context.Context, Event)) http.HandlerFunc 
 	}
 }
 
+func newEventRequest(ctx context.Context) *http.Request {
+	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, EventsPath, nil)
+	request.Host = "localhost" // which every Host check admits
+	return request
+}
+
 // askOthers returns what each other replica has answered, or "".
 func (s *Set) askOthers(h hop) []string {
 	ctx, cancel := context.WithTimeout(s.background.Context(), eventTimeout)
@@ -66,9 +72,7 @@ func (s *Set) askOthers(h hop) []string {
 	var asking sync.WaitGroup
 	for i, to := range others {
 		asking.Go(func() {
-			request, _ := http.NewRequestWithContext(ctx, http.MethodPost, EventsPath, nil)
-			request.Host = "localhost" // which every Host check admits
-			response, err := s.send(&to, request, h)
+			response, err := s.send(&to, newEventRequest(ctx), h)
 			if err != nil {
 				return
 			}

@@ -3,6 +3,7 @@ package replicas
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"time"
@@ -28,8 +29,9 @@ type Request struct {
 
 // Forward sends a request to another replica as the client's own. Unless the error is ErrUnreached, it may have run.
 func (s *Set) Forward(ctx context.Context, to *Replica, r Request) (*Response, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	response := &Response{cancel: cancel, watchdog: time.AfterFunc(ownerSilence, cancel)}
+	ctx, cancel := context.WithCancelCause(ctx)
+	giveUp := func() { cancel(errFrozen) }
+	response := &Response{cancel: cancel, watchdog: time.AfterFunc(ownerSilence, giveUp), stopWatching: s.onFreeze(to.ID, giveUp)}
 	request, err := http.NewRequestWithContext(ctx, r.Method, "/mcp/"+r.View, bytes.NewReader(r.Body))
 	if err == nil {
 		h := hop{Authorization: r.Header.Get("Authorization"), Leased: r.Leased}
@@ -44,8 +46,7 @@ func (s *Set) Forward(ctx context.Context, to *Replica, r Request) (*Response, e
 	}
 	s.options.OnForward(err)
 	if err != nil {
-		response.watchdog.Stop()
-		cancel()
+		response.release()
 		return nil, err
 	}
 	return response, nil
@@ -68,14 +69,21 @@ func (s *Set) Accept(w http.ResponseWriter, r *http.Request) (forwarded, ok bool
 // Response is another replica's response. Reading it fails if that replica falls silent.
 type Response struct {
 	*http.Response
-	watchdog *time.Timer
-	cancel   context.CancelFunc
+	watchdog     *time.Timer
+	stopWatching func() bool
+	cancel       context.CancelCauseFunc
+	broken       bool
 }
 
 func (r *Response) Read(p []byte) (int, error) {
 	r.watchdog.Reset(ownerSilence)
-	return r.Body.Read(p)
+	n, err := r.Body.Read(p)
+	r.broken = r.broken || (err != nil && !errors.Is(err, io.EOF))
+	return n, err
 }
+
+// IsBroken reports whether a Read has failed.
+func (r *Response) IsBroken() bool { return r.broken }
 
 // IsStream reports whether the body is server-sent events.
 func (r *Response) IsStream() bool { return r.Header.Get("Content-Type") == "text/event-stream" }
@@ -84,8 +92,13 @@ func (r *Response) IsStream() bool { return r.Header.Get("Content-Type") == "tex
 func (r *Response) Close() {
 	_, _ = io.CopyN(io.Discard, r, 512)
 	_ = r.Body.Close()
+	r.release()
+}
+
+func (r *Response) release() {
 	r.watchdog.Stop()
-	r.cancel()
+	r.stopWatching()
+	r.cancel(nil)
 }
 
 // ReplyLimits bounds a Response. An owner's reply is an upstream's, with what the gateway adds.

@@ -2,6 +2,7 @@ package replicas
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"crypto/tls"
 	"encoding/json"
@@ -76,18 +77,25 @@ func (s *Set) verifyCertificate(state tls.ConnectionState) error {
 	return nil
 }
 
-// send makes a request, whose URL has only a path, of another replica. Unless the error is ErrUnreached, it may have run.
-func (s *Set) send(to *Replica, request *http.Request, h hop) (*http.Response, error) {
+// roundTrip makes a request, whose URL has only a path, of another replica, and reports whether it had a connection.
+func (s *Set) roundTrip(to *Replica, request *http.Request, h hop) (_ *http.Response, connected bool, _ error) {
 	request.URL.Scheme, request.URL.Host = "http", to.Address
 	if to.Certificates != nil {
 		request.URL.Scheme = "https"
 	}
 	request.Header.Set(hopHeader, s.options.Sealer().Seal(wire.Encode(h), time.Now().Add(hopLife), hopPurpose, to.ID))
-	var connected atomic.Bool
+	var gotConn atomic.Bool
 	ctx := httptrace.WithClientTrace(request.Context(), &httptrace.ClientTrace{
-		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
+		GotConn: func(httptrace.GotConnInfo) { gotConn.Store(true) },
 	})
 	response, err := http1.SendOnce(s.transport, request.WithContext(ctx))
+	return response, gotConn.Load(), err
+}
+
+// send is roundTrip, and shuns a replica that is not reached. Unless the error is ErrUnreached, the request may have run.
+func (s *Set) send(to *Replica, request *http.Request, h hop) (*http.Response, error) {
+	ctx := request.Context()
+	response, connected, err := s.roundTrip(to, request, h)
 	switch {
 	case err == nil && response.StatusCode != http.StatusMisdirectedRequest:
 		return response, nil
@@ -98,7 +106,9 @@ func (s *Set) send(to *Replica, request *http.Request, h hop) (*http.Response, e
 			return nil, ErrUnreached
 		}
 		err = errors.New("another process is at its address")
-	case connected.Load() || ctx.Err() != nil || descriptors.IsShortage(err):
+	case !connected && errors.Is(context.Cause(ctx), errFrozen):
+		return nil, ErrUnreached
+	case connected || ctx.Err() != nil || descriptors.IsShortage(err):
 		return nil, err
 	}
 	s.shun(to.ID)

@@ -25,6 +25,8 @@ const (
 type cachedLease struct {
 	owner   string
 	checked time.Time
+	// unsaved is set if the store was down or slow when the owner was chosen.
+	unsaved bool
 }
 
 // Owner returns the other replica that owns a lease, or nil if this replica does or the name is "".
@@ -58,7 +60,7 @@ func (s *Set) Owner(name string) *Replica {
 
 // available returns a replica if it can be given work.
 func (s *Set) available(id string) *Replica {
-	if r := s.reachable(id); r != nil && !r.Leaving {
+	if r := s.reachable(id, s.unlessSlow); r != nil && !r.Leaving {
 		return r
 	}
 	return nil
@@ -67,20 +69,22 @@ func (s *Set) available(id string) *Replica {
 // acquire agrees with the store on an owner. previous is the owner that this replica knew of, if any.
 func (s *Set) acquire(name, previous string) *Replica {
 	var owner *Replica
+	saved := false
 	for {
-		stored, err := s.options.Store.Get(store.Leases, name)
+		stored, err := s.unlessSlow.Get(store.Leases, name)
 		owner = s.chooseOwner(name, string(stored), previous, err == nil)
 		if err != nil {
 			break
 		}
-		swapped, err := s.options.Store.Swap(store.Leases, name, stored, []byte(owner.ID), time.Now().Add(leaseLife))
-		if swapped || err != nil {
+		saved, err = s.unlessSlow.Swap(store.Leases, name, stored, []byte(owner.ID), time.Now().Add(leaseLife))
+		if saved || err != nil {
 			break
 		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.leases[name] = &cachedLease{owner.ID, time.Now()}
+	s.leases[name] = &cachedLease{owner: owner.ID, checked: time.Now(), unsaved: !saved}
+	s.hasUnsavedLeases = s.hasUnsavedLeases || !saved
 	return owner
 }
 
@@ -140,15 +144,27 @@ func (s *Set) ownerByHash(name string) *Replica {
 	}))
 }
 
-// restoreLeases writes this replica's own leases back to a store that may have lost them.
+// distrustLeases has each lease read before its next use, since the others may have given this replica up.
+func (s *Set) distrustLeases() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stale := time.Now().Add(-staleAfter)
+	for _, l := range s.leases {
+		if l.checked.After(stale) {
+			l.checked = stale
+		}
+	}
+}
+
+// restoreLeases writes the leases that the store may lack: this replica's own, and those that it gave out meanwhile.
 func (s *Set) restoreLeases(ctx context.Context) {
 	s.mu.Lock()
 	leases := maps.Clone(s.leases)
 	s.mu.Unlock()
 	for name, l := range leases {
-		if l.owner == s.ID && ctx.Err() == nil {
+		if (l.owner == s.ID || l.unsaved) && ctx.Err() == nil {
 			// If this fails, the next beat finds the record gone and leads here again.
-			_, _ = s.options.Store.Swap(store.Leases, name, nil, []byte(s.ID), time.Now().Add(leaseLife))
+			_, _ = s.options.Store.Swap(store.Leases, name, nil, []byte(l.owner), time.Now().Add(leaseLife))
 		}
 	}
 }

@@ -49,7 +49,11 @@ type member struct {
 	Replica
 	misses       int
 	shunnedUntil time.Time
+	// liveness is nil for this replica.
+	*liveness
 }
+
+func (m *member) isReachable() bool { return time.Now().After(m.shunnedUntil) && !m.isFrozen() }
 
 // Options are what Join needs.
 type Options struct {
@@ -68,7 +72,9 @@ type Set struct {
 	// ID is this replica's. It is new at each start, and "" for a gateway that is alone.
 	ID string
 
-	options    Options
+	options Options
+	// unlessSlow is the store as plain calls use it.
+	unlessSlow store.Store
 	background *task.Group
 	transport  *http.Transport
 
@@ -85,6 +91,8 @@ type Set struct {
 	leases  map[string]*cachedLease
 	// doubtUntil is how long a lease may be missing from the store although it has an owner.
 	doubtUntil time.Time
+	// hasUnsavedLeases is set once an owner has been chosen without the store.
+	hasUnsavedLeases bool
 }
 
 // Single returns the Set of a gateway that has no shared store. It owns everything, and has nobody to tell.
@@ -97,6 +105,7 @@ func Join(options Options) *Set {
 	s := &Set{
 		ID:         rand.Text()[:12],
 		options:    options,
+		unlessSlow: store.UnlessSlow(options.Store),
 		background: task.NewGroup(),
 		members:    map[string]*member{},
 		leases:     map[string]*cachedLease{},
@@ -108,6 +117,7 @@ func Join(options Options) *Set {
 			s.Beat()
 		}
 	})
+	s.background.Go(s.watchOthers)
 	return s
 }
 
@@ -127,8 +137,12 @@ func (s *Set) Beat() {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !intact {
+	if !intact || s.options.Store.Slow() {
 		s.doubtUntil = time.Now().Add(recordLife)
+	}
+	if s.hasUnsavedLeases && err == nil && !s.options.Store.Slow() {
+		s.hasUnsavedLeases = false
+		s.background.Go(s.restoreLeases)
 	}
 	if err == nil {
 		for id, m := range s.members {
@@ -153,6 +167,7 @@ func (s *Set) storeRecord(self Replica) (intact bool) {
 	if err == nil && !intact {
 		// The store has been away for long, or has lost its data.
 		err = s.options.Store.Put(store.Replicas, s.ID, record, expiry)
+		s.distrustLeases()
 		s.background.Go(s.restoreLeases)
 	}
 	if err == nil {
@@ -170,6 +185,13 @@ func (s *Set) addMember(id string, record []byte) {
 	}
 	if known := s.members[id]; known != nil {
 		m.shunnedUntil = known.shunnedUntil
+		m.liveness = known.liveness
+	} else {
+		m.liveness = newLiveness()
+	}
+	if m.record != string(record) {
+		m.record = string(record)
+		s.markHeard(m)
 	}
 	s.members[id] = m
 }
@@ -179,20 +201,20 @@ func (s *Set) Find(id string) *Replica {
 	if id == s.ID || s.IsSingle() {
 		return nil
 	}
-	return s.reachable(id)
+	return s.reachable(id, s.options.Store)
 }
 
 // reachable returns a replica that may still be reached, or nil.
-func (s *Set) reachable(id string) *Replica {
+func (s *Set) reachable(id string, db store.Store) *Replica {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if m := s.members[id]; id != "" && id != s.ID && (m == nil || m.Address == "") {
 		s.mu.Unlock()
-		record, _ := s.options.Store.Get(store.Replicas, id) // it may have only just started
+		record, _ := db.Get(store.Replicas, id) // it may have only just started
 		s.mu.Lock()
 		s.addMember(id, record)
 	}
-	if m := s.members[id]; m != nil && time.Now().After(m.shunnedUntil) {
+	if m := s.members[id]; m != nil && m.isReachable() {
 		return new(m.Replica)
 	}
 	return nil
@@ -220,7 +242,7 @@ func (s *Set) All() []Replica {
 	defer s.mu.Unlock()
 	var all []Replica
 	for _, id := range slices.Sorted(maps.Keys(s.members)) {
-		if m := s.members[id]; time.Now().After(m.shunnedUntil) && (m.Address != "" || id == s.ID) {
+		if m := s.members[id]; m.isReachable() && (m.Address != "" || id == s.ID) {
 			all = append(all, m.Replica)
 		}
 	}

@@ -37,7 +37,9 @@ func (s *Set) LearnPort(r *http.Request) {
 	s.portOnce.Do(func() {
 		if local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr); ok {
 			s.port.Store(int32(local.Port))
-			s.Beat()
+			if !s.IsSingle() && !s.options.Store.Slow() { // or else the next beat will do
+				s.Beat()
+			}
 		}
 	})
 }

@@ -14,12 +14,13 @@ import (
 
 // Registry opens and ends sessions. It caches a few thousand that are in use, so that most requests unseal nothing.
 type Registry struct {
-	db store.Store
+	db, unlessSlow store.Store
 	// shared is set if other processes end sessions too, and so the store is read each time.
 	shared bool
 	seed   maphash.Seed
 	// ends counts the sessions that were ended. What was cached before an end is read again.
 	ends  atomic.Uint64
+	ended endedSet
 	cache [4096]atomic.Pointer[cachedSession]
 }
 
@@ -32,11 +33,11 @@ type cachedSession struct {
 
 // NewRegistry returns an empty Registry.
 func NewRegistry(db store.Store, shared bool) *Registry {
-	return &Registry{db: db, shared: shared, seed: maphash.MakeSeed()}
+	return &Registry{db: db, unlessSlow: store.UnlessSlow(db), shared: shared, seed: maphash.MakeSeed()}
 }
 
-// Open returns the caller's session, which must not be changed. While the
-// store is down, one that was ended opens again, for its own caller.
+// Open returns the caller's session, which must not be changed. While the store is down
+// or slow, one that was ended opens again, for its own caller, unless this process remembers its end.
 func (r *Registry) Open(sealer *seal.Sealer, caller, token string) (_ *Session, err error) {
 	slot := &r.cache[maphash.String(r.seed, token)%uint64(len(r.cache))]
 	ends := r.ends.Load()
@@ -55,11 +56,17 @@ func (r *Registry) Open(sealer *seal.Sealer, caller, token string) (_ *Session, 
 		}
 	}
 	s.Settings = Settings{}
-	stored, err := r.db.Get(store.Sessions, s.ID)
-	if stored != nil && (json.Unmarshal(stored, &s.Settings) != nil || s.Ended) {
+	if r.ended.has(s.ID) {
 		return nil, ErrUnknown
 	}
-	if err == nil && (!known || !r.shared) {
+	stored, err := r.unlessSlow.Get(store.Sessions, s.ID)
+	if stored != nil && (json.Unmarshal(stored, &s.Settings) != nil || s.Ended) {
+		r.ended.add(s.ID)
+		return nil, ErrUnknown
+	}
+	s.unread = err != nil
+	// Where the store is read each time, the cache only spares the unsealing.
+	if (r.shared && !known) || (!r.shared && err == nil) {
 		slot.Store(&cachedSession{strings.Clone(token), caller, sealer, ends, s})
 	}
 	return s, nil
@@ -68,7 +75,25 @@ func (r *Registry) Open(sealer *seal.Sealer, caller, token string) (_ *Session, 
 // End makes a session unknown for as long as its token would have opened.
 func (r *Registry) End(s *Session) error {
 	defer r.ends.Add(1)
-	return r.db.Put(store.Sessions, s.ID, wire.Encode(Settings{Ended: true}), s.expiry.Add(time.Second))
+	err := r.db.Put(store.Sessions, s.ID, wire.Encode(Settings{Ended: true}), s.expiry.Add(time.Second))
+	if err == nil {
+		r.ended.add(s.ID)
+	}
+	return err
+}
+
+// NoteEnded remembers that a replica has ended a session.
+func (r *Registry) NoteEnded(id string) { r.ended.add(id) }
+
+// Subscriptions returns a session's stored subscriptions. Unlike Open, it waits for a store that is slow.
+func (r *Registry) Subscriptions(s *Session) []string {
+	if !s.unread {
+		return s.Subscriptions
+	}
+	var settings Settings
+	stored, _ := r.db.Get(store.Sessions, s.ID)
+	_ = json.Unmarshal(stored, &settings) // there are none to take up while the store is down
+	return settings.Subscriptions
 }
 
 // Share stores a change to a session's settings for the other replicas, if there are any.

@@ -41,6 +41,8 @@ type Session struct {
 	Program      Program
 	Settings
 	expiry time.Time
+	// unread is set if the store was not read for the Settings.
+	unread bool
 }
 
 // Start returns the token of a new session.
