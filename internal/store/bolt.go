@@ -152,7 +152,7 @@ func (s *Bolt) transact(run func(*boltFile) error) error {
 	if db == nil {
 		return *unwritable
 	}
-	err := checkHeaders(db.file)
+	_, err := readHeader(db.file)
 	if err == nil {
 		err = guard(func() error { return run(db) })
 	}

@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
+	"math"
 	"os"
 	"runtime/debug"
 
@@ -125,6 +127,9 @@ var errCommit = errors.New("the disk did not take a write")
 
 // update is Update, with errCommit in the error if the disk is at fault. bbolt does not always wrap the system's error.
 func (f *boltFile) update(work func(*bolt.Tx) error) error {
+	if err := checkFreeList(f.file); err != nil {
+		return err
+	}
 	committing := false
 	err := f.Update(func(tx *bolt.Tx) error {
 		err := work(tx)
@@ -137,23 +142,55 @@ func (f *boltFile) update(work func(*bolt.Tx) error) error {
 	return err
 }
 
-// checkHeaders looks for bbolt's magic number in the two pages that start the file, and that the second is whole.
-func checkHeaders(file *os.File) error {
-	const magic, magicAt, pageSizeAt = 0xED0CDAED, 16, 24
-	word := func(at int64) uint32 {
-		var b [4]byte
-		if _, err := file.ReadAt(b[:], at); err != nil {
-			return 0
-		}
-		return binary.NativeEndian.Uint32(b[:])
+// pageHeader starts each page of bbolt's format 2.
+type pageHeader struct {
+	ID           uint64
+	Flags, Count uint16
+	Overflow     uint32
+}
+
+// fileHeader is each of the file's first two pages. The one with the higher TxID counts.
+type fileHeader struct {
+	Page                                  pageHeader
+	Magic, Version, PageSize, Flags       uint32
+	Root, Sequence, FreeList, Pages, TxID uint64
+}
+
+func readAt(file *os.File, offset uint64, into any) error {
+	return binary.Read(io.NewSectionReader(file, int64(offset), int64(binary.Size(into))), binary.NativeEndian, into)
+}
+
+// readHeader returns the header that counts, if both are there.
+func readHeader(file *os.File) (fileHeader, error) {
+	const magic = 0xED0CDAED
+	var first, second fileHeader
+	err := readAt(file, 0, &first)
+	if err == nil {
+		size := uint64(first.PageSize)
+		err = errors.Join(readAt(file, size, &second), readAt(file, 2*size-1, new(byte)))
 	}
-	pageSize := int64(word(pageSizeAt))
-	_, err := file.ReadAt(make([]byte, 1), max(0, 2*pageSize-1))
-	if errors.Is(err, os.ErrClosed) {
+	switch {
+	case errors.Is(err, os.ErrClosed):
+		return first, err
+	case err != nil || first.Magic != magic || second.Magic != magic:
+		return first, &damageError{cause: "one of its two header pages is missing"}
+	case second.TxID > first.TxID:
+		return second, nil
+	}
+	return first, nil
+}
+
+// checkFreeList checks the one page that a commit takes on trust. Garbage there has bbolt allocate without end.
+func checkFreeList(file *os.File) error {
+	const freeListFlag = 0x10
+	header, err := readHeader(file)
+	if err != nil || header.FreeList == math.MaxUint64 { // bbolt's own tools may leave a file with none
 		return err
 	}
-	if err != nil || word(magicAt) != magic || word(pageSize+magicAt) != magic {
-		return &damageError{cause: "one of its two header pages is missing"}
+	var page pageHeader
+	err = readAt(file, header.FreeList*uint64(header.PageSize), &page)
+	if err != nil || page.ID != header.FreeList || page.Flags != freeListFlag || page.ID+uint64(page.Overflow) >= header.Pages {
+		return &damageError{cause: "its list of free pages is missing"}
 	}
 	return nil
 }
@@ -172,7 +209,7 @@ func verifyFile(path string) error {
 	if !info.Mode().IsRegular() {
 		return errors.New("it is not a regular file")
 	}
-	if err := checkHeaders(file); err != nil {
+	if _, err := readHeader(file); err != nil {
 		return err
 	}
 	f, err := openDatabase(path, true)
@@ -180,6 +217,9 @@ func verifyFile(path string) error {
 		return err
 	}
 	defer f.Close()
+	if err := checkFreeList(file); err != nil {
+		return err
+	}
 	return guard(func() error {
 		return f.View(func(tx *bolt.Tx) error {
 			if info.Size() < tx.Size() {

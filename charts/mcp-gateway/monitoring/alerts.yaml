@@ -36,7 +36,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: A replica cannot reach the store, so gated calls fail.
+          summary: A replica cannot use its store, so gated calls fail.
 
       - alert: MCPGatewayStoreFailing
         expr: |-

@@ -70,7 +70,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: mcp-gateway}
             exp_annotations:
-              summary: A replica cannot reach the store, so gated calls fail.
+              summary: A replica cannot use its store, so gated calls fail.
 
   - interval: 1m
     input_series:
