@@ -40,7 +40,8 @@ func runApproved(t *testing.T, c *mcptest.Client, config string) {
 	if id == nil {
 		t.Fatalf("no request for approval: %+v", pending)
 	}
-	expect(t, mcptest.GatewayEnv(config), []string{"approvals", "approve", id[1]}, 0)
+	token, _ := os.ReadFile(filepath.Join(filepath.Dir(config), "state", "admin_token"))
+	expect(t, mcptest.GatewayEnv(config), []string{"approvals", "approve", id[1], "--token", strings.TrimSpace(string(token))}, 0)
 	if got := c.Call("up__write", `{"tag":"ran"}`); got.Text() != "ran" {
 		t.Errorf("the approved call: %+v", got)
 	}
