@@ -47,7 +47,7 @@ func (r *reader) finish(cfg *Config) {
 		cfg.DataDir = r.defaultDataDir()
 	}
 	if cfg.Limits.BufferedBytes == 0 {
-		cfg.Limits.BufferedBytes = Size(memory.DefaultBudget(memory.Limit()))
+		cfg.Limits.BufferedBytes = r.defaultBudget(cfg.Limits)
 	}
 	if cfg.Audit.Path != "-" {
 		cfg.Audit.Path = r.resolve(cfg.Audit.Path)
@@ -63,6 +63,19 @@ func (r *reader) finish(cfg *Config) {
 		r.finishServer(cfg, name, &server)
 		cfg.Servers[name] = server
 	}
+}
+
+// defaultBudget follows the memory limit, but holds the largest message that the file itself asks for.
+func (r *reader) defaultBudget(limits Limits) Size {
+	const envelope = 4 << 20 // for the message's index, and for what another replica adds
+	budget := Size(memory.DefaultBudget(memory.Limit()))
+	if r.written(keyPath{"limits", "response_bytes"}) {
+		budget = max(budget, limits.ResponseBytes+envelope)
+	}
+	if r.written(keyPath{"limits", "request_bytes"}) {
+		budget = max(budget, limits.RequestBytes+envelope)
+	}
+	return budget
 }
 
 func (r *reader) checkAddress(address string, at keyPath) {

@@ -16,7 +16,7 @@ import (
 
 // Limits that the caller in a loop reaches in a short test.
 const (
-	tightLimits = "limits: {streams: 40}\n"
+	tightLimits = "limits: {streams: 40, buffered_bytes: 16MiB}\n"
 	tightPool   = "pool: {max_in_flight: 40, max_queued: 40, max_sessions: 40, queue_timeout: 60}, breaker: {cooldown: 0.02}"
 )
 

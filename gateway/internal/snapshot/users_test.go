@@ -34,7 +34,7 @@ func startPublisher(t *testing.T) *Publisher {
 auth: {api_keys: [{subject: alice, key: alice-key}]}
 mcp_servers: {all: {`+up.Config+`}, own: {catalog: user, `+up.Config+`}}`))
 	check(t, err)
-	db, err := store.OpenBolt(dir, func(string, time.Duration, error) {})
+	db, err := store.OpenBolt(dir, func(string, time.Duration, error) {}, slog.New(slog.DiscardHandler))
 	check(t, err)
 	trail, err := audit.Open(cfg.Audit, dir, nil, log)
 	check(t, err)
