@@ -12,6 +12,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/drain"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/views"
 	"github.com/mcpgateway/mcp-gateway/internal/audit"
+	"github.com/mcpgateway/mcp-gateway/internal/datadir"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
 	"github.com/mcpgateway/mcp-gateway/internal/mcptest"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
@@ -34,14 +35,14 @@ func startPublisher(t *testing.T) *Publisher {
 auth: {api_keys: [{subject: alice, key: alice-key}]}
 mcp_servers: {all: {`+up.Config+`}, own: {catalog: user, `+up.Config+`}}`))
 	check(t, err)
-	db, err := store.OpenBolt(dir, func(string, time.Duration, error) {}, slog.New(slog.DiscardHandler))
+	db, err := store.OpenBolt(dir, func(string, time.Duration, error) {}, log)
 	check(t, err)
 	trail, err := audit.Open(cfg.Audit, dir, nil, log)
 	check(t, err)
 	background := task.NewGroup()
 	p := NewPublisher(Options{
 		Store: db, Trail: trail, Keyring: auth.NewKeyring(db, false), Limiter: new(auth.Limiter),
-		Budget: new(wire.Budget), Background: background, Log: log,
+		Secrets: datadir.NewSecrets(dir, log), Budget: new(wire.Budget), Background: background, Log: log,
 	})
 	check(t, p.Apply(cfg))
 	t.Cleanup(func() {
