@@ -169,18 +169,34 @@ func (r *reader) warnNobody(auth Auth, who []string, at keyPath) {
 	}
 }
 
-// coversCallers reports whether a rule with the first who applies to everyone whom one with the second does.
-func coversCallers(auth Auth, first, second []string) bool {
-	if first == nil || slices.Contains(first, "*") {
+// audience is everyone whom a rule's who takes in. It is worked out once, and then compared with each earlier rule.
+type audience struct {
+	who []string
+	// known has the callers of each principal, if they are all in the config.
+	known map[string][]*identity.Caller
+}
+
+func audienceOf(auth Auth, who []string) audience {
+	a := audience{who: who, known: map[string][]*identity.Caller{}}
+	for _, principal := range who {
+		if !couldBeIssuers(auth, principal) {
+			a.known[principal] = localCallers(auth, principal)
+		}
+	}
+	return a
+}
+
+// isWithin reports whether a rule with the other who applies to the whole audience.
+func (a audience) isWithin(other []string) bool {
+	if other == nil || slices.Contains(other, "*") {
 		return true
 	}
-	outside := func(caller *identity.Caller) bool { return !caller.Among(first) }
+	outside := func(caller *identity.Caller) bool { return !caller.Among(other) }
 	escapes := func(principal string) bool {
-		callers := localCallers(auth, principal)
-		return !slices.Contains(first, principal) &&
-			(couldBeIssuers(auth, principal) || len(callers) == 0 || slices.ContainsFunc(callers, outside))
+		callers := a.known[principal]
+		return !slices.Contains(other, principal) && (len(callers) == 0 || slices.ContainsFunc(callers, outside))
 	}
-	return second != nil && !slices.ContainsFunc(second, escapes)
+	return a.who != nil && !slices.ContainsFunc(a.who, escapes)
 }
 
 // decides reports whether a rule settles all of a target for its callers, whatever the arguments.
@@ -194,9 +210,10 @@ func (r *reader) warnShadowed(cfg *Config, index int, at keyPath) {
 	if rule.Action == "approve" && !slices.ContainsFunc(cfg.Rules[index:], allows) {
 		return // checkPolicy has warned of it
 	}
+	callers := audienceOf(cfg.Auth, rule.Who)
 	for i, target := range rule.Match {
 		first := slices.IndexFunc(cfg.Rules[:index], func(earlier Rule) bool {
-			return decides(earlier, target) && coversCallers(cfg.Auth, earlier.Who, rule.Who)
+			return callers.isWithin(earlier.Who) && decides(earlier, target)
 		})
 		// A rule that only repeats the earlier one's decision has the outcome that it asks for.
 		if first < 0 || (cfg.Rules[first].Action == rule.Action && (rule.Action == "deny" || rule.When == "")) {
