@@ -88,3 +88,16 @@ func TestADropCountsOnlyOnANewConnection(t *testing.T) {
 		return c.Call("up__write", `{"then":"drop"}`).Reason() == "breaker_open"
 	})
 }
+
+func TestCallsThatAreLostWithASharedChildBlameNobodyElse(t *testing.T) {
+	t.Parallel()
+	up, gate := mcptest.Start(t, "stdio", options{}), newLatch(t)
+	r := start(t, crowd(2)+"mcp_servers: {up: {%s, isolation: shared, supports_parallel_tool_calls: true}}", up.Config)
+	first, second := r.connect(client{Header: member(0)}), r.connect(client{Header: member(1)})
+	calls := append(leaveBehind(first, "up__write", 3, gate), leaveBehind(second, "up__write", 3, gate)...)
+	awaitReceived(t, up, "tools/call", 6)
+	r.connect(client{Header: inALoop()}).Call("up__write", `{"then":"drop"}`)
+	equal(t, "the others' calls", reasons(calls), map[string]int{"outcome_unknown": 6})
+	equal(t, "their next call", first.Call("up__write", `{"tag":"ok"}`).Text(), "ok")
+	lacks(t, "the log", r.logged(), "breaker opened", "paused a user")
+}

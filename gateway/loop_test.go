@@ -90,7 +90,6 @@ func (l *loop) note(what string) {
 	l.seen[strings.TrimSpace(what)]++
 }
 
-
 func (l *loop) call(ctx context.Context, c *client, server, arguments string) response {
 	params := `{"name":"` + server + `__read","arguments":` + arguments + `}`
 	return c.Do(ctx, http.MethodPost, c.Encode("", "tools/call", params), nil)

@@ -166,3 +166,27 @@ func TestAHeldCallKeepsItsRoomAndAWriteWithNoRoomIsNotSaidToBeUnsent(t *testing.
 	running.Wait()
 	equal(t, "a small call, which no breaker stops", c.Call("up__read", `{"tag":"small"}`).Text(), "small")
 }
+
+func TestBatchesWaitForRoomForTheirSmallAnswers(t *testing.T) {
+	t.Parallel()
+	up, gate := mcptest.Start(t, "http", options{}), newLatch(t)
+	r := start(t, "limits: {buffered_bytes: 1MiB}\nmcp_servers: {up: {%[1]s}, clock: {%[2]s}}",
+		up.Config, mcptest.Start(t, "http", options{}).Config)
+	c := r.connect(client{Version: "2025-03-26"})
+	// Each takes a quarter of the budget.
+	var batches []<-chan response
+	for range 6 {
+		var items []string
+		for range 5 {
+			items = append(items, c.Encode("", "tools/call", `{"name":"up__read","arguments":`+gate.arguments()+`}`))
+		}
+		batches = append(batches, background(func() response { return c.Post("[" + strings.Join(items, ",") + "]") }))
+	}
+	awaitReceived(t, up, "tools/call", 20)
+	c.Call("clock__read", `{"sleepMs":100}`)
+	equal(t, "calls that have begun", calls(up), 20)
+	gate.open()
+	for _, batch := range batches {
+		equal(t, "a batch's answers", strings.Count((<-batch).Body, "done"), 5)
+	}
+}

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"maps"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/identity"
 	"github.com/mcpgateway/mcp-gateway/internal/share"
 )
 
@@ -17,6 +19,16 @@ var (
 	errFailed    = errors.New("the upstream failed")
 	errUncounted = errors.New("the outcome says nothing about the upstream")
 )
+
+// sessionLostError is errFailed for a call that was lost with a connection which all of a session's calls share, as
+// when a child exits. Any of those calls may have caused it, so it counts once for each caller, and never as "others fail".
+type sessionLostError struct{ session *session }
+
+func (sessionLostError) Error() string { return "the session was lost" }
+func (sessionLostError) Unwrap() error { return errFailed }
+
+// shortestRun is the least time for which a run of failures is remembered.
+const shortestRun = time.Minute
 
 // failureMemory is how long past the end of a pause a caller's failures are sure to be remembered.
 const failureMemory = 10 * time.Minute
@@ -32,26 +44,30 @@ type breaker struct {
 	circuit *circuit
 	// run counts each caller's failures since the upstream last answered anyone.
 	run map[string]int
-	// failing has the accounts whose last counted call failed.
-	failing map[account]*failures
+	// runGrewAt is the time of the last failure in run.
+	runGrewAt time.Time
+	// failing has the parties whose last counted call failed.
+	failing map[party]*failures
 	// sweepAt is the size of failing at which old entries are dropped.
 	sweepAt int
 }
 
-// account is what failures are counted under.
-type account struct {
+// party is what failures are counted under.
+type party struct {
 	// caller is a ShareKey. The sole caller's failures need no second opinion.
 	caller string
 	// child is set for a call to a caller's own child, which says nothing about anyone else's child.
 	child poolKey
 }
 
-func (a account) hasOwnChild() bool { return a.child != primaryKey }
+func (a party) hasOwnChild() bool { return a.child != primaryKey }
 
-// failures is one account's failures in a row.
+// failures is one party's failures in a row.
 type failures struct {
 	count int
 	last  time.Time
+	// lostSession is the last session whose loss was counted.
+	lostSession *session
 	// pausedUntil is zero until count reaches the threshold.
 	pausedUntil time.Time
 }
@@ -60,11 +76,11 @@ func (f *failures) paused() bool { return f != nil && !f.pausedUntil.IsZero() }
 
 // permit is the breaker's leave for one call, whose outcome must go to record.
 type permit struct {
-	account
+	party
 	// done takes the outcome for the circuit. It is nil for a call to a caller's own child.
 	done func(error)
-	// circuitTrial and accountTrial mark the call that is let through after a cooldown.
-	circuitTrial, accountTrial bool
+	// circuitTrial and callerTrial mark the call that is let through after a cooldown.
+	circuitTrial, callerTrial bool
 }
 
 func newBreaker(server string, settings config.Breaker, log *slog.Logger) *breaker {
@@ -74,12 +90,12 @@ func newBreaker(server string, settings config.Breaker, log *slog.Logger) *break
 		log:      log,
 		circuit:  newCircuit(settings.Cooldown, log),
 		run:      map[string]int{},
-		failing:  map[account]*failures{},
+		failing:  map[party]*failures{},
 	}
 }
 
 // allow lets a call through, or returns the refusal for its client.
-func (b *breaker) allow(a account) (permit, error) {
+func (b *breaker) allow(a party) (permit, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	own := b.failing[a]
@@ -89,7 +105,7 @@ func (b *breaker) allow(a account) (permit, error) {
 			"This user's calls to the server %s keep failing, so they are paused. Nothing was sent. "+
 				"Do not retry for %s, and then not with the same arguments.", b.server, fault.Seconds(wait)).After(wait)
 	}
-	p := permit{account: a, accountTrial: own.paused()}
+	p := permit{party: a, callerTrial: own.paused()}
 	if !a.hasOwnChild() {
 		var wait time.Duration
 		p.done, p.circuitTrial, wait = b.circuit.allow()
@@ -99,7 +115,7 @@ func (b *breaker) allow(a account) (permit, error) {
 				b.server, fault.Seconds(wait)).After(wait)
 		}
 	}
-	if p.accountTrial {
+	if p.callerTrial {
 		own.pausedUntil = time.Now().Add(trialTimeout)
 	}
 	return p, nil
@@ -109,16 +125,16 @@ func (b *breaker) allow(a account) (permit, error) {
 func (b *breaker) record(p permit, outcome error) (needsProbe bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	own := b.failing[p.account]
+	own := b.failing[p.party]
 	// A call that began before its caller was paused, or before the circuit opened, decides nothing.
-	late := (own.paused() && !p.accountTrial) || (!p.hasOwnChild() && !b.circuit.closed() && !p.circuitTrial)
+	late := (own.paused() && !p.callerTrial) || (!p.hasOwnChild() && !b.circuit.closed() && !p.circuitTrial)
 	switch {
 	case late:
 		outcome = errUncounted
 	case outcome == nil:
 		b.recordSuccessLocked(p)
 	case errors.Is(outcome, errFailed):
-		return b.recordFailureLocked(p)
+		return b.recordFailureLocked(p, outcome)
 	case own.paused():
 		own.pausedUntil = time.Now() // the next call is the trial
 	}
@@ -127,28 +143,40 @@ func (b *breaker) record(p permit, outcome error) (needsProbe bool) {
 }
 
 func (b *breaker) recordSuccessLocked(p permit) {
-	delete(b.failing, p.account)
+	delete(b.failing, p.party)
 	if !p.hasOwnChild() {
 		clear(b.run)
 	}
 }
 
-func (b *breaker) recordFailureLocked(p permit) (needsProbe bool) {
+func (b *breaker) recordFailureLocked(p permit, failure error) (needsProbe bool) {
+	lost, _ := errors.AsType[sessionLostError](failure)
 	if p.hasOwnChild() {
-		b.countLocked(p.account)
+		b.countLocked(p.party, nil)
 		return false
 	}
-	b.run[p.caller]++
-	if b.runBlamesUpstreamLocked(p) {
-		b.tellCircuitLocked(p, errFailed)
-		return false
+	if lost.session == nil || p.caller == share.Sole {
+		b.extendRunLocked(p.caller)
+		if b.runBlamesUpstreamLocked(p) {
+			b.tellCircuitLocked(p, errFailed)
+			return false
+		}
 	}
-	paused := p.caller != share.Sole && b.countLocked(p.account)
+	paused := p.caller != share.Sole && b.countLocked(p.party, lost.session)
 	if paused || p.circuitTrial {
 		return true
 	}
 	b.tellCircuitLocked(p, errUncounted)
 	return false
+}
+
+// extendRunLocked starts afresh after a quiet time, so that two users' mistakes on different days are not one outage.
+func (b *breaker) extendRunLocked(caller string) {
+	if caller != share.Sole && time.Since(b.runGrewAt) > max(b.settings.Cooldown, shortestRun) {
+		clear(b.run)
+	}
+	b.run[caller]++
+	b.runGrewAt = time.Now()
 }
 
 // runBlamesUpstreamLocked reports whether the run of failures is more than one caller's doing.
@@ -165,30 +193,36 @@ func (b *breaker) runBlamesUpstreamLocked(p permit) bool {
 	return len(b.run) > 1 && 1+total-most >= b.settings.Threshold
 }
 
-// countLocked adds a failure to an account, and reports whether that pauses it.
-func (b *breaker) countLocked(a account) (paused bool) {
+// countLocked adds a failure to a party, and reports whether that pauses it. lostSession may be nil.
+func (b *breaker) countLocked(a party, lostSession *session) (paused bool) {
 	own := b.failing[a]
 	if own == nil {
 		b.sweepLocked()
 		own = new(failures)
 		b.failing[a] = own
 	}
+	if lostSession != nil && lostSession == own.lostSession {
+		return false
+	}
+	own.lostSession = lostSession
 	own.count++
 	own.last = time.Now()
 	if own.count < b.settings.Threshold {
 		return false
 	}
 	own.pausedUntil = own.last.Add(b.settings.Cooldown)
-	b.log.Warn("paused a user whose calls keep failing", "user", a.caller, "cooldown", b.settings.Cooldown.String())
+	source, subject := identity.Split(cmp.Or(a.child.user, a.caller))
+	b.log.Warn("paused a user whose calls keep failing",
+		"user", subject, "source", source, "cooldown", b.settings.Cooldown.String())
 	return true
 }
 
-// sweepLocked forgets old failures whenever the accounts have doubled.
+// sweepLocked forgets old failures whenever the parties have doubled.
 func (b *breaker) sweepLocked() {
 	if len(b.failing) < b.sweepAt {
 		return
 	}
-	maps.DeleteFunc(b.failing, func(_ account, f *failures) bool {
+	maps.DeleteFunc(b.failing, func(_ party, f *failures) bool {
 		return time.Since(f.last) > b.settings.Cooldown+failureMemory
 	})
 	b.sweepAt = 2 * len(b.failing)
@@ -224,7 +258,7 @@ func (b *breaker) clearCallers() {
 
 func (b *breaker) clearCallersLocked() {
 	clear(b.run)
-	maps.DeleteFunc(b.failing, func(a account, _ *failures) bool { return !a.hasOwnChild() })
+	maps.DeleteFunc(b.failing, func(a party, _ *failures) bool { return !a.hasOwnChild() })
 }
 
 // closeCircuit replaces the circuit, which gobreaker cannot reset.

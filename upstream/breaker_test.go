@@ -50,3 +50,14 @@ func TestOneCallersFailedTrialDoesNotReopenTheBreaker(t *testing.T) {
 		f.as("ann").expectCall(0, "ok", 0)
 	})
 }
+
+func TestFailuresOnDifferentDaysAreNotOneOutage(t *testing.T) {
+	simulate(t, "isolation: shared", func(f *fakeServer) {
+		f.start()
+		for _, user := range []string{"ann", "bob", "eve"} {
+			f.advance(61)
+			f.as(user).expectCall(-1, fault.OutcomeUnknown, 0)
+		}
+		f.as("ann").expectCall(0, "ok", 0)
+	})
+}

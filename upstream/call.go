@@ -61,7 +61,7 @@ func (u *Upstream) Do(ctx context.Context, request *relay.Request) (relay.Reply,
 	}
 	defer u.calls.Done()
 
-	permit, err := u.breaker.allow(u.accountFor(request.Client, key))
+	permit, err := u.breaker.allow(u.partyFor(request.Client, key))
 	if err != nil {
 		return relay.Reply{}, err
 	}

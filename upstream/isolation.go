@@ -39,9 +39,9 @@ func (u *Upstream) shareKey(client relay.Client) string {
 	return client.ShareKey()
 }
 
-// accountFor returns what the breaker counts a client's failures under.
-func (u *Upstream) accountFor(client relay.Client, key poolKey) account {
-	a := account{caller: u.shareKey(client)}
+// partyFor returns what the breaker counts a client's failures under.
+func (u *Upstream) partyFor(client relay.Client, key poolKey) party {
+	a := party{caller: u.shareKey(client)}
 	if u.server.IsChild() {
 		a.child = key
 	}

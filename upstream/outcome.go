@@ -41,9 +41,17 @@ func (c *call) reportFailure(err error) {
 		c.reportByKeepalive(true)
 	case errors.Is(err, errTimeout):
 		c.report(errUncounted)
+	case errors.Is(outcomeOf(err), errFailed) && c.lostWithSession():
+		c.report(sessionLostError{c.sentOn.Load()})
 	default:
 		c.report(outcomeOf(err))
 	}
+}
+
+// lostWithSession reports whether the connection that the call shared with others has ended.
+func (c *call) lostWithSession() bool {
+	s := c.sentOn.Load()
+	return s != nil && !s.traits.StreamPerRequest && s.conn.Context().Err() != nil
 }
 
 // outcomeOf counts only a failure of the upstream itself: not its refusal, nor a fault of the gateway's own.

@@ -66,7 +66,7 @@ func (p *process) listen(
 	socket := p.bound(opened.(*net.TCPListener), key, secure)
 	l := &listener{socket: socket}
 	serve := func(w http.ResponseWriter, r *http.Request) {
-		if l.draining.Load() {
+		if l.draining.Load() || (r.ProtoMajor == 1 && socket.Crowded()) {
 			w.Header().Set("Connection", "close")
 		}
 		if r.ProtoMajor > 1 {
@@ -105,7 +105,7 @@ func (w boundedWriter) Write(p []byte) (int, error) {
 }
 
 // bound holds a socket to limits.connections.
-func (p *process) bound(socket *net.TCPListener, key string, secure bool) net.Listener {
+func (p *process) bound(socket *net.TCPListener, key string, secure bool) *http1.Bounded {
 	const why = "the gateway has limits.connections open"
 	var body []byte
 	if !secure { // a handshake would cost what the limit is there to save

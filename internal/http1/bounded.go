@@ -29,7 +29,7 @@ type Bounded struct {
 
 	open, refusing atomic.Int32
 	idle           idleList
-	// waitedInVain is when Accept last waited for an idle connection's grace to end, and then found no room.
+	// waitedInVain is when Accept last waited for room, and found none.
 	waitedInVain time.Time
 	// deadline replaces WriteDeadline in tests.
 	deadline func(size int) time.Time
@@ -60,26 +60,33 @@ func (l *Bounded) Accept() (net.Conn, error) {
 	}
 }
 
-// makeRoom closes idle connections until there is room for one more, and reports whether there is.
-// It waits out a grace, but not again and again while every connection is in steady use.
+// makeRoom reports whether there is room for one more connection. It closes an idle one, or waits
+// briefly for one to close. After a wait in vain it does not wait again for a while.
 func (l *Bounded) makeRoom() bool {
-	var waited time.Duration
+	const pollInterval = 2 * time.Millisecond
+	deadline := time.Now().Add(evictionGrace + pollInterval)
 	for int(l.open.Load()) >= l.Limit() {
-		evicted, wait := l.idle.evict()
+		evicted := l.idle.evict()
 		switch {
 		case evicted != nil:
 			_ = evicted.Close()
-		case wait == 0 || time.Since(l.waitedInVain) < 4*evictionGrace:
+		case time.Since(l.waitedInVain) < 4*evictionGrace:
 			return false
-		case waited >= evictionGrace:
+		case time.Now().After(deadline):
 			l.waitedInVain = time.Now()
 			return false
 		default:
-			time.Sleep(wait)
-			waited += wait
+			time.Sleep(pollInterval)
 		}
 	}
 	return true
+}
+
+// Crowded reports whether the last tenth of the connections is in use, and none is idle enough to be closed.
+// Responses should then end their connections, or those in steady use would keep newcomers out for good.
+func (l *Bounded) Crowded() bool {
+	limit := l.Limit()
+	return int(l.open.Load()) > limit-max(limit/10, 1) && !l.idle.hasEvictable()
 }
 
 // refuse speaks once the request has begun and then reads the rest: a client discards an early response, and a reset one.

@@ -61,21 +61,27 @@ func (l *idleList) forget(c *boundedConn) {
 	c.idle.gone = true
 }
 
-// evict takes out the connection that has been idle longest, for the caller to close. If that
-// connection is within its grace, evict returns the time that is left instead.
-func (l *idleList) evict() (_ *boundedConn, wait time.Duration) {
+// evict takes out the connection that has been idle longest, for the caller to close. It returns nil if none is past its grace.
+func (l *idleList) evict() *boundedConn {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if !l.hasEvictableLocked() {
+		return nil
+	}
 	c := l.first
-	if c == nil {
-		return nil, 0
-	}
-	if left := evictionGrace - time.Since(c.idle.since); left > 0 {
-		return nil, left
-	}
 	l.unlinkLocked(c)
 	c.idle.gone = true
-	return c, 0
+	return c
+}
+
+func (l *idleList) hasEvictable() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.hasEvictableLocked()
+}
+
+func (l *idleList) hasEvictableLocked() bool {
+	return l.first != nil && time.Since(l.first.idle.since) >= evictionGrace
 }
 
 func (l *idleList) unlinkLocked(c *boundedConn) {

@@ -252,9 +252,9 @@ func (c *Claim) TryGrow(n int) bool {
 	return taken
 }
 
-// Insist is TryGrow for bytes that can neither wait nor be dropped. A caller
+// Overcommit is TryGrow for bytes that can neither wait nor be dropped. A caller
 // who is not heavy gets them until the space is a quarter past its limit.
-func (c *Claim) Insist(n int) bool {
+func (c *Claim) Overcommit(n int) bool {
 	if c.TryGrow(n) {
 		return true
 	}

@@ -35,7 +35,7 @@ func fill(s *Space, caller string, direction Direction, bytes int) (claims []*Cl
 
 // watch starts a client's transfer whose eviction releases the claim.
 func watch(s *Space, c *Claim, size int) *Transfer {
-	t := s.NewTransfer(c.caller, Request, func() { go c.Release() })
+	t := s.NewTransfer(c.caller, Client, func() { go c.Release() })
 	t.Start(size)
 	return t
 }
@@ -137,6 +137,33 @@ func TestEvictionTakesFromTheHeaviestAndOnlyWhatIsNeeded(t *testing.T) {
 	})
 }
 
+func TestAStalledReplyYieldsOnlyToALighterCallersReply(t *testing.T) {
+	for name, test := range map[string]struct {
+		waiter    string
+		direction Direction
+		evicted   bool
+	}{
+		"a heavier caller's reply":   {"heavy", Reply, false},
+		"a lighter caller's request": {"newcomer", Request, false},
+		"a lighter caller's reply":   {"newcomer", Reply, true},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newSpace(100 * mib)
+			claimNow(s, "light", Reply, mib)
+			stalled := s.NewTransfer("light", Upstream, func() {})
+			stalled.Start(mib)
+			fill(s, "heavy", Reply, 10*mib)
+			claimNow(s, "other", Request, 50*mib) // the other overdraft
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			_ = s.NewClaim(test.waiter, test.direction).Grow(ctx, Need{Bytes: 50 * mib})
+			if got := stalled.Stop(); got != test.evicted {
+				t.Errorf("for %s, evicted is %v", name, got)
+			}
+		})
+	}
+}
+
 func TestHowSlowAPeerMayBeWhileAnotherWaits(t *testing.T) {
 	for name, test := range map[string]struct {
 		callers int // who hold ten messages between them
@@ -181,16 +208,16 @@ func TestHowSlowAPeerMayBeWhileAnotherWaits(t *testing.T) {
 	}
 }
 
-func TestInsistingIsForLightCallersAndIsBounded(t *testing.T) {
+func TestOvercommittingIsForLightCallersAndIsBounded(t *testing.T) {
 	s := newSpace(100)
 	fill(s, "heavy", Reply, 10)
-	if s.NewClaim("heavy", Reply).Insist(5) {
+	if s.NewClaim("heavy", Reply).Overcommit(5) {
 		t.Error("the heavy caller got more")
 	}
-	if !s.NewClaim("light", Reply).Insist(20) {
+	if !s.NewClaim("light", Reply).Overcommit(20) {
 		t.Error("a light caller was refused")
 	}
-	if s.NewClaim("another", Reply).Insist(20) {
+	if s.NewClaim("another", Reply).Overcommit(20) {
 		t.Error("the space went more than a quarter past its limit")
 	}
 }

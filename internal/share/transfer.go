@@ -12,25 +12,43 @@ const (
 	// it is heavyGrace behind the pace that would end it in heavyDuration.
 	heavyGrace    = time.Second
 	heavyDuration = 10 * time.Second
-	// Any transfer is evicted for any caller once it is stalledGrace behind slowestRate.
+	// Any transfer is evicted for a caller who holds no more, once it is stalledGrace behind slowestRate.
 	stalledGrace = 10 * time.Second
 	slowestRate  = 64 << 10 // bytes a second
 	// reclaimInterval keeps many waiting claims from each searching all the transfers.
 	reclaimInterval = 10 * time.Millisecond
 )
 
+// Peer is who is at the other end of a Transfer.
+type Peer int
+
+const (
+	// Upstream sets its own pace, and need only keep slowestRate. Its reply is for a call that has run.
+	Upstream Peer = iota
+	// Client is sending a request, or reading an answer.
+	Client
+)
+
+// Sender returns who sends the messages that travel in a direction.
+func (d Direction) Sender() Peer {
+	if d == Request {
+		return Client
+	}
+	return Upstream
+}
+
 // Transfer is bytes of a Space that wait on a peer, who is sending them or reading them. A transfer
 // is evicted only while a claim waits and the peer is behind. The heaviest caller's go first.
 type Transfer struct {
 	space  *Space
 	caller string
-	peer   Direction
+	peer   Peer
 	evict  func()
 
 	// These are guarded by the Space.
-	size        int
-	brisk, slow pace
-	stoppedAt   time.Time
+	size                 int
+	heavyPace, leastPace pace
+	stoppedAt            time.Time
 
 	// mu is held while evict runs, so that it never runs after Stop.
 	mu               sync.Mutex
@@ -52,11 +70,13 @@ func (p *pace) advance(n int, now time.Time) {
 }
 
 // NewTransfer returns a transfer that has not started. evict must make it fail soon, and must not call Stop.
-// peer is Request for a client, and Reply for an upstream, which sets its own pace and need only keep slowestRate.
-func (s *Space) NewTransfer(caller string, peer Direction, evict func()) *Transfer {
+func (s *Space) NewTransfer(caller string, peer Peer, evict func()) *Transfer {
 	now := time.Now()
-	slow := pace{rate: slowestRate, reached: now}
-	return &Transfer{space: s, caller: caller, peer: peer, evict: evict, brisk: slow, slow: slow, stoppedAt: now}
+	leastPace := pace{rate: slowestRate, reached: now}
+	return &Transfer{
+		space: s, caller: caller, peer: peer, evict: evict,
+		heavyPace: leastPace, leastPace: leastPace, stoppedAt: now,
+	}
 }
 
 // Start watches a transfer of about size bytes. After a Stop, the peer is as far behind as before.
@@ -72,12 +92,12 @@ func (t *Transfer) Start(size int) {
 	t.space.mu.Lock()
 	defer t.space.mu.Unlock()
 	t.size = size
-	if t.peer == Request {
-		t.brisk.rate = max(size/int(heavyDuration/time.Second), slowestRate)
+	if t.peer == Client {
+		t.heavyPace.rate = max(size/int(heavyDuration/time.Second), slowestRate)
 	}
 	pause := time.Since(t.stoppedAt)
-	t.brisk.reached = t.brisk.reached.Add(pause)
-	t.slow.reached = t.slow.reached.Add(pause)
+	t.heavyPace.reached = t.heavyPace.reached.Add(pause)
+	t.leastPace.reached = t.leastPace.reached.Add(pause)
 	t.space.transfers[t] = struct{}{}
 }
 
@@ -89,8 +109,8 @@ func (t *Transfer) Advance(n int) {
 	now := time.Now()
 	t.space.mu.Lock()
 	defer t.space.mu.Unlock()
-	t.brisk.advance(n, now)
-	t.slow.advance(n, now)
+	t.heavyPace.advance(n, now)
+	t.leastPace.advance(n, now)
 }
 
 // Stop stops watching, and reports whether the transfer has been evicted. It does nothing on nil.
@@ -135,19 +155,20 @@ func (s *Space) chooseVictims() []*Transfer {
 	weights := map[string]int{}
 	var victims []*Transfer
 	for t := range s.transfers {
-		if now.Sub(t.brisk.reached) < heavyGrace {
+		if now.Sub(t.heavyPace.reached) < heavyGrace {
 			continue
 		}
 		weight := s.weightLocked(t.caller)
 		// One message, however large, is not more than a caller's share.
 		overShare := s.isHeavy(weight) && weight > lightest && weight >= 2*t.size
-		if overShare || now.Sub(t.slow.reached) >= stalledGrace {
+		stalled := now.Sub(t.leastPace.reached) >= stalledGrace
+		if (overShare || stalled) && s.mustYieldLocked(t, weight) {
 			weights[t.caller] = weight
 			victims = append(victims, t)
 		}
 	}
 	slices.SortFunc(victims, func(a, b *Transfer) int {
-		return cmp.Or(weights[b.caller]-weights[a.caller], a.slow.reached.Compare(b.slow.reached))
+		return cmp.Or(weights[b.caller]-weights[a.caller], a.leastPace.reached.Compare(b.leastPace.reached))
 	})
 	for i, t := range victims {
 		if needed <= 0 {
@@ -157,6 +178,17 @@ func (s *Space) chooseVictims() []*Transfer {
 		delete(s.transfers, t)
 	}
 	return victims
+}
+
+// mustYieldLocked reports whether a claim waits that has a right to a transfer's room. A heavier
+// caller has none. Nor has a request, which can be refused safely, to the room of an upstream's reply.
+func (s *Space) mustYieldLocked(t *Transfer, weight int) bool {
+	for c := range s.waiting {
+		if (t.peer == Client || !c.mayBeRefused) && s.weightLocked(c.caller) <= weight {
+			return true
+		}
+	}
+	return false
 }
 
 // lightestWaiterLocked returns the least that a waiting caller would hold once served, and what that caller waits for.

@@ -114,7 +114,8 @@ func (a *account) payForText(size, capacity int, openEnded bool) error {
 	}
 	a.text = capacity
 	if source := a.payer.Source; a.arrival == nil && source != nil {
-		a.arrival = a.budget.Space().NewTransfer(a.payer.Caller, a.payer.Direction, func() { source.Cancel(ErrEvicted) })
+		evict := func() { source.Cancel(ErrEvicted) }
+		a.arrival = a.budget.Space().NewTransfer(a.payer.Caller, a.payer.Direction.Sender(), evict)
 	}
 	a.arrival.Start(capacity)
 	return nil

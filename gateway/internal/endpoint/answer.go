@@ -7,6 +7,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/share"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -33,6 +34,8 @@ type answer struct {
 	buffer *wire.Buffer
 	// parts are a batch's answers. They count against limits.buffered_bytes until they are written.
 	parts []answer
+	// room, unless nil, is what a batch has reserved for its small parts.
+	room *share.Claim
 
 	outcome string
 	failure *fault.Error
@@ -45,6 +48,9 @@ type answer struct {
 func (a answer) release() {
 	a.relayed.Release()
 	a.buffer.Release()
+	if a.room != nil {
+		a.room.Release()
+	}
 	for _, part := range a.parts {
 		part.release()
 	}
@@ -52,7 +58,7 @@ func (a answer) release() {
 
 // isCharged reports whether the answer counts against limits.buffered_bytes.
 func (a answer) isCharged() bool {
-	return a.relayed.IsCharged() || a.buffer.IsCharged() || slices.ContainsFunc(a.parts, answer.isCharged)
+	return a.room != nil || a.relayed.IsCharged() || a.buffer.IsCharged() || slices.ContainsFunc(a.parts, answer.isCharged)
 }
 
 func (a answer) isMessage() bool {

@@ -1,11 +1,13 @@
 package endpoint
 
 import (
+	"context"
 	"net/http"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/share"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -23,6 +25,12 @@ type batchPart struct {
 // are then sent ahead, since the items that are still running may be waiting for their room.
 func (x *exchange) runBatch(items wire.Value) answer {
 	count := items.Len()
+	room, err := x.reserveForBatch(count)
+	if err != nil {
+		a := unreadable(err, "")
+		x.auditRefusal(a)
+		return a
+	}
 	finished := make(chan batchPart, count)
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -47,7 +55,27 @@ func (x *exchange) runBatch(items wire.Value) answer {
 			parts = slices.DeleteFunc(parts, x.sendAhead)
 		}
 	}
-	return x.joinBatch(parts)
+	all := x.joinBatch(parts)
+	all.room = room
+	return all
+}
+
+// reserveForBatch takes room for the answers before any item runs. An answer of up to
+// wire.Unbudgeted bytes pays nothing for itself, and a batch keeps many until its last.
+func (x *exchange) reserveForBatch(count int) (*share.Claim, error) {
+	bytes := min((count-1)*wire.Unbudgeted, int(x.client.Config().Limits.BufferedBytes)/4)
+	if bytes == 0 {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(x.ctx, roomTimeout)
+	defer cancel()
+	room := x.h.Budget.Space().NewClaim(x.client.ShareKey(), share.Request)
+	if room.Grow(ctx, share.Need{Bytes: bytes}) != nil {
+		room.Release()
+		return nil, wire.ErrNoRoom
+	}
+	room.Complete()
+	return room, nil
 }
 
 func (x *exchange) runBatchItem() batchPart {

@@ -51,5 +51,6 @@ func (x *exchange) tooManyConnections() answer {
 	a := refusal(http.StatusServiceUnavailable, failure)
 	x.auditRefusal(a)
 	x.w.Header().Set("Retry-After", "1")
+	x.w.Header().Set("Connection", "close")
 	return a
 }

@@ -28,7 +28,7 @@ func (s *Stream) charge(size int, required bool) bool {
 		}
 		take := s.claim.TryGrow
 		if required {
-			take = s.claim.Insist
+			take = s.claim.Overcommit
 		}
 		if !take(more) {
 			return false
@@ -61,5 +61,5 @@ func (s *Stream) watchBacklog() {
 // newTransfer returns a transfer whose eviction fails the write that is under way.
 func (s *Stream) newTransfer() *share.Transfer {
 	evict := func() { _ = http.NewResponseController(s.w).SetWriteDeadline(time.Unix(1, 0)) }
-	return s.budget.Space().NewTransfer(s.caller, share.Request, evict)
+	return s.budget.Space().NewTransfer(s.caller, share.Client, evict)
 }

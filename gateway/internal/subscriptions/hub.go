@@ -54,7 +54,7 @@ func NewHub(snapshots *snapshot.Publisher) *Hub {
 }
 
 func atLimit(key string) *fault.Error {
-	return fault.New(fault.Overloaded, "The user has all that the gateway can spare of %s. Retry later.", key).After(5 * time.Second)
+	return fault.New(fault.Overloaded, "The user's share of %s is in use. Retry later.", key).After(5 * time.Second)
 }
 
 func (h *Hub) limits() *config.Limits { return &h.snapshots.Current().Config.Limits }

@@ -43,6 +43,10 @@ type Endpoint struct {
 	credentials relay.Credentials // may be nil
 }
 
+// http2Window bounds what net/http buffers for a reply that waits for room, which limits.buffered_bytes cannot count.
+// It also bounds one reply's speed, to this much for each round trip.
+const http2Window = 256 << 10
+
 // NewEndpoint reads the server's certificates. It connects to nothing.
 func NewEndpoint(server config.Server, limits wire.Limits, credentials relay.Credentials) (*Endpoint, error) {
 	u, err := url.Parse(server.URL)
@@ -81,7 +85,7 @@ func NewEndpoint(server config.Server, limits wire.Limits, credentials relay.Cre
 		TLSClientConfig:        tlsConfig,
 		TLSHandshakeTimeout:    server.ConnectTimeout,
 		ForceAttemptHTTP2:      true,
-		HTTP2:                  &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
+		HTTP2:                  &http.HTTP2Config{SendPingTimeout: 30 * time.Second, MaxReceiveBufferPerStream: http2Window},
 		MaxIdleConnsPerHost:    server.Pool.MaxInFlight,
 		MaxResponseHeaderBytes: http1.MaxHead,
 		// A compressed event stream is often held back until it ends.

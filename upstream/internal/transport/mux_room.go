@@ -23,6 +23,7 @@ func (m *mux) readerLimits() wire.Limits {
 		Caller:      fmt.Sprintf("stream %p", m),
 		Context:     m.Context(),
 		KeepWaiting: m.keepWaiting,
+		Source:      m.goroutines, // a message that stalls half-way while others need its room ends the connection
 	})
 }
 
