@@ -98,15 +98,31 @@ func (u *Upstream) start() {
 		u.log.Error("upstream cannot run", "cause", u.server.Problem)
 	case u.setup.Idle:
 		u.supervisor.state = relay.Dormant
+	case u.setup.Store != nil && u.setup.Store.Slow():
+		// A reload or a user's first request is waiting for New, and must not wait for the store.
+		u.lister.current.Store(u.setup.Inherited)
+		u.goroutines.Go(func(ctx context.Context) {
+			u.restore()
+			u.setup.Changed()
+			u.supervisor.run(ctx)
+		})
+		return
 	default:
-		restored := u.lister.restore()
-		if restored && u.server.Lazy {
-			u.supervisor.state = relay.Dormant
-		}
+		u.restore()
 		u.goroutines.Go(u.supervisor.run)
 		return
 	}
 	u.lister.settled.Store(true)
+}
+
+// restore takes up the stored catalog. A lazy upstream that has one need not start.
+func (u *Upstream) restore() {
+	restored := u.lister.restore()
+	if restored && u.server.Lazy {
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		u.supervisor.state = relay.Dormant
+	}
 }
 
 // Lists returns what the upstream offers, or nil if that is not known, and

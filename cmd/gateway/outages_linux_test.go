@@ -180,6 +180,9 @@ func TestWhenAnOwnerFreezesAReadIsRetriedAndAWriteIsNot(t *testing.T) {
 
 	_ = owner.Cmd.Process.Signal(syscall.SIGSTOP)
 	defer func() { _ = owner.Cmd.Process.Signal(syscall.SIGCONT) }()
+	if got := c.Call("up__write", `{"tag":"given up"}`); got.Reason() != "outcome_unknown" {
+		t.Errorf("a write to the frozen owner: %+v", got)
+	}
 	other.Await(t, "a replica has stopped answering")
 	mcptest.WriteFile(t, filepath.Dir(latch), "open", "")
 	select {
@@ -201,4 +204,9 @@ func TestWhenAnOwnerFreezesAReadIsRetriedAndAWriteIsNot(t *testing.T) {
 	_ = owner.Cmd.Process.Signal(syscall.SIGCONT)
 	c.URL = owner.URL
 	mcptest.Eventually(t, "the thawed replica passes calls on", func() bool { return c.Call("up__state", "{}").Text() == "the other's" })
+	for _, call := range up.Received("tools/call") {
+		if strings.Contains(call.Body, "given up") {
+			t.Error("the thawed replica ran a write that its client had been told to check on")
+		}
+	}
 }

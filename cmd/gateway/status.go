@@ -45,6 +45,10 @@ func printStatus(status api.Status) {
 			formatDuration(time.Since(c.ErrorAt)), formatDuration(time.Since(c.LoadedAt)),
 			strings.ReplaceAll(visible.Text(c.Error), "\n", "\n  "))
 	}
+	if status.StoreDown {
+		fmt.Print("The gateway cannot use its store, so gated calls are refused, and tools whose pins it has not read are\n" +
+			"quarantined. The log has the cause and the remedy.\n\n")
+	}
 	rows := [][]string{{"SERVER", "STATE", "TRANSPORT", "ERA", "TOOLS", "BREAKER", "CALLS", "SESSIONS"}}
 	for _, s := range status.Servers {
 		era := "-"

@@ -19,6 +19,8 @@ type Status struct {
 	Ready   bool     `json:"ready"`
 	Config  Config   `json:"config"`
 	Servers []Server `json:"servers"`
+	// StoreDown is set while the store cannot be read or cannot be written.
+	StoreDown bool `json:"store_down,omitempty"`
 }
 
 // Config says which config is running.

@@ -108,7 +108,8 @@ func (s *Bolt) noteError(err error) error {
 	case isDamage(err):
 		failure := fmt.Errorf("%s is damaged: %w", s.path, err)
 		if s.damage.CompareAndSwap(nil, &failure) {
-			s.log.Error("the state file is damaged, and is left as it is; plain calls go on, and gated ones are refused. "+
+			s.log.Error("the state file is damaged, and is left as it is; gated calls are refused, "+
+				"and tools whose pins were not read are quarantined. "+
 				"Stop the gateway and restore the file from a backup, or move it away to start with no pins and no logins",
 				"file", s.path, "cause", err)
 		}

@@ -21,10 +21,11 @@ type Servers struct {
 func (o Servers) Status() api.Status {
 	s := o.snapshots.Current()
 	status := api.Status{
-		Version: version.String(),
-		Ready:   o.snapshots.IsReady(),
-		Config:  o.snapshots.ConfigStatus(),
-		Servers: []api.Server{},
+		Version:   version.String(),
+		Ready:     o.snapshots.IsReady(),
+		Config:    o.snapshots.ConfigStatus(),
+		Servers:   []api.Server{},
+		StoreDown: !o.snapshots.IsStoreUp(),
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Servers)) {
 		status.Servers = append(status.Servers, o.describe(s, name))

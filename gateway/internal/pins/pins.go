@@ -63,7 +63,8 @@ func (s *Set) Variants(tool string) []Pin {
 
 // Keeper holds every upstream's pins, in the store and in memory.
 type Keeper struct {
-	db store.Store
+	db       store.Store
+	onChange func()
 	// servers holds a *serverPins by name. No lock is common to two upstreams.
 	servers sync.Map
 }
@@ -74,8 +75,8 @@ type serverPins struct {
 	readMu sync.Mutex
 }
 
-// NewKeeper reads nothing yet.
-func NewKeeper(db store.Store) *Keeper { return &Keeper{db: db} }
+// NewKeeper reads nothing yet. onChange must not block, and is called whenever a read finds other pins than were known.
+func NewKeeper(db store.Store, onChange func()) *Keeper { return &Keeper{db: db, onChange: onChange} }
 
 // Known returns an upstream's pins as they were last read, or nil. It never waits.
 func (k *Keeper) Known(server string) *Set {
@@ -106,6 +107,7 @@ func (k *Keeper) Read(server string) (*Set, error) {
 		return known, fmt.Errorf("the pins of %s are not in format %d; run the release that wrote them", server, format)
 	}
 	held.known.Store(set)
+	k.onChange()
 	return set, nil
 }
 

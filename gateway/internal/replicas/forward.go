@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/internal/task"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -32,18 +33,15 @@ func (s *Set) Forward(ctx context.Context, to *Replica, r Request) (*Response, e
 	ctx, cancel := context.WithCancelCause(ctx)
 	giveUp := func() { cancel(errFrozen) }
 	response := &Response{cancel: cancel, watchdog: time.AfterFunc(ownerSilence, giveUp), stopWatching: s.onFreeze(to.ID, giveUp)}
-	request, err := http.NewRequestWithContext(ctx, r.Method, "/mcp/"+r.View, bytes.NewReader(r.Body))
-	if err == nil {
-		h := hop{Authorization: r.Header.Get("Authorization"), Leased: r.Leased}
-		for _, name := range []string{"Authorization", "Cookie", "Origin", "Connection", "Upgrade", "Expect", "Te"} {
-			delete(r.Header, name)
-		}
-		if r.Header["User-Agent"] == nil {
-			r.Header["User-Agent"] = []string{""} // or net/http's own would be recorded as the client's
-		}
-		request.Header, request.Host = r.Header, r.Host
-		response.Response, err = s.send(to, request, h) //nolint:bodyclose // Response.Close does
+	h := hop{Authorization: r.Header.Get("Authorization"), Leased: r.Leased}
+	for _, name := range []string{"Authorization", "Cookie", "Origin", "Connection", "Upgrade", "Expect", "Te"} {
+		delete(r.Header, name)
 	}
+	if r.Header["User-Agent"] == nil {
+		r.Header["User-Agent"] = []string{""} // or net/http's own would be recorded as the client's
+	}
+	var err error
+	response.Response, err = s.sendUntilTaken(ctx, to, r, h) //nolint:bodyclose // Response.Close does
 	s.options.OnForward(err)
 	if err != nil {
 		response.release()
@@ -52,11 +50,32 @@ func (s *Set) Forward(ctx context.Context, to *Replica, r Request) (*Response, e
 	return response, nil
 }
 
+// sendUntilTaken repeats a request only while the replica says that it has not taken it.
+func (s *Set) sendUntilTaken(ctx context.Context, to *Replica, r Request, h hop) (*http.Response, error) {
+	for {
+		request, err := http.NewRequestWithContext(ctx, r.Method, "/mcp/"+r.View, bytes.NewReader(r.Body))
+		if err != nil {
+			return nil, err
+		}
+		request.Header, request.Host = r.Header, r.Host
+		response, err := s.send(to, request, h)
+		if !errors.Is(err, errThawing) || !task.Sleep(ctx, tickTime) {
+			return response, err
+		}
+	}
+}
+
 // Accept gives a request that another replica forwarded its client's credential back, and
 // reports whether the request was such. ok is false if Accept has turned the request away.
 func (s *Set) Accept(w http.ResponseWriter, r *http.Request) (forwarded, ok bool) {
 	if s.IsSingle() || len(r.Header[hopHeader]) == 0 {
 		return false, true
+	}
+	thawing := s.pulse.tick()
+	if thawing {
+		w.Header().Set(hopHeader, thawingValue)
+		w.WriteHeader(http.StatusMisdirectedRequest)
+		return true, false
 	}
 	h, ok := s.openHop(w, r)
 	r.Header.Del(hopHeader)

@@ -101,9 +101,12 @@ func (s *Set) send(to *Replica, request *http.Request, h hop) (*http.Response, e
 		return response, nil
 	case err == nil:
 		_ = response.Body.Close()
-		if response.Header.Get(hopHeader) == leavingValue {
+		switch response.Header.Get(hopHeader) {
+		case leavingValue:
 			s.markLeaving(to.ID)
 			return nil, ErrUnreached
+		case thawingValue:
+			return nil, errThawing
 		}
 		err = errors.New("another process is at its address")
 	case !connected && errors.Is(context.Cause(ctx), errFrozen):

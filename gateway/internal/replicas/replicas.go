@@ -77,6 +77,7 @@ type Set struct {
 	unlessSlow store.Store
 	background *task.Group
 	transport  *http.Transport
+	pulse      pulse
 
 	// port is the listener's, once portOnce has found it.
 	port     atomic.Int32
@@ -118,6 +119,7 @@ func Join(options Options) *Set {
 		}
 	})
 	s.background.Go(s.watchOthers)
+	s.background.Go(s.pulse.run)
 	return s
 }
 

@@ -97,8 +97,12 @@ func (s *Set) checkOn(ctx context.Context, m member) {
 		s.markHeard(&m)
 	case !silent:
 		m.heardAt = time.Now()
-	case ctx.Err() != nil, m.isFrozen(), m.heardAt.After(started):
-	case time.Since(started) > eventTimeout+beatInterval: // it is this process that was held up
+	case ctx.Err() != nil, m.isFrozen():
+		// There is nothing left to decide.
+	case m.heardAt.After(started):
+		// It renewed its record while it was being asked.
+	case time.Since(started) > eventTimeout+beatInterval:
+		// It is this process that was held up.
 	default:
 		m.giveUp()
 		s.options.Log.Warn("a replica has stopped answering; its calls are ended, and its sessions move", "address", m.Address)

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"context"
 	"crypto/sha256"
 	"crypto/tls"
 	"errors"
@@ -66,7 +67,12 @@ func (p *Publisher) Apply(cfg *config.Config) error {
 	}
 	p.retireInstances(old, gen)
 	old.Sampler.Close()
-	ResealTokens(p.options.Keyring, p.options.Log)
+	reseal := func(context.Context) { ResealTokens(p.options.Keyring, p.options.Log) }
+	if p.options.Store.Slow() {
+		p.options.Background.Go(reseal) // or the next reload would wait
+	} else {
+		reseal(p.options.Background.Context())
+	}
 	return nil
 }
 

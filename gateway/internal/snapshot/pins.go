@@ -27,7 +27,7 @@ type Pins struct {
 
 func newPins(options Options, current func() *Snapshot, onChange func()) *Pins {
 	return &Pins{
-		Keeper:      pins.NewKeeper(options.Store),
+		Keeper:      pins.NewKeeper(options.Store, onChange),
 		trail:       options.Trail,
 		log:         options.Log,
 		current:     current,
@@ -45,7 +45,7 @@ func (p *Pins) setFor(server *Server, lists *relay.Lists) *pins.Set {
 	switch set := p.Known(server.Name); {
 	case server.Config.Pin && lists != nil && (set == nil || !set.Seen):
 		err = p.pinFirstSight(server.Name, lists.Items[relay.Tools])
-	case set == nil && usesPins(server):
+	case set == nil && usesPins(server) && lists != nil:
 		_, err = p.Read(server.Name)
 	}
 	if err != nil {
@@ -70,10 +70,9 @@ func (p *Pins) Reload() {
 		if !usesPins(server) {
 			continue
 		}
-		known := p.Known(name)
 		set, _ := p.Read(name)
-		if set != known || (server.Config.Pin && set != nil && !set.Seen) {
-			p.onChange()
+		if server.Config.Pin && set != nil && !set.Seen {
+			p.onChange() // its first sight could not be stored before
 		}
 	}
 }

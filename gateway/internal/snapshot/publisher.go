@@ -81,6 +81,9 @@ func NewPublisher(options Options) *Publisher {
 // Current returns the newest shared snapshot. Users.Snapshot adds one user's own upstreams to it.
 func (p *Publisher) Current() *Snapshot { return p.current.Load() }
 
+// IsStoreUp reports whether the store can be read and written.
+func (p *Publisher) IsStoreUp() bool { return p.options.Store.Up() }
+
 // Sealer returns the present keys.
 func (p *Publisher) Sealer() *seal.Sealer { return p.Current().Sealer }
 
