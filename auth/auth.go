@@ -9,21 +9,19 @@ import (
 	"encoding/hex"
 	"errors"
 	"net/http"
-	"reflect"
 	"strings"
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
+	"github.com/mcpgateway/mcp-gateway/internal/issuer"
 )
 
 // Why a request has no caller. Any other error says what is wrong with its credential.
 var (
 	ErrNoCredential = errors.New("this gateway needs a credential; send it as Authorization: Bearer")
 	// ErrIssuerDown is no fault of the credential, and the client should keep it.
-	ErrIssuerDown = errors.New("the token cannot be checked, because its issuer is not reachable; retry later")
-
-	errBadCredential = errors.New("the credential is not valid")
+	ErrIssuerDown = issuer.ErrDown
 )
 
 // ReasonOf maps an authentication error to a metric label.
@@ -34,6 +32,9 @@ func ReasonOf(err error) string {
 	case errors.Is(err, ErrIssuerDown):
 		return "issuer_down"
 	}
+	if _, forbidden := errors.AsType[*issuer.Forbidden](err); forbidden {
+		return "forbidden"
+	}
 	return "invalid"
 }
 
@@ -42,14 +43,18 @@ type Authenticator struct {
 	settings config.Auth
 	// byDigest is looked up by a hash, so the time that takes tells nothing of any key.
 	byDigest  map[[sha256.Size]byte]*identity.Caller
-	issuers   map[string]*issuer
+	issuers   map[string]*issuer.Issuer
 	anonymous *identity.Caller
 }
 
 // New returns an Authenticator that also knows the admin token. Issuers that
 // the previous one had, if there is one, keep their keys and verified tokens.
 func New(settings config.Auth, adminToken string, previous *Authenticator) *Authenticator {
-	a := &Authenticator{settings: settings, byDigest: map[[sha256.Size]byte]*identity.Caller{}, issuers: map[string]*issuer{}}
+	a := &Authenticator{
+		settings: settings,
+		byDigest: map[[sha256.Size]byte]*identity.Caller{},
+		issuers:  map[string]*issuer.Issuer{},
+	}
 	if settings.Anonymous {
 		a.anonymous = identity.New(identity.Anonymous, identity.Anonymous)
 	}
@@ -68,17 +73,11 @@ func New(settings config.Auth, adminToken string, previous *Authenticator) *Auth
 	a.byDigest[admin.Digest] = admin
 
 	for _, entry := range settings.OIDC {
-		is := newIssuer(entry)
-		if entry.Issuer == settings.ConsoleLogin.Issuer {
-			is.consoleClient = settings.ConsoleLogin.ClientID
-		}
+		var old *issuer.Issuer
 		if previous != nil {
-			old := previous.issuers[entry.Issuer]
-			if old != nil && reflect.DeepEqual(old.settings, entry) && old.consoleClient == is.consoleClient {
-				is = old
-			}
+			old = previous.issuers[entry.Issuer]
 		}
-		a.issuers[entry.Issuer] = is
+		a.issuers[entry.Issuer] = issuer.New(entry, settings.ConsoleLogin, old)
 	}
 	return a
 }
@@ -93,23 +92,26 @@ func (a *Authenticator) Identify(ctx context.Context, header http.Header, view s
 	scheme, token, _ := strings.Cut(values[0], " ")
 	token = strings.TrimSpace(token)
 	if len(values) > 1 || token == "" || !strings.EqualFold(scheme, "Bearer") {
-		return nil, errBadCredential
+		return nil, issuer.ErrInvalid
 	}
 	digest := sha256.Sum256([]byte(token))
 	if caller := a.byDigest[digest]; caller != nil {
 		return caller, nil
 	}
-	key := tokenKey{digest, view}
+	key := issuer.TokenKey{Digest: digest, View: view}
 	for _, is := range a.issuers {
-		if caller := is.remembered(key); caller != nil {
+		if caller := is.Remembered(key); caller != nil {
 			return caller, nil
 		}
 	}
-	claims := unverifiedClaims(token)
+	claims := issuer.Peek(token)
 	if is := a.issuers[claims.Issuer]; is != nil {
-		return is.accept(ctx, token, claims, key)
+		return is.Accept(ctx, token, claims, key)
 	}
-	return nil, errBadCredential
+	if claims.Issuer != "" {
+		return nil, issuer.Explain(issuer.ErrInvalid, claims, a.settings.OIDC...)
+	}
+	return nil, issuer.ErrInvalid
 }
 
 // Authenticate returns the caller of an MCP request. A wrong credential is
@@ -127,15 +129,31 @@ func (a *Authenticator) Authenticate(ctx context.Context, header http.Header, vi
 
 // Again returns a caller from earlier as this config knows them, or nil if it no longer does. It asks no issuer.
 func (a *Authenticator) Again(caller *identity.Caller, view string) *identity.Caller {
-	now := a.byDigest[caller.Digest]
-	if is := a.issuers[caller.Source]; is != nil && is.meantFor(unverifiedClaims(caller.Token).Audience, view) {
-		now, _ = is.callerOf(caller.Claims, caller.Token, caller.Expiry)
-	} else if caller.Source == identity.Anonymous {
+	var now *identity.Caller
+	switch is := a.issuers[caller.Source]; {
+	case caller.Issued != nil:
+		now = a.issuedAgain(caller)
+	case is != nil:
+		now = is.Again(caller, view)
+	case caller.Source == identity.Anonymous:
 		now = a.anonymous
+	default:
+		now = a.byDigest[caller.Digest]
 	}
 	if now == nil || now.ID() != caller.ID() {
 		return nil
 	}
+	return now
+}
+
+// issuedAgain is Again for a credential that the gateway issued. It has the rights of the credential that it was issued to.
+func (a *Authenticator) issuedAgain(caller *identity.Caller) *identity.Caller {
+	holder := a.Recall(MementoOf(caller))
+	if holder == nil {
+		return nil
+	}
+	now := holder.WithIssued(*caller.Issued, caller.IssuedAt, caller.Expiry)
+	now.Token = caller.Token
 	return now
 }
 
@@ -159,7 +177,7 @@ func MementoOf(caller *identity.Caller) Memento {
 // Recall returns the caller as this config knows them, or nil if it no longer does.
 func (a *Authenticator) Recall(m Memento) (caller *identity.Caller) {
 	if is := a.issuers[m.Source]; is != nil {
-		caller, _ = is.callerOf(m.Claims, "", time.Time{})
+		caller, _ = is.CallerOf(m.Claims, time.Time{})
 	} else if len(m.Digest) == sha256.Size {
 		caller = a.byDigest[[sha256.Size]byte(m.Digest)]
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
+	"github.com/mcpgateway/mcp-gateway/internal/issuer"
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
@@ -100,7 +101,7 @@ func (c *Credentials) valueOf(h config.IdentityHeader, caller *identity.Caller, 
 	case "groups":
 		text = joinList(caller.Groups)
 	case "claim":
-		text = claimText(claimAt(wire.Trusted(caller.Claims), h.Value))
+		text = claimText(issuer.ClaimAt(wire.Trusted(caller.Claims), h.Value))
 	}
 	// What a header cannot hold goes in MCP's own Base64 form, so no claim can add a line.
 	value, _ := mcp.EncodeHeaderValue(text)

@@ -47,6 +47,19 @@ type Issuer struct {
 	GroupsClaim  string `koanf:"groups_claim" default:"groups"`
 	// Scopes are what clients are told to ask for.
 	Scopes []string `koanf:"scopes"`
+
+	// RequiredScopes must all be in an access token's scope, scp or roles.
+	RequiredScopes []string `koanf:"required_scopes"`
+	// Require is a CEL condition over caller, which says who may sign in at all.
+	Require string `koanf:"require"`
+
+	// JWKSURL or JWKSFile gives the provider's keys, in place of its metadata.
+	JWKSURL  string `koanf:"jwks_url"`
+	JWKSFile string `koanf:"jwks_file"`
+	// CAFile is the bundle that the provider's certificate is checked against.
+	CAFile string `koanf:"ca_file"`
+	// TokenFile holds a bearer token for reading the provider's metadata and keys, as Kubernetes wants.
+	TokenFile string `koanf:"token_file"`
 }
 
 // ConsoleLogin is the gateway's own client at one of the issuers.

@@ -14,7 +14,6 @@ import (
 	"github.com/mcpgateway/mcp-gateway/config/internal/syntax"
 	"github.com/mcpgateway/mcp-gateway/internal/condition"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
-	"github.com/mcpgateway/mcp-gateway/internal/loopback"
 )
 
 var (
@@ -22,48 +21,6 @@ var (
 	principal = regexp.MustCompile(`^(\*|(user|group):.+)$`)
 	rateText  = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?/ ?(s|sec|second|m|min|minute|h|hour|d|day)$`)
 )
-
-func (r *reader) checkIssuers(cfg *Config) {
-	auth := &cfg.Auth
-	several := len(auth.OIDC) > 1 || len(auth.APIKeys) > 0
-	for i := range auth.OIDC {
-		issuer := &auth.OIDC[i]
-		at := keyPath{"auth", "oidc", strconv.Itoa(i)}
-		if u := r.checkURL(issuer.Issuer, at.with("issuer")); u.Scheme == "http" && !loopback.IsHost(u.Hostname()) {
-			r.warn(at.with("issuer"), "is not https, so whoever can alter that traffic can sign in as anyone")
-		}
-		switch {
-		case several && issuer.Name == "":
-			r.fail(at, "needs a name, since there are several ways to sign in; rules then call its users user:NAME/SUBJECT")
-		case issuer.Name != "" && !plainName.MatchString(issuer.Name):
-			r.fail(at.with("name"), "must be letters, digits, _, . and -")
-		case slices.ContainsFunc(auth.OIDC[:i],
-			func(other Issuer) bool { return other.Name == issuer.Name || other.Issuer == issuer.Issuer }):
-			r.fail(at, "has the name or the issuer of an earlier entry; an entry may list several audiences")
-		case slices.ContainsFunc(auth.APIKeys,
-			func(key APIKey) bool { return strings.HasPrefix(key.Subject, issuer.Name+"/") }):
-			r.fail(at.with("name"),
-				"also starts the subject of an API key, so two callers could have one name; change either")
-		}
-		if len(issuer.Audience) == 0 && cfg.PublicURL != "" {
-			issuer.Audience = []string{cfg.PublicURL + "/mcp"}
-		}
-		if len(issuer.Audience) == 0 || slices.Contains(issuer.Audience, "") {
-			r.fail(at.with("audience"),
-				"is needed, or tokens meant for other services would open the gateway; it is usually the URL of /mcp")
-		}
-	}
-	if login := auth.ConsoleLogin; login.Issuer+login.ClientID+login.ClientSecret != "" {
-		at := keyPath{"auth", "console_login"}
-		if !slices.ContainsFunc(auth.OIDC, func(issuer Issuer) bool { return issuer.Issuer == login.Issuer }) {
-			r.fail(at.with("issuer"), "must be the issuer of an entry in auth.oidc")
-		}
-		if login.ClientID == "" {
-			r.fail(at.with("client_id"), "is needed")
-		}
-	}
-	r.checkPrincipals(cfg.Auth, auth.Admins, keyPath{"auth", "admins"})
-}
 
 func (r *reader) checkPrincipals(auth Auth, who []string, at keyPath) {
 	for i, name := range who {

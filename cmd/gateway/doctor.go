@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -94,10 +95,11 @@ func checkConnections(ctx context.Context, cfg *config.Config) (err error) {
 	}
 	failed := g.printServers(status.Servers, catalog.Tools)
 	printViews(catalog.Views)
+	issuersErr := checkIssuers(ctx, cfg.Auth)
 	if failed > 0 {
-		return fmt.Errorf("%s did not connect", plural(failed, "server"))
+		return errors.Join(fmt.Errorf("%s did not connect", plural(failed, "server")), issuersErr)
 	}
-	return nil
+	return issuersErr
 }
 
 // awaitServers returns once every server has connected or failed, or the user interrupts.

@@ -18,3 +18,12 @@ func TestTheDoctorShowsWhatEachOverridePatternMatches(t *testing.T) {
 		"pattern t* matches task, touch\n", "needs approval: task, touch\n", "pattern drop_* matches no tool",
 		"pattern ech? matches echo, which trust: read_only hides")
 }
+
+func TestTheDoctorContactsEachIssuer(t *testing.T) {
+	t.Parallel()
+	open := mcptest.NewProvider(t, mcptest.Habits{})
+	const auth = "auth: {oidc: [{name: a, issuer: %q, audience: x}, {name: b, issuer: %q, audience: x}]}"
+	config := configFile(t, auth, open.URL, open.URL+"/")
+	expect(t, mcptest.GatewayEnv(config), words("check --connect"), 1,
+		open.URL+"   ok", "failed", `names the issuer "`+open.URL+`"`, "1 issuer cannot be used")
+}

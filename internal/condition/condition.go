@@ -30,7 +30,8 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 type Condition struct {
 	program cel.Program
 	// words are the members that it names, by their folded forms.
-	words map[string][]string
+	words     map[string][]string
+	readsArgs bool
 }
 
 // Compile checks a condition.
@@ -50,6 +51,7 @@ func Compile(text string) (*Condition, error) {
 	}
 	c := &Condition{words: map[string][]string{}}
 	ast.PreOrderVisit(checked.NativeRep().Expr(), ast.NewExprVisitor(func(e ast.Expr) {
+		c.readsArgs = c.readsArgs || e.AsIdent() == "args"
 		word := e.AsSelect().FieldName()
 		if literal, ok := keyOf(e.AsCall()).AsLiteral().(types.String); ok {
 			word = string(literal)
@@ -59,6 +61,9 @@ func Compile(text string) (*Condition, error) {
 	c.program, err = env.Program(checked, cel.EvalOptions(cel.OptPartialEval), cel.CostLimit(maxCost))
 	return c, err
 }
+
+// ReadsArguments reports whether the condition names args.
+func (c *Condition) ReadsArguments() bool { return c.readsArgs }
 
 // keyOf returns the operand that a call looks a member up by, or an empty expression.
 func keyOf(call ast.CallExpr) ast.Expr {

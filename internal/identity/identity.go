@@ -37,8 +37,29 @@ type Caller struct {
 	Expiry time.Time
 	// Digest is the SHA-256 of the credential.
 	Digest [32]byte
+	// IssuedAt is when a token or a managed key was made. It is zero for a key in the config, and for a token that does not say.
+	IssuedAt time.Time
+	// Issued is set if the gateway issued the credential. Claims and Digest are then those of the credential that it was issued to.
+	Issued *Issued
 
 	id string
+}
+
+// Issued describes a credential that the gateway made: a managed key, or a token of its authorization server.
+type Issued struct {
+	// ID is what the credential is revoked by.
+	ID string
+	// View is the only view that the credential works at, or "" if it works at all of them.
+	View string
+}
+
+// WithIssued returns a copy of the caller, as the holder of a credential that the gateway issued to them.
+func (c *Caller) WithIssued(issued Issued, issuedAt, expiry time.Time) *Caller {
+	holder := *c
+	holder.Issued = &issued
+	holder.IssuedAt = issuedAt
+	holder.Expiry = expiry
+	return &holder
 }
 
 // Missing holds, for each fact that is not known of a caller, why not and what to configure. It is "" for a fact that is known.

@@ -17,6 +17,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/snapshot"
 	"github.com/mcpgateway/mcp-gateway/internal/audit"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
+	"github.com/mcpgateway/mcp-gateway/internal/issuer"
 	"github.com/mcpgateway/mcp-gateway/metrics"
 )
 
@@ -57,18 +58,28 @@ func (s *Service) Challenge(w http.ResponseWriter, r *http.Request, cause error)
 		return http.StatusServiceUnavailable, auth.ErrIssuerDown.Error()
 	}
 	gen := s.snapshots.Current().Generation
+	status = http.StatusUnauthorized
 	challenge := `Bearer realm="mcp-gateway"`
-	if !errors.Is(cause, auth.ErrNoCredential) {
+	scopes := scopesOf(gen.Config.Auth.OIDC)
+	forbidden, isForbidden := errors.AsType[*issuer.Forbidden](cause)
+	switch {
+	case isForbidden && forbidden.Scopes == nil:
+		return http.StatusForbidden, cause.Error() // signing in again would not help
+	case isForbidden:
+		status = http.StatusForbidden
+		challenge += `, error="insufficient_scope"`
+		scopes = scopesToAskFor(gen.Config.Auth.OIDC, forbidden)
+	case !errors.Is(cause, auth.ErrNoCredential):
 		challenge += `, error="invalid_token"`
 	}
 	if len(gen.Config.Auth.OIDC) > 0 {
 		challenge += `, resource_metadata="` + gen.BaseURL(r.Host) + resourceMetadataPath + endpointPath(gen, r) + `"`
 	}
-	if scopes := scopesOf(gen.Config.Auth.OIDC); scopes != nil {
+	if scopes != nil {
 		challenge += `, scope="` + strings.Join(scopes, " ") + `"`
 	}
 	w.Header().Set("WWW-Authenticate", challenge)
-	return http.StatusUnauthorized, cause.Error()
+	return status, cause.Error()
 }
 
 // AuditRefusal records a request for a route that is not for its caller.
@@ -81,9 +92,17 @@ func (s *Service) AuditRefusal(caller *identity.Caller, r *http.Request) {
 // AuditFailure records a request that has no valid credential.
 func (s *Service) AuditFailure(r *http.Request, cause error) {
 	s.unrecordedFailures.Add(1)
-	if s.failureLines.Allow() {
-		s.recordFailures(cause.Error() + "; from " + r.RemoteAddr)
+	if !s.failureLines.Allow() {
+		return
 	}
+	detail := cause.Error()
+	if forbidden, ok := errors.AsType[*issuer.Forbidden](cause); ok {
+		detail = forbidden.Caller.Name + ": " + detail
+	}
+	if explained, ok := errors.AsType[*issuer.Explained](cause); ok {
+		detail += "; " + explained.Detail
+	}
+	s.recordFailures(detail + "; from " + r.RemoteAddr)
 }
 
 // Flush records the failures that came too fast for a line of their own.

@@ -3,6 +3,7 @@ package authn
 import (
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/go-chi/chi/v5"
 	mcpserver "github.com/mark3labs/mcp-go/server"
@@ -11,6 +12,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/snapshot"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/web"
+	"github.com/mcpgateway/mcp-gateway/internal/issuer"
 )
 
 const resourceMetadataPath = "/.well-known/oauth-protected-resource"
@@ -48,9 +50,16 @@ func (k WellKnown) serveResourceMetadata(w http.ResponseWriter, r *http.Request)
 		BearerMethodsSupported: []string{"header"},
 		ScopesSupported:        scopesOf(issuers),
 	}
-	for _, issuer := range issuers {
-		metadata.AuthorizationServers = append(metadata.AuthorizationServers, issuer.Issuer)
+	// Clients take the first. An issuer whose keys are given may have no metadata for them to read.
+	var discovered, given []string
+	for _, entry := range issuers {
+		if entry.JWKSURL+entry.JWKSFile == "" {
+			discovered = append(discovered, entry.Issuer)
+		} else if strings.HasPrefix(entry.Issuer, "http") {
+			given = append(given, entry.Issuer)
+		}
 	}
+	metadata.AuthorizationServers = slices.Concat(discovered, given)
 	mcpserver.NewProtectedResourceMetadataHandler(metadata).ServeHTTP(w, r)
 }
 
@@ -62,11 +71,33 @@ func endpointPath(gen *snapshot.Generation, r *http.Request) string {
 	return "/mcp"
 }
 
+// scopesOf returns what clients are told to ask for: each issuer's scopes, or with none its required_scopes.
+// The two can differ, as at Entra, where a client asks for api://APP/mcp and the token says mcp.
 func scopesOf(issuers []config.Issuer) []string {
 	var scopes []string
-	for _, issuer := range issuers {
-		scopes = append(scopes, issuer.Scopes...)
+	for _, entry := range issuers {
+		if entry.Scopes == nil {
+			scopes = append(scopes, entry.RequiredScopes...)
+		}
+		scopes = append(scopes, entry.Scopes...)
 	}
 	slices.Sort(scopes)
 	return slices.Compact(scopes)
+}
+
+// scopesToAskFor is for a token that lacks a scope: the issuer's scopes, and each required one that they do not stand for.
+func scopesToAskFor(issuers []config.Issuer, refusal *issuer.Forbidden) []string {
+	var scopes []string
+	for _, entry := range issuers {
+		if entry.Issuer == refusal.Caller.Source {
+			scopes = slices.Clone(entry.Scopes)
+		}
+	}
+	for _, required := range refusal.Scopes {
+		standsFor := func(scope string) bool { return scope == required || strings.HasSuffix(scope, "/"+required) }
+		if !slices.ContainsFunc(scopes, standsFor) {
+			scopes = append(scopes, required)
+		}
+	}
+	return scopes
 }

@@ -1,8 +1,8 @@
-package auth
+package issuer
 
 import (
 	"crypto/ed25519"
-	"net/http"
+	"crypto/sha256"
 	"testing"
 	"time"
 
@@ -15,8 +15,8 @@ import (
 func TestATokenNeedsAnExpiryAndIsRememberedOnlyForItsView(t *testing.T) {
 	public, private, _ := ed25519.GenerateKey(nil)
 	signer, _ := jose.NewSigner(jose.SigningKey{Algorithm: jose.EdDSA, Key: private}, nil)
-	a := New(config.Auth{OIDC: []config.Issuer{{Issuer: "corp", Audience: []string{"mcp"}, SubjectClaim: "sub"}}}, "admin", nil)
-	a.issuers["corp"].latest.Store(&fetch{keys: jose.JSONWebKeySet{Keys: []jose.JSONWebKey{{Key: public}}}, began: time.Now()})
+	is := New(config.Issuer{Issuer: "corp", Audience: []string{"mcp"}, SubjectClaim: "sub"}, config.ConsoleLogin{}, nil)
+	is.latest.Store(&fetch{keys: []jose.JSONWebKey{{Key: public}}, began: time.Now()})
 	later := jwt.NewNumericDate(time.Now().Add(time.Hour))
 	for _, c := range []struct {
 		expiry   *jwt.NumericDate
@@ -24,8 +24,11 @@ func TestATokenNeedsAnExpiryAndIsRememberedOnlyForItsView(t *testing.T) {
 		admitted bool
 	}{{later, "work", true}, {later, "home", false}, {later, "", false}, {nil, "work", false}} {
 		// Ed25519 signs the same claims to the same token.
-		token, _ := jwt.Signed(signer).Claims(jwt.Claims{Issuer: "corp", Subject: "alice", Audience: jwt.Audience{"mcp/work"}, Expiry: c.expiry}).Serialize()
-		if _, err := a.Identify(t.Context(), http.Header{"Authorization": {"Bearer " + token}}, c.view); (err == nil) != c.admitted {
+		claims := jwt.Claims{Issuer: "corp", Subject: "alice", Audience: jwt.Audience{"mcp/work"}, Expiry: c.expiry}
+		token, _ := jwt.Signed(signer).Claims(claims).Serialize()
+		key := TokenKey{sha256.Sum256([]byte(token)), c.view}
+		_, err := is.Accept(t.Context(), token, Peek(token), key)
+		if (err == nil) != c.admitted || (is.Remembered(key) != nil) != c.admitted {
 			t.Errorf("%+v: %v", c, err)
 		}
 	}

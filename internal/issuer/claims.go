@@ -1,4 +1,4 @@
-package auth
+package issuer
 
 import (
 	"errors"
@@ -9,14 +9,15 @@ import (
 
 	"github.com/go-jose/go-jose/v4/jwt"
 
+	"github.com/mcpgateway/mcp-gateway/internal/condition"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
 // This file reads a caller out of a verified token's claims.
 
-// claimAt finds a claim by its name, or else by a dotted path such as realm_access.roles.
-func claimAt(claims wire.Value, name string) wire.Value {
+// ClaimAt finds a claim by its name, or else by a dotted path such as realm_access.roles.
+func ClaimAt(claims wire.Value, name string) wire.Value {
 	if whole := claims.Get(name); whole.Exists() {
 		return whole
 	}
@@ -26,13 +27,14 @@ func claimAt(claims wire.Value, name string) wire.Value {
 	return claims
 }
 
-func (is *issuer) callerOf(payload []byte, token string, expiry time.Time) (*identity.Caller, error) {
+// CallerOf returns the caller that verified claims describe, if the settings let that caller in.
+func (is *Issuer) CallerOf(payload []byte, expiry time.Time) (*identity.Caller, error) {
 	claims := wire.Trusted(payload)
 	qualifier := ""
 	if is.settings.Name != "" {
 		qualifier = is.settings.Name + "/"
 	}
-	subject := claimAt(claims, is.settings.SubjectClaim).Text()
+	subject := ClaimAt(claims, is.settings.SubjectClaim).Text()
 	// Space at either end would be lost in a header, and make one user of two.
 	if subject == "" || subject != strings.TrimSpace(subject) || strings.ContainsFunc(subject, unicode.IsControl) ||
 		subject == identity.Gateway || qualifier+subject == identity.Anonymous {
@@ -41,8 +43,8 @@ func (is *issuer) callerOf(payload []byte, token string, expiry time.Time) (*ide
 	caller := identity.New(is.settings.Issuer, subject)
 	caller.Name = qualifier + subject
 	caller.Claims = payload
-	caller.Token = token
 	caller.Expiry = expiry
+	caller.IssuedAt = issuedAt(claims)
 	if verified := claims.Get("email_verified"); !verified.Exists() || verified.IsTrue() || verified.Is("true") {
 		caller.Email = claims.Get("email").Text()
 	} else if is.settings.SubjectClaim == "email" {
@@ -60,13 +62,58 @@ func (is *issuer) callerOf(payload []byte, token string, expiry time.Time) (*ide
 		caller.Missing.GroupsClaim = is.settings.GroupsClaim
 	}
 	caller.Person = is.personOf(caller, claims)
+	if err := is.checkRequire(caller); err != nil {
+		return nil, err
+	}
 	return caller, nil
+}
+
+// issuedAt is zero for a token that does not say.
+func issuedAt(claims wire.Value) time.Time {
+	var at jwt.NumericDate
+	if at.UnmarshalJSON(claims.Get("iat").Raw()) != nil {
+		return time.Time{}
+	}
+	return at.Time()
+}
+
+// checkRequire lets a caller in only if the condition is certainly true.
+func (is *Issuer) checkRequire(caller *identity.Caller) error {
+	if is.require == nil {
+		return is.requireErr
+	}
+	reason := "this account may not use the gateway: it does not meet auth.oidc[].require"
+	switch is.require.Foresee(caller) {
+	case condition.True:
+		return nil
+	case condition.Unknown:
+		reason += ", as far as the gateway can tell: " + is.require.Lacks(caller)
+	case condition.Failed, condition.Depends:
+		reason += ", or its token lacks a claim that the condition reads"
+	case condition.False:
+	}
+	return &Forbidden{Caller: caller, Reason: reason}
+}
+
+// scopesOf returns all that a token grants. Providers write scopes as a list or with spaces between, and roles as a list.
+func scopesOf(payload []byte) (granted []string) {
+	claims := wire.Trusted(payload)
+	for _, name := range []string{"scope", "scp", "roles"} {
+		claim := claims.Get(name)
+		granted = append(granted, strings.Fields(claim.Text())...)
+		if claim.IsArray() {
+			for item := range claim.Children() {
+				granted = append(granted, item.Text())
+			}
+		}
+	}
+	return granted
 }
 
 // groupsOf returns the groups that a token lists. missing is set if the user
 // may be in others too, and then says why and what to configure.
 func groupsOf(claims wire.Value, name string) (groups []string, missing string) {
-	claim := claimAt(claims, name)
+	claim := ClaimAt(claims, name)
 	items := []wire.Value{claim}
 	if claim.IsArray() || claim.IsObject() {
 		items = slices.Collect(claim.Children())
@@ -89,7 +136,7 @@ func groupsOf(claims wire.Value, name string) (groups []string, missing string) 
 	return groups, missing
 }
 
-func (is *issuer) personOf(caller *identity.Caller, claims wire.Value) identity.Person {
+func (is *Issuer) personOf(caller *identity.Caller, claims wire.Value) identity.Person {
 	person := identity.Person{
 		Source:   caller.Source,
 		Subject:  caller.Subject,
@@ -98,7 +145,7 @@ func (is *issuer) personOf(caller *identity.Caller, claims wire.Value) identity.
 		OID:      claims.Get("oid").Text(),
 		Tenant:   claims.Get("tid").Text(),
 		Email:    caller.Email,
-		Pairwise: is.latest.Load().pairwise,
+		Pairwise: is.latest.Load().metadata.pairwise(),
 	}
 	for _, name := range []string{"preferred_username", "upn", "email"} {
 		if login := claims.Get(name).Text(); login != "" {
@@ -113,9 +160,9 @@ func (is *issuer) personOf(caller *identity.Caller, claims wire.Value) identity.
 
 // isConsoleIDToken reports whether a token was issued to sign someone in to the gateway's pages.
 // The audience alone cannot tell, since one application may be both that client and the API.
-func (is *issuer) isConsoleIDToken(payload []byte, audience jwt.Audience) bool {
+func (is *Issuer) isConsoleIDToken(payload []byte, audience jwt.Audience) bool {
 	claims := wire.Trusted(payload)
-	forConsole := is.consoleClient != "" && (audience.Contains(is.consoleClient) || claims.Get("azp").Is(is.consoleClient))
+	forConsole := is.login.ClientID != "" && (audience.Contains(is.login.ClientID) || claims.Get("azp").Is(is.login.ClientID))
 	marked := claims.Get("nonce").Exists() || claims.Get("at_hash").Exists()
 	// Keycloak before version 25 copies the nonce into access tokens, which it labels Bearer.
 	return forConsole && marked && !claims.Get("typ").Is("Bearer")

@@ -1,0 +1,95 @@
+package issuer
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+	"golang.org/x/oauth2"
+
+	"github.com/mcpgateway/mcp-gateway/internal/identity"
+)
+
+// This file signs a person in at the provider, as the client in auth.console_login.
+
+// checkSignIn says why the provider's metadata is of no use for a sign-in.
+func (f *fetch) checkSignIn() error {
+	switch {
+	case f.metadata.AuthorizationURL != "" && f.metadata.TokenURL != "":
+		return nil
+	case f.metadataErr != nil:
+		return f.metadataErr
+	}
+	return errors.New("its metadata has no authorization_endpoint and token_endpoint, which auth.console_login needs")
+}
+
+func (is *Issuer) signInClient(ctx context.Context, redirect string) (*oauth2.Config, error) {
+	known := is.latest.Load()
+	if known.checkSignIn() != nil {
+		known = is.refresh(ctx, time.Now())
+	}
+	if known.checkSignIn() != nil {
+		return nil, ErrDown
+	}
+	scopes := slices.Clone(is.login.Scopes)
+	// Entra's sub differs between applications, and it gives the oid that does not only with this scope.
+	if known.metadata.pairwise() && slices.Contains(known.metadata.Scopes, "profile") && !slices.Contains(scopes, "profile") {
+		scopes = append(scopes, "profile")
+	}
+	scopes = slices.DeleteFunc(scopes, func(scope string) bool { return scope == oidc.ScopeOpenID })
+	return &oauth2.Config{
+		ClientID:     is.login.ClientID,
+		ClientSecret: is.login.ClientSecret,
+		Endpoint:     oauth2.Endpoint{AuthURL: known.metadata.AuthorizationURL, TokenURL: known.metadata.TokenURL},
+		RedirectURL:  redirect,
+		Scopes:       append([]string{oidc.ScopeOpenID}, scopes...),
+	}, nil
+}
+
+// SignInURL is where a browser starts. verifier is a secret of this sign-in, which FinishSignIn needs too.
+func (is *Issuer) SignInURL(ctx context.Context, redirect, state, verifier string) (string, error) {
+	client, err := is.signInClient(ctx, redirect)
+	if err != nil {
+		return "", err
+	}
+	return client.AuthCodeURL(state, oauth2.S256ChallengeOption(verifier), oidc.Nonce(nonceOf(verifier))), nil
+}
+
+func nonceOf(verifier string) string { return oauth2.S256ChallengeFromVerifier("nonce " + verifier) }
+
+// FinishSignIn returns who signed in, from the query that the browser came back with.
+func (is *Issuer) FinishSignIn(ctx context.Context, redirect, verifier string, query url.Values) (*identity.Caller, error) {
+	client, err := is.signInClient(ctx, redirect)
+	switch {
+	case err != nil:
+		return nil, err
+	case (query.Has("iss") || is.latest.Load().metadata.NamesItself) && query.Get("iss") != is.settings.Issuer:
+		return nil, errors.New("the answer came from another issuer")
+	case query.Has("error"):
+		return nil, fmt.Errorf("the provider answered %.100q", query.Get("error"))
+	}
+	httpClient, err := is.httpClient()
+	if err != nil {
+		return nil, err
+	}
+	token, err := client.Exchange(oidc.ClientContext(ctx, httpClient), query.Get("code"), oauth2.VerifierOption(verifier))
+	if err != nil {
+		return nil, errors.New("the provider did not accept the sign-in's code; check auth.console_login")
+	}
+	settings := &oidc.Config{ClientID: client.ClientID}
+	for _, algorithm := range algorithms {
+		settings.SupportedSigningAlgs = append(settings.SupportedSigningAlgs, string(algorithm))
+	}
+	raw, _ := token.Extra("id_token").(string)
+	id, err := oidc.NewVerifier(is.settings.Issuer, is, settings).Verify(ctx, raw)
+	var claims json.RawMessage
+	if err != nil || id.Nonce != nonceOf(verifier) || id.Claims(&claims) != nil {
+		return nil, errors.New("the provider's ID token is not valid for this sign-in")
+	}
+	return is.CallerOf(claims, id.Expiry)
+}
