@@ -62,7 +62,9 @@ func TestRequireDecidesWhoComesInAndFailsClosed(t *testing.T) {
 	p := mcptest.NewProvider(t, mcptest.Habits{IDClaims: func(user, _ string) map[string]any { return domainOf[user] }})
 	const text = "auth: {oidc: [{issuer: %[1]q, audience: %[2]q, require: 'caller.claims.hd == %[3]q'}], console_login: {issuer: %[1]q, client_id: gw}}"
 	r := start(t, text, p.URL, audience, "example.com")
-	token := func(user string) string { return p.Sign(claims{Subject: user, Audience: audience, More: domainOf[user]}) }
+	token := func(user string) string {
+		return p.Sign(claims{Subject: user, Audience: audience, More: domainOf[user]})
+	}
 	for user, want := range map[string]int{"ann": 200, "eve": 403, "nodomain": 403} {
 		got := r.listWith(token(user))
 		equal(t, user, got.Status, want)

@@ -75,6 +75,9 @@ func newParts(cfg *config.Config, log *slog.Logger, tracer trace.Tracer) (*parts
 	if err := p.snapshots.Apply(cfg); err != nil {
 		return nil, errors.Join(err, p.closeStorage())
 	}
+	if err := p.snapshots.Revocations.Load(); err != nil {
+		log.Warn("cannot read the revocations; tokens and managed keys get 503 until that works", "cause", err)
+	}
 	p.replicas = p.joinReplicas(log)
 	p.accounts = &accounts.Service{Snapshots: p.snapshots, Replicas: p.replicas, Trail: p.trail, Log: log}
 	p.approvals = &approvals.Service{

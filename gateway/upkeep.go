@@ -17,6 +17,8 @@ const (
 	catchUpInterval = 5 * time.Second
 	// diskInterval is how often a disk that was full is tried again.
 	diskInterval = time.Second
+	// revocationInterval is how often a replica looks for revocations that it was not told of.
+	revocationInterval = time.Second
 )
 
 // startUpkeep runs the parts' periodic work until Close.
@@ -31,6 +33,11 @@ func (g *Gateway) startUpkeep() {
 	every(sweepInterval, g.sweep)
 	every(userSweepInterval, g.snapshots.Sweep)
 	every(diskInterval, g.recoverDisk)
+	every(revocationInterval, func() {
+		if list := g.snapshots.Revocations; g.isShared() || !list.Loaded() {
+			_ = list.Load() // the store reports its own outage
+		}
+	})
 	every(catchUpInterval, func() {
 		g.snapshots.Pins.Reload()
 		g.keyring.Flush()

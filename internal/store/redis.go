@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -143,7 +144,7 @@ func (s *Redis) write(
 	args := append([]any{key, value, time.Until(expiry).Milliseconds()}, expect...)
 	err := s.do(operation, func(ctx context.Context, c *connection) (err error) {
 		keys := []string{c.valueKey(bucket, key), c.indexKey(bucket)}
-		if s.settings.WaitReplicas == 0 || (bucket != Approvals && bucket != Grants && bucket != Nonces) {
+		if s.settings.WaitReplicas == 0 || !slices.Contains([]Bucket{Approvals, Grants, Nonces, Revocations}, bucket) {
 			done, err = writeScript.Run(ctx, c, keys, args...).Bool()
 			return err
 		}
@@ -217,7 +218,7 @@ return 1`)
 func (s *Redis) Sweep() error {
 	return s.do("sweep", func(ctx context.Context, c *connection) (err error) {
 		for _, bucket := range []Bucket{
-			Catalogs, Sessions, OAuth, Pins, Approvals, ApprovalDetails, ApprovalHistory, Grants,
+			Catalogs, Sessions, OAuth, Pins, Approvals, ApprovalDetails, ApprovalHistory, Grants, Revocations,
 			Nonces, Console, Locks, Replicas, Leases,
 		} {
 			err = cmp.Or(err, c.pages(ctx, bucket, "", func(keys, names []string) error {

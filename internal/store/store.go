@@ -20,6 +20,7 @@ const (
 	ApprovalDetails Bucket = "approval_details"
 	ApprovalHistory Bucket = "approval_history"
 	Grants          Bucket = "grants"
+	Revocations     Bucket = "revocations"
 	Nonces          Bucket = "nonces"
 	Console         Bucket = "console"
 	Locks           Bucket = "locks"

@@ -58,14 +58,14 @@ func (a *API) Routes(router chi.Router) {
 
 func (a *API) requireCaller(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		authenticator := a.Snapshots.Current().Auth
-		caller, err := authenticator.Identify(r.Context(), r.Header, "")
+		gen := a.Snapshots.Current().Generation
+		caller, err := a.Authn.Identify(r.Context(), gen, r.Header)
 		if err != nil {
 			status, message := a.Authn.Challenge(w, r, err)
 			web.WriteError(w, status, message)
 			return
 		}
-		actor := admin.Actor{Caller: caller, Via: "api", Admin: authenticator.IsAdmin(caller)}
+		actor := admin.Actor{Caller: caller, Via: "api", Admin: gen.Auth.IsAdmin(caller)}
 		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), actorKey{}, actor)))
 	})
 }

@@ -27,6 +27,7 @@ type Service struct {
 	trail     *audit.Trail
 	metrics   *metrics.Metrics
 	log       *slog.Logger
+	verifiers []Verifier
 
 	// Anyone can send a request with no valid credential, so such requests
 	// share audit lines when they come fast: a flood must not rotate the trail away.
@@ -51,11 +52,15 @@ func New(snapshots *snapshot.Publisher, trail *audit.Trail, m *metrics.Metrics, 
 // Challenge records a failed authentication and sets the response's headers. It returns the status and what to say.
 func (s *Service) Challenge(w http.ResponseWriter, r *http.Request, cause error) (status int, message string) {
 	s.AuditFailure(r, cause)
-	s.metrics.AuthFailure(auth.ReasonOf(cause))
+	s.metrics.AuthFailure(reasonOf(cause))
 	if errors.Is(cause, auth.ErrIssuerDown) {
 		s.issuerErrors.Do(func() { s.log.Warn("an issuer is not reachable", "cause", cause) })
 		w.Header().Set("Retry-After", "1")
 		return http.StatusServiceUnavailable, auth.ErrIssuerDown.Error()
+	}
+	if errors.Is(cause, ErrStoreDown) {
+		w.Header().Set("Retry-After", "1")
+		return http.StatusServiceUnavailable, ErrStoreDown.Error()
 	}
 	gen := s.snapshots.Current().Generation
 	status = http.StatusUnauthorized
@@ -80,6 +85,13 @@ func (s *Service) Challenge(w http.ResponseWriter, r *http.Request, cause error)
 	}
 	w.Header().Set("WWW-Authenticate", challenge)
 	return status, cause.Error()
+}
+
+func reasonOf(cause error) string {
+	if errors.Is(cause, ErrStoreDown) {
+		return "store_down"
+	}
+	return auth.ReasonOf(cause)
 }
 
 // AuditRefusal records a request for a route that is not for its caller.

@@ -69,7 +69,7 @@ func (c *Client) ShareKey() string {
 // WithCredential returns the client with the rights that a credential has under a config.
 func (c Client) WithCredential(credential Credential, gen *snapshot.Generation) Client {
 	c.Credential, c.Generation, c.Access = credential, gen, nil
-	if caller := gen.Auth.Again(credential.Caller, credential.View); caller != nil {
+	if caller := gen.Auth.Again(credential.Caller, credential.View); caller != nil && !gen.Revocations.Covers(caller) {
 		c.Caller = caller
 		c.Access = gen.Policy.For(caller, c.ViewName())
 	}

@@ -38,7 +38,8 @@ func (f connectFlow) start(w http.ResponseWriter, r *http.Request) {
 		b.showMessage(http.StatusOK, title, message{Link: token, Key: true,
 			Text: "First, show that this link is yours: enter the API key that your assistant uses for this gateway."})
 	default:
-		caller, err := b.snapshot.Auth.Identify(r.Context(), http.Header{"Authorization": {"Bearer " + r.PostFormValue("key")}}, "")
+		header := http.Header{"Authorization": {"Bearer " + r.PostFormValue("key")}}
+		caller, err := f.Authn.Identify(r.Context(), b.snapshot.Generation, header)
 		if err != nil {
 			f.Authn.AuditFailure(r, err)
 			b.showMessage(http.StatusUnauthorized, title, message{Link: token, Key: true, Text: "That key is not valid. Try again."})

@@ -124,7 +124,7 @@ func (h *Handler) authenticate(w http.ResponseWriter, r *http.Request, view stri
 		return client.Client{}, false
 	}
 	gen := h.Snapshots.Current().Generation
-	caller, err := gen.Auth.Authenticate(r.Context(), r.Header, view)
+	caller, err := h.Authn.Authenticate(r.Context(), gen, r.Header, view)
 	if err != nil {
 		status, message := h.Authn.Challenge(w, r, err)
 		Refuse(w, status, "%s", message)

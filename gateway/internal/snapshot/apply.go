@@ -42,6 +42,7 @@ func (p *Publisher) Apply(cfg *config.Config) error {
 	if err != nil {
 		return err
 	}
+	gen.Revocations = p.Revocations
 
 	for _, warning := range cfg.Warnings {
 		p.options.Log.Warn("config", "warning", warning)

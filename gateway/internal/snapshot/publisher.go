@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/revocations"
 	"github.com/mcpgateway/mcp-gateway/internal/api"
 	"github.com/mcpgateway/mcp-gateway/internal/audit"
 	"github.com/mcpgateway/mcp-gateway/internal/datadir"
@@ -38,8 +39,9 @@ type Options struct {
 
 // Publisher holds the current snapshot, and replaces it when the config or an upstream's lists change.
 type Publisher struct {
-	Users *Users
-	Pins  *Pins
+	Users       *Users
+	Pins        *Pins
+	Revocations *revocations.List
 
 	options  Options
 	launcher *launcher
@@ -68,6 +70,7 @@ func NewPublisher(options Options) *Publisher {
 		started:   time.Now(),
 	}
 	p.launcher = &launcher{options: options, current: p.Current, onChange: p.changed.Raise}
+	p.Revocations = revocations.NewList(options.Store, p.renewGeneration)
 	p.Pins = newPins(options, p.Current, p.changed.Raise)
 	p.Users = &Users{
 		launcher: p.launcher,

@@ -11,6 +11,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/auth"
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/catalog"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/revocations"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/sampler"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/views"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
@@ -24,6 +25,8 @@ type Generation struct {
 	Auth   *auth.Authenticator
 	Policy *auth.Policy
 	Sealer *seal.Sealer
+	// Revocations is the one list of every Generation. When it grows, a copy of the Generation is published.
+	Revocations *revocations.List
 	// Sampler is nil if the config has no sampling_provider.
 	Sampler *sampler.Provider
 	// Servers are by name. One that is in PerUser is a placeholder here, and never connects.

@@ -1,0 +1,177 @@
+// Package revocations is the list of users and issued credentials that have been cut off. Every replica
+// holds all of it in memory, so a request reads no store. It does not know how a credential is checked.
+package revocations
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/identity"
+	"github.com/mcpgateway/mcp-gateway/internal/store"
+	"github.com/mcpgateway/mcp-gateway/internal/wire"
+)
+
+const (
+	// format is the version of a stored Revocation.
+	format      = 1
+	entryPrefix = "entry/"
+	// changeKey has a new value after each change, so that a replica lists the entries only then.
+	changeKey = "change"
+)
+
+// Revocation cuts off one issued credential, or all that one user was issued until At.
+type Revocation struct {
+	Format int `json:"v"`
+	// Credential is an identity.Issued's ID. If it is empty, Source and Subject name a user.
+	Credential string    `json:"credential,omitempty"`
+	Source     string    `json:"source,omitempty"`
+	Subject    string    `json:"subject,omitempty"`
+	At         time.Time `json:"at"`
+	// Until is when all that it covers has expired.
+	Until time.Time `json:"until"`
+}
+
+// OfCredential revokes a credential, which expires at the given time.
+func OfCredential(id string, expiry time.Time) Revocation {
+	return Revocation{Format: format, Credential: id, At: time.Now(), Until: expiry}
+}
+
+// OfUser revokes all that a user has now. It is kept for good, since a provider's token may have any lifetime.
+func OfUser(source, subject string) Revocation {
+	now := time.Now()
+	return Revocation{Format: format, Source: source, Subject: subject, At: now, Until: now.Add(store.Forever)}
+}
+
+// target is what a Revocation is about.
+type target struct{ credential, source, subject string }
+
+func (r Revocation) target() target { return target{r.Credential, r.Source, r.Subject} }
+
+func (r Revocation) storeKey() string {
+	if r.Credential != "" {
+		return entryPrefix + "credential/" + r.Credential
+	}
+	return entryPrefix + "user/" + identity.New(r.Source, r.Subject).ID()
+}
+
+// List is safe for concurrent use.
+type List struct {
+	store store.Store
+	// onChange is called after the list has grown.
+	onChange func()
+
+	entries atomic.Pointer[map[target]Revocation]
+	loaded  atomic.Bool
+
+	mu         sync.Mutex // orders changes to entries, and guards lastChange
+	lastChange []byte
+}
+
+// NewList returns a List that has not been loaded yet.
+func NewList(db store.Store, onChange func()) *List {
+	l := &List{store: db, onChange: onChange}
+	l.entries.Store(&map[target]Revocation{})
+	return l
+}
+
+// Loaded reports whether the list has ever been read from the store. Until then it may lack anyone.
+func (l *List) Loaded() bool { return l.loaded.Load() }
+
+// Covers reports whether the caller's credential has been revoked. A key in the config never is: the config decides.
+func (l *List) Covers(caller *identity.Caller) bool {
+	entries := *l.entries.Load()
+	if len(entries) == 0 || !IsRevocable(caller) {
+		return false
+	}
+	if caller.Issued != nil {
+		if _, revoked := entries[target{credential: caller.Issued.ID}]; revoked {
+			return true
+		}
+	}
+	return l.CoversSignIn(caller, caller.IssuedAt)
+}
+
+// IsRevocable reports whether the caller's credential is a token or a managed key.
+func IsRevocable(caller *identity.Caller) bool { return caller.Issued != nil || caller.Claims != nil }
+
+// CoversSignIn reports whether the user has been revoked since they signed in. A zero time counts as long ago.
+// Providers know one person by several names, and any of them is enough to refuse someone.
+func (l *List) CoversSignIn(caller *identity.Caller, signedIn time.Time) bool {
+	entries := *l.entries.Load()
+	revokedAs := func(name string) bool {
+		r, revoked := entries[target{source: caller.Source, subject: name}]
+		return revoked && !signedIn.After(r.At)
+	}
+	p := &caller.Person
+	return slices.ContainsFunc([]string{caller.Subject, p.Sub, p.UID, p.OID, p.Email}, revokedAs) ||
+		slices.ContainsFunc(p.Logins, revokedAs)
+}
+
+// Add stores a revocation. It takes hold on this replica even if the store fails.
+func (l *List) Add(r Revocation) error {
+	l.Apply(r)
+	if err := l.store.Put(store.Revocations, r.storeKey(), wire.Encode(r), r.Until); err != nil {
+		return err
+	}
+	return l.store.Put(store.Revocations, changeKey, []byte(rand.Text()), time.Now().Add(store.Forever))
+}
+
+// Apply adds revocations that are stored already, or that another replica is storing.
+func (l *List) Apply(revocations ...Revocation) {
+	if l.merge(revocations) {
+		l.onChange()
+	}
+}
+
+func (l *List) merge(revocations []Revocation) (grown bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	next := maps.Clone(*l.entries.Load())
+	maps.DeleteFunc(next, func(_ target, r Revocation) bool { return r.Until.Before(now) })
+	for _, r := range revocations {
+		if r.Until.After(now) && r.At.After(next[r.target()].At) {
+			next[r.target()] = r
+			grown = true
+		}
+	}
+	l.entries.Store(&next)
+	return grown
+}
+
+// Load reads what other replicas, or an earlier run, have stored.
+func (l *List) Load() error {
+	change, err := l.store.Get(store.Revocations, changeKey)
+	if err != nil || (l.Loaded() && l.hasSeen(change)) {
+		return err
+	}
+	stored, err := l.store.List(store.Revocations, entryPrefix)
+	if err != nil {
+		return err
+	}
+	revocations := make([]Revocation, len(stored))
+	for i, entry := range stored {
+		if json.Unmarshal(entry.Value, &revocations[i]) != nil || revocations[i].Format != format {
+			return fmt.Errorf("the revocation %q is not in format %d; run the release that wrote it", entry.Key, format)
+		}
+	}
+	l.Apply(revocations...)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.lastChange = change
+	l.loaded.Store(true)
+	return nil
+}
+
+func (l *List) hasSeen(change []byte) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return bytes.Equal(change, l.lastChange)
+}
