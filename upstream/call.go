@@ -158,8 +158,8 @@ func (c *call) send(key poolKey) (relay.Reply, error) {
 func (c *call) sendOn(s *session) (_ relay.Reply, err error) {
 	defer task.Recover(&err)
 	if c.needsTurn(s) {
-		if !s.turn.take(c.ctx, c.permit.caller, 0) {
-			return relay.Reply{}, transport.NotSent(context.Cause(c.ctx))
+		if err := s.turn.await(c.ctx, c.permit.caller, c); err != nil {
+			return relay.Reply{}, transport.NotSent(err)
 		}
 		c.holdTurn(s.turn)
 		defer c.holdTurn(nil)

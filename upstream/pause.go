@@ -34,11 +34,19 @@ func (c *call) startTimerLocked() {
 }
 
 func (c *call) acquireSlot() error {
-	if err := c.u.queue.acquire(c.ctx, c.permit.caller); err != nil {
+	if err := c.u.queue.acquire(c.ctx, c.permit.caller, c); err != nil {
 		return transport.NotSent(err)
 	}
 	c.hasSlot = true
 	return nil
+}
+
+// Check implements share.Checker. A call that is withdrawn from a queue ends as one that BeforeSend has refused.
+func (c *call) Check() error {
+	if c.request.WhileQueued != nil {
+		c.beforeSendErr = c.request.WhileQueued.Check()
+	}
+	return c.beforeSendErr
 }
 
 func (c *call) end() {

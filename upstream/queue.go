@@ -34,8 +34,10 @@ func newCallQueue(limits config.Pool) *callQueue {
 }
 
 // acquire takes a slot, and waits in the queue if it must. The caller gives the slot back with release.
-func (q *callQueue) acquire(ctx context.Context, caller string) error {
-	err := q.slots.Take(ctx, caller, 1, q.queue)
+func (q *callQueue) acquire(ctx context.Context, caller string, checker share.Checker) error {
+	queue := q.queue
+	queue.Checker = checker
+	err := q.slots.Take(ctx, caller, 1, queue)
 	switch {
 	case errors.Is(err, share.ErrQueueFull):
 		return errQueueFull
@@ -61,6 +63,11 @@ func newTurn() *turn { return &turn{share.NewResource(func() int { return 1 })} 
 // The wait needs no bound of its own, since each waiting call has a slot or is running already.
 func (t *turn) take(ctx context.Context, caller string, timeout time.Duration) bool {
 	return t.place.Take(ctx, caller, 1, share.Queue{Length: math.MaxInt, Timeout: timeout}) == nil
+}
+
+// await is take for a call that has not been sent, which checker can withdraw.
+func (t *turn) await(ctx context.Context, caller string, checker share.Checker) error {
+	return t.place.Take(ctx, caller, 1, share.Queue{Length: math.MaxInt, Checker: checker})
 }
 
 func (t *turn) release(caller string) { t.place.Release(caller, 1) }

@@ -79,6 +79,8 @@ type Request struct {
 	// BeforeSend, if set, has the last word, once nothing else stands between the request and its session.
 	// It is called again after each further wait. Its error is returned as it is.
 	BeforeSend func() error
+	// WhileQueued, if set, is asked now and then during a wait for a slot or a turn. Its error is returned as it is.
+	WhileQueued interface{ Check() error }
 	// Header, which may be nil, is added over Streamable HTTP.
 	Header http.Header
 	// HeaderParams are the arguments that a modern upstream wants as headers too.

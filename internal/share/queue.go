@@ -19,7 +19,12 @@ type Queue struct {
 	Length int
 	// Timeout is how long each may wait. With 0, only the context ends the wait.
 	Timeout time.Duration
+	// Checker, unless nil, is asked once a second whether the request should go on waiting.
+	Checker Checker
 }
+
+// Checker ends a wait by returning an error.
+type Checker interface{ Check() error }
 
 // line is one caller's waiting requests, oldest first. It is never empty.
 type line struct {
@@ -44,13 +49,21 @@ func (r *Resource) Take(ctx context.Context, caller string, n int, queue Queue) 
 	if queue.Timeout > 0 {
 		timeout = time.After(queue.Timeout)
 	}
-	select {
-	case err := <-w.outcome:
-		return err
-	case <-ctx.Done():
-		err = context.Cause(ctx)
-	case <-timeout:
-		err = ErrQueueTimeout
+	var tick <-chan time.Time
+	if queue.Checker != nil {
+		tick = time.Tick(time.Second)
+	}
+	for err == nil {
+		select {
+		case err := <-w.outcome:
+			return err
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		case <-timeout:
+			err = ErrQueueTimeout
+		case <-tick:
+			err = queue.Checker.Check()
+		}
 	}
 	if !r.leave(caller, w) {
 		return <-w.outcome // it was decided just as the wait ended
