@@ -148,6 +148,12 @@ func (a *Authenticator) Again(caller *identity.Caller, view string) *identity.Ca
 
 // issuedAgain is Again for a credential that the gateway issued. It has the rights of the credential that it was issued to.
 func (a *Authenticator) issuedAgain(caller *identity.Caller) *identity.Caller {
+	if !a.admitsKey(caller) {
+		return nil
+	}
+	if caller.Issued.Kind == identity.AdminMadeKey {
+		return caller
+	}
 	holder := a.Recall(MementoOf(caller))
 	if holder == nil {
 		return nil
@@ -155,6 +161,22 @@ func (a *Authenticator) issuedAgain(caller *identity.Caller) *identity.Caller {
 	now := holder.WithIssued(*caller.Issued, caller.IssuedAt, caller.Expiry)
 	now.Token = caller.Token
 	return now
+}
+
+// admitsKey is false for a managed key that this config would not let anyone make.
+func (a *Authenticator) admitsKey(caller *identity.Caller) bool {
+	switch caller.Issued.Kind {
+	case identity.AdminMadeKey:
+		var issuers []string
+		for _, entry := range a.settings.OIDC {
+			issuers = append(issuers, entry.Name)
+		}
+		return identity.CheckKeySubject(caller.Subject, issuers) == nil
+	case identity.SelfServiceKey:
+		is := a.issuers[caller.Source]
+		return a.settings.ManagedKeys.SelfService && (is == nil || is.CheckScopes(caller) == nil)
+	}
+	return true
 }
 
 // IsAdmin reports whether the caller may use the API.

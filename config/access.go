@@ -13,13 +13,17 @@ type Auth struct {
 	Admins []string `koanf:"admins"`
 	// ConsoleLogin signs people in to the gateway's own pages.
 	ConsoleLogin ConsoleLogin `koanf:"console_login"`
+	// ManagedKeys governs the API keys that are made without a change to this file.
+	ManagedKeys ManagedKeys `koanf:"managed_keys"`
 
 	// Implied is set if Load turned Anonymous on.
 	Implied bool `koanf:"-"`
 }
 
 // Enabled reports whether callers can be told apart.
-func (a Auth) Enabled() bool { return !a.Anonymous || len(a.APIKeys)+len(a.OIDC) > 0 }
+func (a Auth) Enabled() bool {
+	return !a.Anonymous || len(a.APIKeys)+len(a.OIDC) > 0 || a.ManagedKeys.Configured
+}
 
 // APIKey is one caller's bearer token, given as Key or as its digest.
 type APIKey struct {

@@ -168,7 +168,8 @@ func (r *reader) checkAuth(cfg *Config) {
 			r.fail(at.with("api_keys", strconv.Itoa(i)), "its key is also the admin token; give each its own")
 		}
 	}
-	if cfg.Auth.Anonymous || len(cfg.Auth.APIKeys)+len(cfg.Auth.OIDC) > 0 {
+	r.checkManagedKeys(&cfg.Auth)
+	if cfg.Auth.Anonymous || len(cfg.Auth.APIKeys)+len(cfg.Auth.OIDC) > 0 || cfg.Auth.ManagedKeys.Configured {
 		return
 	}
 	const remedy = "add auth.api_keys or auth.oidc, " +

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"net"
 	"regexp"
@@ -27,9 +28,13 @@ func (r *reader) checkPrincipals(auth Auth, who []string, at keyPath) {
 		if !principal.MatchString(name) {
 			r.fail(at.with(strconv.Itoa(i)), "must be user:NAME, group:NAME or *")
 		} else if !couldBeSomeone(auth, name) {
-			r.fail(at.with(strconv.Itoa(i)),
-				"can be nobody: no API key has it, and an issuer's users and groups are written like %s",
-				strings.Replace(name, ":", ":"+auth.OIDC[0].Name+"/", 1))
+			report := r.fail
+			if auth.ManagedKeys.Configured {
+				report = func(at keyPath, format string, args ...any) { r.warn(at, fmt.Sprintf(format, args...)) }
+			}
+			report(at.with(strconv.Itoa(i)),
+				"can be nobody: no API key has it, and an issuer's users and groups are written like %s%s",
+				strings.Replace(name, ":", ":"+auth.OIDC[0].Name+"/", 1), managedNameHint(at))
 		}
 	}
 }
@@ -38,6 +43,7 @@ func (r *reader) checkPrincipals(auth Auth, who []string, at keyPath) {
 func couldBeSomeone(auth Auth, who string) bool {
 	kind, name, _ := strings.Cut(who, ":")
 	return who == "*" || len(auth.OIDC) == 0 || name == identity.Gateway || name == identity.Anonymous ||
+		isManagedName(auth, who) ||
 		slices.ContainsFunc(auth.OIDC,
 			func(is Issuer) bool { return is.Name == "" || strings.HasPrefix(name, is.Name+"/") }) ||
 		slices.ContainsFunc(auth.APIKeys, func(key APIKey) bool {

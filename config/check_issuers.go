@@ -53,7 +53,7 @@ func (r *reader) checkIssuers(cfg *Config) {
 			r.fail(at.with("client_id"), "is needed")
 		}
 	}
-	r.checkPrincipals(cfg.Auth, auth.Admins, keyPath{"auth", "admins"})
+	r.checkPrincipals(withoutManagedKeys(cfg.Auth), auth.Admins, keyPath{"auth", "admins"})
 }
 
 // checkIssuerKeys checks the keys that say where an issuer's signing keys come from.

@@ -69,7 +69,7 @@ func (r *reader) finishServer(cfg *Config, name string, s *Server) {
 	if s.Approval.By == "caller" && !r.written(at.with("approval", "max_standing")) {
 		s.Approval.MaxStanding = time.Hour
 	}
-	r.checkPrincipals(cfg.Auth, s.Approval.Approvers, at.with("approval", "approvers"))
+	r.checkPrincipals(withoutManagedKeys(cfg.Auth), s.Approval.Approvers, at.with("approval", "approvers"))
 	r.checkTools(s.Tools, at.with("tools"))
 	if limits := s.Sampling; limits.Model != "" && len(limits.AllowedModels) > 0 &&
 		!slices.Contains(limits.AllowedModels, limits.Model) {

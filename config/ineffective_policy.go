@@ -20,7 +20,7 @@ var (
 )
 
 func (r *reader) warnIneffectivePolicy(cfg *Config) {
-	r.warnNobody(cfg.Auth, cfg.Auth.Admins, keyPath{"auth", "admins"})
+	r.warnNobody(withoutManagedKeys(cfg.Auth), cfg.Auth.Admins, keyPath{"auth", "admins"})
 	for i, rule := range cfg.Rules {
 		at := keyPath{"rules", strconv.Itoa(i)}
 		r.warnNobody(cfg.Auth, rule.Who, at.with("who"))
@@ -162,9 +162,10 @@ func couldBeIssuers(auth Auth, principal string) bool {
 func (r *reader) warnNobody(auth Auth, who []string, at keyPath) {
 	for i, principal := range who {
 		// A rule on the anonymous caller is a fair precaution, even while none is admitted.
-		if len(auth.OIDC) == 0 && principal != "user:"+identity.Anonymous && len(localCallers(auth, principal)) == 0 {
+		if len(auth.OIDC) == 0 && principal != "user:"+identity.Anonymous && len(localCallers(auth, principal)) == 0 &&
+			!isManagedName(auth, principal) {
 			r.warn(at.with(strconv.Itoa(i)), "is nobody: no API key has that subject or group, and there is no issuer; "+
-				"check the spelling, or add it to auth.api_keys")
+				"check the spelling, or add it to auth.api_keys"+managedNameHint(at))
 		}
 	}
 }
@@ -179,7 +180,7 @@ type audience struct {
 func audienceOf(auth Auth, who []string) audience {
 	a := audience{who: who, known: map[string][]*identity.Caller{}}
 	for _, principal := range who {
-		if !couldBeIssuers(auth, principal) {
+		if !couldBeIssuers(auth, principal) && !isManagedName(auth, principal) {
 			a.known[principal] = localCallers(auth, principal)
 		}
 	}

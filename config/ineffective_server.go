@@ -68,7 +68,7 @@ func (r *reader) warnIneffectiveServer(cfg *Config, name string, d clientfile.Di
 		{s.Pool.MaxQueued == 0 && s.Pool.QueueTimeout > 0, keyNames("queue_timeout"), noQueue},
 		{s.Pool.MaxQueued > 0 && s.Pool.QueueTimeout == 0, keyNames("max_queued"), noQueue},
 	})
-	r.warnNobody(cfg.Auth, s.Approval.Approvers, at.with("approval", "approvers"))
+	r.warnNobody(withoutManagedKeys(cfg.Auth), s.Approval.Approvers, at.with("approval", "approvers"))
 	r.warnIneffectiveOverrides(s, at.with("tools", "overrides"))
 	if s.IsChild() {
 		r.warnIneffectiveForChild(s, at)

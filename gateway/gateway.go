@@ -116,6 +116,7 @@ func (g *Gateway) Reload(load func() (*config.Config, error)) error {
 		g.log.Error("config reload failed; the last good config stays", "cause", err)
 		return err
 	}
+	g.resealKeys(g.log)
 	g.replicas.Beat() // so that the other replicas know a new certificate before it is served
 	g.log.Info("config reloaded")
 	return nil

@@ -18,6 +18,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/endpoint"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/grants"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/input"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/keys"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/replicas"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/sessions"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/snapshot"
@@ -45,6 +46,7 @@ type parts struct {
 	hub       *subscriptions.Hub
 	input     *input.Service
 	authn     *authn.Service
+	keys      *keys.Ring
 	admin     *admin.Operations
 	signIns   *console.Sessions
 	endpoint  *endpoint.Handler
@@ -100,7 +102,10 @@ func newParts(cfg *config.Config, log *slog.Logger, tracer trace.Tracer) (*parts
 		Log:        log,
 	})
 	p.authn = authn.New(p.snapshots, p.trail, p.metrics, log)
-	p.admin = admin.New(p.snapshots, p.replicas, p.approvals, p.trail)
+	p.keys = keys.NewRing(p.store, p.snapshots.Sealer)
+	p.resealKeys(log)
+	p.authn.Accept(p.keys)
+	p.admin = admin.New(p.snapshots, p.replicas, p.approvals, p.keys, p.trail)
 	p.signIns = &console.Sessions{Snapshots: p.snapshots, Store: p.store}
 
 	var shutdown context.Context
@@ -135,6 +140,14 @@ func newParts(cfg *config.Config, log *slog.Logger, tracer trace.Tracer) (*parts
 	return p, nil
 }
 
+// resealKeys loads the managed keys and seals them with the first secret key, and logs a failure.
+func (p *parts) resealKeys(log *slog.Logger) {
+	if err := p.keys.Reseal(); err != nil && p.store.Up() { // a store that is down has said so
+		log.Warn("cannot seal the managed keys with the first of secret_keys; keep the older keys until this warning stops",
+			"cause", err)
+	}
+}
+
 func (p *parts) joinReplicas(log *slog.Logger) *replicas.Set {
 	if !p.isShared() {
 		return replicas.Single()
@@ -165,6 +178,10 @@ func (p *parts) handleEvent(ctx context.Context, event replicas.Event) {
 	case event.Pins:
 		p.snapshots.Pins.Reload()
 		p.snapshots.Republish()
+	case event.Keys:
+		_ = p.keys.Load() // the store reports its own outage
+	case event.Revocations != nil:
+		p.snapshots.Revocations.Apply(event.Revocations...)
 	case event.Reconnect != "":
 		p.admin.Servers.ReconnectHere(event.Reconnect)
 	case event.Login != nil, event.Logout != nil:

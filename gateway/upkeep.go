@@ -13,7 +13,7 @@ const (
 	sweepInterval = 10 * time.Minute
 	// userSweepInterval is how often idle users of per-user upstreams are freed.
 	userSweepInterval = 30 * time.Second
-	// catchUpInterval is how often pins are reloaded and unsaved OAuth tokens are written again.
+	// catchUpInterval is how often pins and managed keys are reloaded, and unsaved OAuth tokens are written again.
 	catchUpInterval = 5 * time.Second
 	// diskInterval is how often a disk that was full is tried again.
 	diskInterval = time.Second
@@ -41,6 +41,9 @@ func (g *Gateway) startUpkeep() {
 	every(catchUpInterval, func() {
 		g.snapshots.Pins.Reload()
 		g.keyring.Flush()
+		if g.isShared() {
+			_ = g.keys.Load() // the store reports its own outage
+		}
 	})
 }
 
@@ -48,12 +51,14 @@ func (g *Gateway) sweep() {
 	g.hub.Sweep()
 	g.input.Sweep()
 	g.signIns.Sweep()
+	g.admin.Keys.Sweep()
 	g.limiter.Sweep()
 	g.keyring.Sweep()
 	g.authn.Flush()
 	g.replicas.Sweep()
 	if g.isShared() {
 		snapshot.ResealTokens(g.keyring, g.log) // a replica with older keys may have stored some since
+		g.resealKeys(g.log)
 	}
 	if err := g.store.Sweep(); err != nil && g.store.Up() { // a store that is down has said so
 		g.log.Warn("cannot drop expired state", "cause", err)

@@ -147,7 +147,7 @@ func TestTheReferenceHasEveryRouteMetricAndReasonAndNoOther(t *testing.T) {
 	var routes []string
 	for _, route := range matches(t, `\.((?:Get|Post|Put|Delete)\("/[^"]+)`, texts(t, "gateway/internal/adminapi/api.go")) {
 		method, path, _ := strings.Cut(route, `("`)
-		routes = append(routes, strings.ToUpper(method)+" /api/v1"+strings.NewReplacer("{name}", "NAME", "{id}", "ID").Replace(path))
+		routes = append(routes, strings.ToUpper(method)+" /api/v1"+strings.NewReplacer("{name}", "NAME", "{id}", "ID", "*", "SUBJECT/revoke").Replace(path))
 	}
 	same("the API", routes, matches(t, "`(\\w+ /api/v1/[^`]*)", reference))
 

@@ -1,20 +1,31 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"path"
 	"strings"
 	"unicode"
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcpgateway/mcp-gateway/internal/api"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
+	"github.com/mcpgateway/mcp-gateway/internal/visible"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
+const expiryLayout = "2006-01-02 15:04 MST"
+
+// newKey is a key for the config.
 type newKey struct {
 	Key     string   `json:"key"`
 	Subject string   `json:"subject"`
@@ -23,6 +34,94 @@ type newKey struct {
 }
 
 func keyCommand() *cobra.Command {
+	return group("key", "Make, list and revoke API keys",
+		createKeyCommand(),
+		remoteCommand(&cobra.Command{Use: "list", Short: "List the managed keys", Args: cobra.NoArgs}, listKeys),
+		remoteCommand(&cobra.Command{
+			Use:   "revoke ID...",
+			Short: "End managed keys, at once",
+			Args:  cobra.MinimumNArgs(1),
+		}, revokeKeys),
+		configKeyCommand())
+}
+
+func createKeyCommand() *cobra.Command {
+	var request api.KeyRequest
+	cmd := &cobra.Command{
+		Use:   "create [SUBJECT]",
+		Short: "Make a managed key, which needs no change to the config. With no subject, it stands for you",
+		Args:  cobra.MaximumNArgs(1),
+	}
+	cmd.Flags().StringSliceVar(&request.Groups, "group", nil, "a `GROUP` that the subject is in; may be repeated")
+	cmd.Flags().StringVar(&request.View, "view", "", "the only `VIEW` that the key works at")
+	cmd.Flags().StringVar(&request.Name, "name", "", "a `NOTE` of what the key is for")
+	cmd.Flags().StringVar((*string)(&request.ExpiresIn), "expires-in", "",
+		"how long the key lasts, as a `DURATION` such as 12h or 30d (default: auth.managed_keys.max_ttl)")
+	return remoteCommand(cmd, func(ctx context.Context, r *remote, args []string) error {
+		if len(args) > 0 {
+			request.Subject = args[0]
+		}
+		return createKey(ctx, r, request)
+	})
+}
+
+func createKey(ctx context.Context, r *remote, request api.KeyRequest) error {
+	var made api.NewKey
+	body, err := r.api(ctx, http.MethodPost, "keys", request, &made)
+	switch {
+	case err != nil:
+		return err
+	case r.asJSON:
+		return printJSON(body)
+	}
+	// Only the key goes to stdout, for a script to take.
+	fmt.Fprintln(os.Stderr, visible.Line(fmt.Sprintf("Key %s calls as %s at %s until %s. It is shown only this once:",
+		made.ID, made.Subject, path.Join("/mcp", made.View), made.ExpiresAt.Local().Format(expiryLayout))))
+	fmt.Println(visible.Line(made.Secret))
+	return nil
+}
+
+func listKeys(ctx context.Context, r *remote, _ []string) error {
+	var list api.Keys
+	body, err := r.api(ctx, http.MethodGet, "keys", nil, &list)
+	switch {
+	case err != nil:
+		return err
+	case r.asJSON:
+		return printJSON(body)
+	case len(list.Keys) == 0:
+		fmt.Println("There are no managed keys.")
+		return nil
+	}
+	cell := func(text string, width int) string { return cmp.Or(oneLine(text, width), "-") }
+	rows := [][]string{{"ID", "SUBJECT", "GROUPS", "VIEW", "NAME", "BY", "EXPIRES", "PROBLEM"}}
+	for _, k := range list.Keys {
+		rows = append(rows, []string{
+			cell(k.ID, 40), cell(k.Subject, 60), cell(strings.Join(k.Groups, ","), 60), cell(k.View, 40), cell(k.Name, 40),
+			cell(k.CreatedBy, 40), k.ExpiresAt.Local().Format(expiryLayout), cell(k.Problem, 200),
+		})
+	}
+	printTable(rows)
+	return nil
+}
+
+func revokeKeys(ctx context.Context, r *remote, ids []string) error {
+	return forEachID(ids, func(id string) error {
+		var k api.Key
+		body, err := r.api(ctx, http.MethodDelete, "keys/"+url.PathEscape(id), nil, &k)
+		switch {
+		case err != nil:
+			return err
+		case r.asJSON:
+			return printJSON(body)
+		}
+		fmt.Println(visible.Line(fmt.Sprintf("%s: the key of %s is revoked.", k.ID, k.Subject)))
+		return nil
+	})
+}
+
+// configKeyCommand needs no running gateway.
+func configKeyCommand() *cobra.Command {
 	var made newKey
 	var asJSON bool
 	create := &cobra.Command{
@@ -54,5 +153,5 @@ func keyCommand() *cobra.Command {
 	}
 	create.Flags().StringSliceVar(&made.Groups, "group", nil, "a `GROUP` that the subject is in; may be repeated")
 	create.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return group("key", "Make API keys", create)
+	return create
 }

@@ -38,7 +38,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(serveCommand(), checkCommand(), importCommand(), schemaCommand(), stdioCommand(),
 		toolsCommand(), callCommand(),
 		statusCommand(), reconnectCommand(), loginCommand(), logoutCommand(), keyCommand(), approvalsCommand(), grantsCommand(),
-		pinsCommand(), auditCommand(), consoleCommand(), versionCommand())
+		usersCommand(), pinsCommand(), auditCommand(), consoleCommand(), versionCommand())
 	addCompletion(root)
 	return root
 }

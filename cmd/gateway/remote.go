@@ -20,6 +20,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/api"
 	"github.com/mcpgateway/mcp-gateway/internal/datadir"
+	"github.com/mcpgateway/mcp-gateway/internal/identity"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
 )
 
@@ -151,6 +152,8 @@ func (r *remote) api(ctx context.Context, method, path string, in, out any) ([]b
 	}
 	var refusal api.Error
 	switch {
+	case response.StatusCode == http.StatusUnauthorized && strings.HasPrefix(r.token, identity.KeyPrefix):
+		return nil, fmt.Errorf("a managed key works only at /mcp; %w", errUnauthorized)
 	case response.StatusCode == http.StatusUnauthorized:
 		return nil, errUnauthorized
 	case response.StatusCode != http.StatusOK && json.Unmarshal(body, &refusal) == nil && refusal.Error != "":

@@ -28,6 +28,9 @@ const (
 	Waiting = "approval_wait"
 	// Grant is a standing approval that was made or revoked.
 	Grant = "grant"
+	// Key is a managed key that was made or revoked, and User a user who was revoked.
+	Key   = "key"
+	User  = "user"
 	Login = "login"
 	Pin   = "pin"
 	// Gap stands for Count lines that could not be kept.
@@ -36,7 +39,7 @@ const (
 
 // Events returns every event.
 func Events() []string {
-	return []string{Call, Send, Shared, Refusal, Request, Waiting, Decision, Grant, Login, Pin, Gap}
+	return []string{Call, Send, Shared, Refusal, Request, Waiting, Decision, Grant, Key, User, Login, Pin, Gap}
 }
 
 // Line is one event.
@@ -63,8 +66,10 @@ type Line struct {
 	Approver   string  `json:"approver,omitempty"`
 	// GrantID names a standing approval.
 	GrantID string `json:"grant_id,omitempty"`
-	Detail  string `json:"detail,omitempty"`
-	Count   int    `json:"count,omitempty"`
+	// KeyID names a managed key.
+	KeyID  string `json:"key_id,omitempty"`
+	Detail string `json:"detail,omitempty"`
+	Count  int    `json:"count,omitempty"`
 
 	// Error, Arguments and Result are what the server's capture adds. Arguments and Result are JSON unless they were cut.
 	Error     string `json:"error,omitempty"`
@@ -89,7 +94,7 @@ func (l *Line) appendTo(dst []byte) []byte {
 		{`,"method":`, l.Method},
 		{`,"server":`, l.Server}, {`,"tool":`, l.Tool}, {`,"arguments_sha256":`, l.Digest}, {`,"outcome":`, l.Outcome},
 		{`,"approval_id":`, l.ApprovalID}, {`,"approver":`, l.Approver}, {`,"grant_id":`, l.GrantID},
-		{`,"detail":`, l.Detail},
+		{`,"key_id":`, l.KeyID}, {`,"detail":`, l.Detail},
 	} {
 		if member.text != "" {
 			dst = wire.AppendString(append(dst, member.name...), member.text[:min(len(member.text), maxText)])

@@ -51,6 +51,28 @@ type Issued struct {
 	ID string
 	// View is the only view that the credential works at, or "" if it works at all of them.
 	View string
+	Kind IssuedKind
+}
+
+// IssuedKind says where an issued credential's rights come from.
+type IssuedKind int
+
+// The kinds.
+const (
+	// IssuedToken has the rights of the sign-in that it came from.
+	IssuedToken IssuedKind = iota
+	// SelfServiceKey has the rights of the user who made it.
+	SelfServiceKey
+	// AdminMadeKey has a subject and groups of its own, and stands on no other credential.
+	AdminMadeKey
+)
+
+// KeyID returns the id of the caller's managed key, or "" for any other credential.
+func (c *Caller) KeyID() string {
+	if c.Issued == nil || c.Issued.Kind == IssuedToken {
+		return ""
+	}
+	return c.Issued.ID
 }
 
 // WithIssued returns a copy of the caller, as the holder of a credential that the gateway issued to them.

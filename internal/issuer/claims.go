@@ -37,7 +37,8 @@ func (is *Issuer) CallerOf(payload []byte, expiry time.Time) (*identity.Caller, 
 	subject := ClaimAt(claims, is.settings.SubjectClaim).Text()
 	// Space at either end would be lost in a header, and make one user of two.
 	if subject == "" || subject != strings.TrimSpace(subject) || strings.ContainsFunc(subject, unicode.IsControl) ||
-		subject == identity.Gateway || qualifier+subject == identity.Anonymous {
+		subject == identity.Gateway || qualifier+subject == identity.Anonymous ||
+		(qualifier == "" && strings.HasPrefix(subject, identity.KeyQualifier)) {
 		return nil, errors.New("the token has no subject that can be used")
 	}
 	caller := identity.New(is.settings.Issuer, subject)

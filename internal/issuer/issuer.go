@@ -141,18 +141,26 @@ func (is *Issuer) callerOfAccessToken(payload []byte, token string, expiry time.
 	if err != nil {
 		return nil, err
 	}
-	granted := scopesOf(payload)
+	if err := is.CheckScopes(caller); err != nil {
+		return nil, err
+	}
+	caller.Token = token
+	return caller, nil
+}
+
+// CheckScopes returns an error if the caller's claims lack one of required_scopes.
+func (is *Issuer) CheckScopes(caller *identity.Caller) error {
+	granted := scopesOf(caller.Claims)
 	for _, scope := range is.settings.RequiredScopes {
 		if !slices.Contains(granted, scope) {
-			return nil, &Forbidden{
+			return &Forbidden{
 				Caller: caller,
 				Reason: fmt.Sprintf("the token has no scope or role %q", scope),
 				Scopes: is.settings.RequiredScopes,
 			}
 		}
 	}
-	caller.Token = token
-	return caller, nil
+	return nil
 }
 
 // Remembered returns the caller of a token that was accepted and has not expired, or nil.

@@ -3,9 +3,13 @@
 package admin
 
 import (
+	"time"
+
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/approvals"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/keys"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/replicas"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/snapshot"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/tally"
 	"github.com/mcpgateway/mcp-gateway/internal/audit"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
 )
@@ -19,6 +23,8 @@ type Actor struct {
 	Admin bool
 	// Present is set if they signed in through console_login, which no agent's credential can do.
 	Present bool
+	// SignedIn is when their token was issued or their sign-in began. It is zero for a key in the config.
+	SignedIn time.Time
 }
 
 // Operations are all of them, by subject.
@@ -27,16 +33,22 @@ type Operations struct {
 	Pins      Pins
 	Approvals Approvals
 	Grants    Grants
+	Keys      Keys
+	Users     Users
 	Audit     Audit
 }
 
 // New returns the Operations.
-func New(snapshots *snapshot.Publisher, set *replicas.Set, service *approvals.Service, trail *audit.Trail) *Operations {
+func New(
+	snapshots *snapshot.Publisher, set *replicas.Set, service *approvals.Service, ring *keys.Ring, trail *audit.Trail,
+) *Operations {
 	return &Operations{
 		Servers:   Servers{snapshots, set},
 		Pins:      Pins{snapshots, set, trail},
 		Approvals: Approvals{snapshots, service, trail},
 		Grants:    Grants{snapshots, service.Grants, trail},
+		Keys:      Keys{snapshots, set, ring, trail, new(tally.SlidingWindow)},
+		Users:     Users{snapshots, set, ring, service, trail},
 		Audit:     Audit{trail},
 	}
 }

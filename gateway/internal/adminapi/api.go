@@ -40,6 +40,9 @@ func (a *API) Routes(router chi.Router) {
 		callers.Post("/approvals/{id}/deny", a.decide(false))
 		callers.Get("/grants", a.listGrants)
 		callers.Delete("/grants/{id}", a.revokeGrant)
+		callers.Post("/keys", a.createKey)
+		callers.Get("/keys", a.listKeys)
+		callers.Delete("/keys/{id}", a.revokeKey)
 		callers.Get("/servers/{name}/login", a.showLogin)
 		callers.Post("/servers/{name}/login", a.logIn)
 		callers.Post("/servers/{name}/logout", a.logOut)
@@ -53,6 +56,7 @@ func (a *API) Routes(router chi.Router) {
 		admins.Get("/pins", a.listPins)
 		admins.Post("/pins/{name}/accept", a.acceptPins)
 		admins.Get("/audit", a.listAudit)
+		admins.Post("/users/*", a.revokeUser)
 	})
 }
 
@@ -65,7 +69,7 @@ func (a *API) requireCaller(next http.Handler) http.Handler {
 			web.WriteError(w, status, message)
 			return
 		}
-		actor := admin.Actor{Caller: caller, Via: "api", Admin: gen.Auth.IsAdmin(caller)}
+		actor := admin.Actor{Caller: caller, Via: "api", Admin: gen.Auth.IsAdmin(caller), SignedIn: caller.IssuedAt}
 		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), actorKey{}, actor)))
 	})
 }

@@ -78,6 +78,8 @@ type Waiter struct {
 	Limit context.Context
 	// Progress is called at once, and then every few seconds, while the request is pending.
 	Progress func()
+	// Check is called at each look at a pending request. Its error ends the wait.
+	Check func() error
 }
 
 // Wait returns a Ticket once the request is approved, or the Result of an identical
@@ -118,6 +120,9 @@ func (s *Service) Wait(ctx context.Context, r *Request, w Waiter) (*Ticket, *Res
 			}
 			progress = nil
 		default:
+			if err := w.Check(); err != nil {
+				return nil, nil, err
+			}
 			if w.Limit.Err() != nil || s.Drain.Draining() || closed.Err() != nil {
 				s.Announce(r)
 				return nil, nil, pending(r)

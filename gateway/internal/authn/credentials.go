@@ -1,6 +1,7 @@
 package authn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -8,7 +9,9 @@ import (
 
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/revocations"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/snapshot"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/views"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
+	"github.com/mcpgateway/mcp-gateway/internal/issuer"
 )
 
 // This file finds a request's caller. A credential that the gateway issued works only at /mcp:
@@ -50,10 +53,11 @@ func (s *Service) issuedCredential(header http.Header) (_ Verifier, credential s
 	return nil, ""
 }
 
-// Authenticate returns the caller of a request to /mcp, or to one of its views.
+// Authenticate returns the caller of a request to /mcp, or to one of its views. It may edit the header, as Identify may.
 func (s *Service) Authenticate(
 	ctx context.Context, gen *snapshot.Generation, header http.Header, view string,
 ) (*identity.Caller, error) {
+	adoptAPIKey(gen, header)
 	caller, err := gen.Auth.Authenticate(ctx, header, view)
 	// The config's keys come first, since one of them may start with any text.
 	if err != nil {
@@ -62,13 +66,41 @@ func (s *Service) Authenticate(
 		}
 	}
 	if err != nil {
+		return nil, explainIgnoredAPIKey(err, header)
+	}
+	caller, err = unlessRevoked(gen, caller)
+	if err != nil {
 		return nil, err
 	}
-	return unlessRevoked(gen, caller)
+	return unlessHeldElsewhere(caller, view)
+}
+
+// unlessHeldElsewhere refuses an issued credential at any view but its own.
+func unlessHeldElsewhere(caller *identity.Caller, view string) (*identity.Caller, error) {
+	if caller.Issued == nil || caller.Issued.View == "" || caller.Issued.View == cmp.Or(view, views.Default) {
+		return caller, nil
+	}
+	reason := "the credential works only at /mcp/" + caller.Issued.View
+	if caller.Issued.Kind == identity.IssuedToken {
+		return nil, errors.New(reason) // a 401 has the client sign in for this view
+	}
+	return nil, &issuer.Forbidden{Caller: caller, Reason: reason}
+}
+
+// IdentifyToConnect is Identify for the page that connects an account. That page also takes a key
+// that an admin made, whose holder has no other way to show that a connect link is theirs.
+func (s *Service) IdentifyToConnect(ctx context.Context, gen *snapshot.Generation, header http.Header) (*identity.Caller, error) {
+	if v, credential := s.issuedCredential(header); v != nil {
+		if caller, err := v.Verify(ctx, gen, credential, ""); err == nil && caller.Issued.Kind == identity.AdminMadeKey {
+			return unlessRevoked(gen, caller)
+		}
+	}
+	return s.Identify(ctx, gen, header)
 }
 
 // Identify returns the caller of any other request, and never the anonymous one.
 func (s *Service) Identify(ctx context.Context, gen *snapshot.Generation, header http.Header) (*identity.Caller, error) {
+	adoptAPIKey(gen, header)
 	caller, err := gen.Auth.Identify(ctx, header, "")
 	if err == nil {
 		return unlessRevoked(gen, caller)
@@ -76,7 +108,7 @@ func (s *Service) Identify(ctx context.Context, gen *snapshot.Generation, header
 	if v, _ := s.issuedCredential(header); v != nil {
 		return nil, errOnlyAtMCP
 	}
-	return nil, err
+	return nil, explainIgnoredAPIKey(err, header)
 }
 
 func unlessRevoked(gen *snapshot.Generation, caller *identity.Caller) (*identity.Caller, error) {

@@ -39,7 +39,7 @@ func (f connectFlow) start(w http.ResponseWriter, r *http.Request) {
 			Text: "First, show that this link is yours: enter the API key that your assistant uses for this gateway."})
 	default:
 		header := http.Header{"Authorization": {"Bearer " + r.PostFormValue("key")}}
-		caller, err := f.Authn.Identify(r.Context(), b.snapshot.Generation, header)
+		caller, err := f.Authn.IdentifyToConnect(r.Context(), b.snapshot.Generation, header)
 		if err != nil {
 			f.Authn.AuditFailure(r, err)
 			b.showMessage(http.StatusUnauthorized, title, message{Link: token, Key: true, Text: "That key is not valid. Try again."})

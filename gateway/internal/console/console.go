@@ -39,6 +39,9 @@ func Routes(options *Options) func(chi.Router) {
 			people.Post("/approvals/{id}/{decision:approve|deny}", handle(p.decide))
 			people.Get("/grants", handle(p.grants))
 			people.Post("/grants/{id}/revoke", handle(p.revokeGrant))
+			people.Get("/keys", handle(p.keys))
+			people.Post("/keys", handle(p.createKey))
+			people.Post("/keys/{id}/revoke", handle(p.revokeKey))
 			people.Get("/tools", handle(p.tools))
 			people.Get("/calls", handle(p.calls))
 			people.Get("/connections", handle(p.connections))
@@ -51,6 +54,7 @@ func Routes(options *Options) func(chi.Router) {
 			admins.Post("/upstreams/{name}/reconnect", handle(p.reconnect))
 			admins.Get("/pins", handle(p.pins))
 			admins.Post("/pins/accept", handle(p.acceptPins))
+			admins.Post("/users/revoke", handle(p.revokeUser))
 		})
 		router.NotFound(login.requireSession(handle(func(r *pageRequest) {
 			r.refuse(http.StatusNotFound, "there is no such page")

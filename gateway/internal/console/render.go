@@ -42,6 +42,8 @@ type frame struct {
 	// User is "" if nobody is signed in.
 	User  string
 	Admin bool
+	// HasKeys is set if the person may use the page of keys.
+	HasKeys bool
 	// CSRF goes with every form.
 	CSRF string
 }
@@ -113,7 +115,7 @@ func span(d time.Duration) string {
 // tone picks the colour of a state or an outcome. The word always stands beside it.
 func tone(word any) string {
 	switch fmt.Sprint(word) {
-	case "ok", "connected", "approved", "running", "accepted", "logged_in", "runs", "closed":
+	case "ok", "connected", "approved", "running", "accepted", "created", "logged_in", "runs", "closed":
 		return "good"
 	case "pending", "approval_pending", "connecting", "degraded", "login_required", "approval", "approval_by_rule", "half-open", "tool_error":
 		return "warn"

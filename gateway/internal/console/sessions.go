@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mcpgateway/mcp-gateway/auth"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/authn"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/snapshot"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/tally"
 	"github.com/mcpgateway/mcp-gateway/internal/api"
@@ -40,11 +41,17 @@ type session struct {
 	Caller  auth.Memento `json:"caller"`
 	Present bool         `json:"present,omitempty"`
 	Expiry  time.Time    `json:"expiry"`
+	// Started is when the person signed in, or got the token that made the link. To revoke the user at a later
+	// time ends the session. The first release wrote none, so any revocation of the user ends its sessions.
+	Started time.Time `json:"started,omitzero"`
 }
 
 // newSession makes one for a caller. present says that they signed in through console_login.
 func newSession(caller *identity.Caller, present bool) session {
-	s := session{Caller: auth.MementoOf(caller), Present: present, Expiry: time.Now().Add(keyLifetime)}
+	s := session{Caller: auth.MementoOf(caller), Present: present, Expiry: time.Now().Add(keyLifetime), Started: time.Now()}
+	if !present && !caller.IssuedAt.IsZero() {
+		s.Started = caller.IssuedAt
+	}
 	if caller.Expiry.IsZero() {
 		return s
 	}
@@ -90,7 +97,8 @@ func (ss *Sessions) save(use string, s session, expiry time.Time) (string, error
 	return secret, ss.Store.Put(store.Console, key, []byte(sealed), expiry)
 }
 
-// open returns no caller if the secret opens nothing, or the caller's credential is gone. A link opens once.
+// open returns no caller if the secret opens nothing, the caller's credential is gone,
+// or the user has been revoked since. A link opens once.
 func (ss *Sessions) open(use, secret string) (session, *identity.Caller, error) {
 	key := digestOfSecret(use, secret)
 	stored, err := ss.Store.Get(store.Console, key)
@@ -104,7 +112,14 @@ func (ss *Sessions) open(use, secret string) (session, *identity.Caller, error) 
 	if !valid || json.Unmarshal(plain, &s) != nil {
 		return session{}, nil, err
 	}
-	return s, gen.Auth.Recall(s.Caller), nil
+	if !gen.Revocations.Loaded() {
+		return session{}, nil, authn.ErrStoreDown
+	}
+	caller := gen.Auth.Recall(s.Caller)
+	if caller == nil || gen.Revocations.CoversSignIn(caller, s.Started) {
+		return session{}, nil, nil
+	}
+	return s, caller, nil
 }
 
 func (ss *Sessions) end(secret string) error {

@@ -113,11 +113,16 @@ func (s signIn) requireSession(next http.Handler) http.Handler {
 			showSignIn(b, "", err)
 			return
 		}
-		actor := admin.Actor{Caller: caller, Via: "console", Admin: b.snapshot.Auth.IsAdmin(caller), Present: opened.Present}
+		actor := admin.Actor{
+			Caller: caller, Via: "console", Admin: b.snapshot.Auth.IsAdmin(caller), Present: opened.Present, SignedIn: opened.Started,
+		}
 		p := &pageRequest{
 			browserRequest: b,
 			actor:          actor,
-			frame:          frame{Base: b.basePath(), User: caller.Name, Admin: actor.Admin, CSRF: digestOfSecret(forCSRF, secret)},
+			frame: frame{
+				Base: b.basePath(), User: caller.Name, Admin: actor.Admin, HasKeys: s.Admin.Keys.AreFor(actor),
+				CSRF: digestOfSecret(forCSRF, secret),
+			},
 		}
 		p.r = r.WithContext(context.WithValue(r.Context(), pageRequestKey{}, p))
 		p.r.Body = http.MaxBytesReader(w, r.Body, web.MaxBody)

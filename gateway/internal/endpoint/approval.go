@@ -60,7 +60,12 @@ func (c *call) awaitApproval() error {
 
 // awaitDecision waits on the call's request.
 func (c *call) awaitDecision(limit *waitLimit) error {
-	waiter := approvals.Waiter{Connection: c.x.r.Context(), Limit: limit.ctx, Progress: c.sendWaitProgress}
+	waiter := approvals.Waiter{
+		Connection: c.x.r.Context(),
+		Limit:      limit.ctx,
+		Progress:   c.sendWaitProgress,
+		Check:      func() error { return checkRevoked(c.x.h.Snapshots, &c.x.client) },
+	}
 	ticket, shared, err := c.x.h.Approvals.Wait(c.x.ctx, c.approval, waiter)
 	if shared != nil {
 		return c.shareResult(shared)

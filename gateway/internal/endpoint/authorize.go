@@ -131,6 +131,9 @@ func (f *finalCheck) run() error {
 	return err
 }
 
+// Check ends the wait in a queue of a call whose credential has been revoked.
+func (f *finalCheck) Check() error { return checkRevoked(f.snapshots, &f.client) }
+
 // hasExpired spares the later rounds of a plain call, for which a person may have outwaited the token.
 func (f *finalCheck) hasExpired() bool {
 	expiry := f.client.Caller.Expiry
@@ -147,8 +150,7 @@ func (f *finalCheck) decideAgain() error {
 	}
 	c, current := f.present()
 	if c.Access == nil || f.hasExpired() {
-		return fault.New(fault.Denied, "The client's credential is no longer valid. Nothing was sent. "+
-			"Sign in again, then repeat the call.")
+		return credentialEnded()
 	}
 	if routing.IsTaskMethod(f.request.Method) {
 		_, err := routing.FindTask(current, &c, before.PublicName)
@@ -184,6 +186,19 @@ func (f *finalCheck) present() (client.Client, *snapshot.Snapshot) {
 			return c, current
 		}
 	}
+}
+
+func credentialEnded() error {
+	return fault.New(fault.Denied, "The client's credential is no longer valid. Nothing was sent. "+
+		"Sign in again, then repeat the call.")
+}
+
+// checkRevoked is for a call that waits. Whatever else can change meanwhile is left to its finalCheck.
+func checkRevoked(snapshots *snapshot.Publisher, c *client.Client) error {
+	if snapshots.Revocations.Covers(c.Caller) {
+		return credentialEnded()
+	}
+	return nil
 }
 
 // targetChanged is for a call whose tool or upstream is no longer the one that it began with.

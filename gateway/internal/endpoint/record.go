@@ -93,6 +93,7 @@ func (r *record) auditLine(c *client.Client, labels metrics.Request, took time.D
 		ApprovalID: r.approvalID,
 		Approver:   r.approver,
 		GrantID:    r.grantID,
+		KeyID:      c.Caller.KeyID(),
 	}
 	program := programOf(c, r.request)
 	line.Email, line.Client, line.ClientVersion = c.Caller.Email, program.Name, program.Version

@@ -114,6 +114,7 @@ func (c *call) newTrip() *trip {
 		LogLevel:   x.logLevel,
 		Peer:       &t.peer,
 	}
+	t.request.WhileQueued = &t.check
 	if c.outgoing.Method != string(mcp.MethodCompletionComplete) {
 		t.request.Name = target.UpstreamName
 	}

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/revocations"
 )
 
 const (
@@ -32,6 +34,10 @@ type Event struct {
 	Login     *Account `json:"login,omitempty"`
 	Logout    *Account `json:"logout,omitempty"`
 	Pins      bool     `json:"pins,omitempty"`
+	// Keys says that a managed key has been made.
+	Keys bool `json:"keys,omitempty"`
+	// Revocations come whole, for a replica that cannot reach the store.
+	Revocations []revocations.Revocation `json:"revocations,omitempty"`
 }
 
 // Account names a login at an upstream.

@@ -4,6 +4,7 @@ package revocations
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
@@ -102,25 +103,36 @@ func (l *List) Covers(caller *identity.Caller) bool {
 func IsRevocable(caller *identity.Caller) bool { return caller.Issued != nil || caller.Claims != nil }
 
 // CoversSignIn reports whether the user has been revoked since they signed in. A zero time counts as long ago.
-// Providers know one person by several names, and any of them is enough to refuse someone.
 func (l *List) CoversSignIn(caller *identity.Caller, signedIn time.Time) bool {
 	entries := *l.entries.Load()
-	revokedAs := func(name string) bool {
+	return anyName(&caller.Person, func(name string) bool {
 		r, revoked := entries[target{source: caller.Source, subject: name}]
 		return revoked && !signedIn.After(r.At)
-	}
-	p := &caller.Person
-	return slices.ContainsFunc([]string{caller.Subject, p.Sub, p.UID, p.OID, p.Email}, revokedAs) ||
-		slices.ContainsFunc(p.Logins, revokedAs)
+	})
 }
 
-// Add stores a revocation. It takes hold on this replica even if the store fails.
-func (l *List) Add(r Revocation) error {
-	l.Apply(r)
-	if err := l.store.Put(store.Revocations, r.storeKey(), wire.Encode(r), r.Until); err != nil {
-		return err
+// Names reports whether the revocation is of this person.
+func (r Revocation) Names(p identity.Person) bool {
+	return p.Source == r.Source && anyName(&p, func(name string) bool { return name == r.Subject })
+}
+
+// anyName tries each name by which a provider knows one person. Any of them is enough to refuse someone.
+func anyName(p *identity.Person, matches func(string) bool) bool {
+	return slices.ContainsFunc([]string{p.Subject, p.Sub, p.UID, p.OID, p.Email}, matches) ||
+		slices.ContainsFunc(p.Logins, matches)
+}
+
+// Add stores revocations. They take hold on this replica even if the store fails.
+func (l *List) Add(revocations ...Revocation) error {
+	l.Apply(revocations...)
+	var err error
+	for _, r := range revocations {
+		if err == nil {
+			err = l.store.Put(store.Revocations, r.storeKey(), wire.Encode(r), r.Until)
+		}
 	}
-	return l.store.Put(store.Revocations, changeKey, []byte(rand.Text()), time.Now().Add(store.Forever))
+	// Even a write that failed may have taken effect.
+	return cmp.Or(err, l.store.Put(store.Revocations, changeKey, []byte(rand.Text()), time.Now().Add(store.Forever)))
 }
 
 // Apply adds revocations that are stored already, or that another replica is storing.

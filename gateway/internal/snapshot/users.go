@@ -89,11 +89,16 @@ func (us *Users) lockUser(caller *identity.Caller) *user {
 			u.mu.Unlock()
 			continue
 		}
-		if known := u.caller.Load(); known == nil || !caller.Expiry.Before(known.Expiry) {
+		if known := u.caller.Load(); known == nil || supersedes(caller, known) {
 			u.caller.Store(caller)
 		}
 		return u
 	}
+}
+
+// supersedes chooses the credential for a user's own upstreams. Token exchange needs a token, which a managed key lacks.
+func supersedes(caller, known *identity.Caller) bool {
+	return known.Token == "" || (caller.Token != "" && !caller.Expiry.Before(known.Expiry))
 }
 
 // snapshotOf returns the user's overlay, and builds it if it is out of date. Call it with u.mu held.

@@ -1,0 +1,211 @@
+package admin
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/approvals"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/keys"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/replicas"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/revocations"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/snapshot"
+	"github.com/mcpgateway/mcp-gateway/internal/api"
+	"github.com/mcpgateway/mcp-gateway/internal/audit"
+	"github.com/mcpgateway/mcp-gateway/internal/identity"
+)
+
+// maxUserName is in bytes. OpenID allows a subject 255.
+const maxUserName = 1024
+
+// Users cuts people off. It is for admins.
+type Users struct {
+	snapshots *snapshot.Publisher
+	replicas  *replicas.Set
+	ring      *keys.Ring
+	approvals *approvals.Service
+	trail     *audit.Trail
+}
+
+// user is the revocations that one name stands for. The first is of the name's own source.
+type user []revocations.Revocation
+
+func (u user) is(p identity.Person) bool {
+	return slices.ContainsFunc(u, func(r revocations.Revocation) bool { return r.Names(p) })
+}
+
+// Revoke ends all that a user holds now. name is written as in rules. It is safe to repeat.
+func (o Users) Revoke(actor Actor, name string) (api.RevokedUser, error) {
+	if strings.HasPrefix(name, "group:") || name == "*" {
+		return api.RevokedUser{}, invalid("only one user can be revoked at a time")
+	}
+	name = strings.TrimPrefix(name, "user:")
+	settings := o.snapshots.Current().Config.Auth
+	u, err := o.find(settings, name)
+	if err != nil {
+		return api.RevokedUser{}, err
+	}
+	// The revocation comes first, so that the user can add nothing while the rest is ended.
+	err = revokeEverywhere(o.snapshots, o.replicas, u...)
+	held, keysErr := o.endKeys(actor, u)
+	requests, requestsErr := o.denyRequests(actor, u)
+	grants, grantsErr := o.endGrants(actor, u)
+	err = cmp.Or(err, keysErr, requestsErr, grantsErr)
+
+	result := api.RevokedUser{
+		Subject: name, RevokedAt: u[0].At, Keys: len(held), Grants: grants, Approvals: requests,
+		ConfigKeys: configKeysOf(settings, u[0].Subject, held),
+	}
+	o.trail.Add(&audit.Line{
+		Event: audit.User, Subject: name, Source: u[0].Source, Outcome: "revoked", Approver: actor.Name,
+		Detail: fmt.Sprintf("%s; managed keys: %d, standing approvals: %d, requests: %d, keys left in the config: %d",
+			revocationDetail(actor, err), result.Keys, result.Grants, result.Approvals, len(result.ConfigKeys)),
+	})
+	return result, unlessStored(err)
+}
+
+// find returns the revocations for a name.
+func (o Users) find(settings config.Auth, name string) (user, error) {
+	if name == "" || len(name) > maxUserName || name != strings.TrimSpace(name) ||
+		!utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+		return nil, invalid("%.100q names no user: it must be one line of text, with no space at either end", name)
+	}
+	if name == identity.Gateway || name == identity.Anonymous {
+		return nil, invalid("%s cannot be revoked; change admin_token or auth.anonymous in the config", name)
+	}
+	ofKey := revocations.OfUser(identity.APIKey, name)
+	for _, entry := range settings.OIDC {
+		subject, qualified := strings.CutPrefix(name, entry.Name+"/")
+		switch {
+		case entry.Name == "" && !strings.HasPrefix(name, identity.KeyQualifier):
+			// The name is also what an admin wrote for a key, before that issuer was added or since.
+			ofQualifiedKey := revocations.OfUser(identity.APIKey, identity.KeyQualifier+name)
+			return user{revocations.OfUser(entry.Issuer, name), ofKey, ofQualifiedKey}, nil
+		case entry.Name != "" && qualified && subject != "":
+			return user{revocations.OfUser(entry.Issuer, subject)}, nil
+		}
+	}
+	// An issuer's user whose qualifier was forgotten must not seem to have been cut off.
+	if len(settings.OIDC) > 0 && settings.OIDC[0].Name != "" && !o.isKnown(settings, ofKey) {
+		return nil, api.NewError(api.ErrNotFound, fmt.Sprintf(
+			"no key has the subject %s, and an issuer's users are written like %s/%[1]s", name, settings.OIDC[0].Name))
+	}
+	return user{ofKey}, nil
+}
+
+// isKnown reports whether a subject of API keys has anything to revoke, or has been revoked before. If the store cannot say, it has.
+func (o Users) isKnown(settings config.Auth, r revocations.Revocation) bool {
+	caller := identity.New(r.Source, r.Subject)
+	grants, err := o.approvals.Grants.List(caller.ID())
+	return err != nil || len(grants) > 0 || o.ring.Load() != nil ||
+		o.snapshots.Revocations.CoversSignIn(caller, caller.IssuedAt) ||
+		slices.ContainsFunc(o.ring.All(), func(k *keys.Key) bool { return r.Names(k.Person) }) ||
+		slices.ContainsFunc(settings.APIKeys, func(k config.APIKey) bool { return k.Subject == r.Subject || k.Email == r.Subject })
+}
+
+// endKeys deletes the user's managed keys, and returns them.
+func (o Users) endKeys(actor Actor, u user) ([]*keys.Key, error) {
+	if err := o.ring.Load(); err != nil {
+		return nil, err
+	}
+	held := slices.DeleteFunc(o.ring.All(), func(k *keys.Key) bool { return !u.is(k.Person) })
+	if len(held) == 0 {
+		return nil, nil
+	}
+	// Each is revoked by its id too, since a replica whose clock is ahead may have dated it after the user's revocation.
+	var each []revocations.Revocation
+	for _, k := range held {
+		each = append(each, revocations.OfCredential(k.ID, k.ExpiresAt))
+		o.trail.Add(k.AuditLine("revoked", actor.Name, "with its user"))
+	}
+	if err := revokeEverywhere(o.snapshots, o.replicas, each...); err != nil {
+		return held, err
+	}
+	return held, o.ring.Delete(held...)
+}
+
+// denyRequests closes the user's requests for approval, so that none runs or becomes a standing approval later.
+func (o Users) denyRequests(actor Actor, u user) (count int, _ error) {
+	requests, err := o.approvals.Store.List("")
+	denial := approvals.Decision{
+		Decision: api.Decision{Reason: "The user's access was revoked."}, Approver: actor.Name, Via: actor.Via,
+	}
+	for _, r := range requests {
+		person := cmp.Or(r.Person, &identity.New(identity.Split(r.Caller)).Person)
+		if !u.is(*person) || (r.State != api.Pending && r.State != api.Approved) {
+			continue
+		}
+		_, denyErr := o.approvals.Decide(r.ID, denial)
+		if denyErr == nil {
+			count++
+		} else if !errors.Is(denyErr, approvals.ErrDecided) && !errors.Is(denyErr, approvals.ErrGone) {
+			err = cmp.Or(err, denyErr)
+		}
+	}
+	return count, err
+}
+
+func (o Users) endGrants(actor Actor, u user) (count int, _ error) {
+	grants, err := o.approvals.Grants.List("")
+	for _, g := range grants {
+		if !u.is(g.Person) {
+			continue
+		}
+		if err := o.approvals.Grants.Delete(g.ID); err != nil {
+			return count, err
+		}
+		o.trail.Add(g.AuditLine("revoked", actor.Name))
+		count++
+	}
+	return count, err
+}
+
+// configKeysOf returns the config's keys that have the user's subject, or an email address that their managed keys show.
+func configKeysOf(settings config.Auth, subject string, held []*keys.Key) []api.ConfigKey {
+	names := []string{subject}
+	for _, k := range held {
+		names = append(names, k.Person.Subject, k.Person.Email)
+	}
+	isTheirs := func(name string) bool {
+		return name != "" && slices.ContainsFunc(names, func(theirs string) bool { return strings.EqualFold(name, theirs) })
+	}
+	found := []api.ConfigKey{}
+	for i, key := range settings.APIKeys {
+		if isTheirs(key.Subject) || isTheirs(key.Email) {
+			found = append(found, api.ConfigKey{Entry: "auth.api_keys." + strconv.Itoa(i), Subject: key.Subject})
+		}
+	}
+	return found
+}
+
+// revokeEverywhere tells the other replicas even if the store fails, since they may be as cut off from it.
+func revokeEverywhere(snapshots *snapshot.Publisher, set *replicas.Set, all ...revocations.Revocation) error {
+	err := snapshots.Revocations.Add(all...)
+	// An event travels in a header, which has room for only so many.
+	for some := range slices.Chunk(all, 20) {
+		set.Broadcast(replicas.Event{Revocations: some})
+	}
+	return err
+}
+
+func revocationDetail(actor Actor, storeErr error) string {
+	if storeErr != nil {
+		return "by " + actor.Via + ", and the store did not confirm it"
+	}
+	return "by " + actor.Via
+}
+
+// unlessStored says what a store's error means for a revocation.
+func unlessStored(storeErr error) error {
+	if storeErr == nil {
+		return nil
+	}
+	return fmt.Errorf("the revocation holds on the replicas that are running, but it is not complete "+
+		"and may not outlast a restart; repeat it once the store is back: %w", storeErr)
+}
