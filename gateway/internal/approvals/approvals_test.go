@@ -94,7 +94,7 @@ func (f *fixture) decide(r *Request, d Decision) {
 func (f *fixture) wait(r *Request, limit time.Duration) (*Ticket, *Result, error) {
 	ctx, cancel := context.WithTimeout(f.t.Context(), limit)
 	defer cancel()
-	return f.Wait(f.t.Context(), r, Waiter{Connection: f.t.Context(), Limit: ctx, Progress: func() {}, Check: func() error { return nil }})
+	return f.Wait(f.t.Context(), r, Waiter{Connection: f.t.Context(), Limit: ctx, Progress: func() {}})
 }
 
 func (f *fixture) ticket(r *Request) *Ticket {
@@ -226,7 +226,7 @@ func TestADecidedRequestIsKeptForAWeekAndProgressGoesOn(t *testing.T) {
 		limit, cancel := context.WithTimeout(t.Context(), 59*time.Second)
 		defer cancel()
 		notices := 0
-		_, _, _ = f.Wait(t.Context(), r, Waiter{Connection: t.Context(), Limit: limit, Progress: func() { notices++ }, Check: func() error { return nil }})
+		_, _, _ = f.Wait(t.Context(), r, Waiter{Connection: t.Context(), Limit: limit, Progress: func() { notices++ }})
 		if notices != 12 {
 			t.Errorf("%d progress messages in a minute", notices)
 		}

@@ -78,7 +78,7 @@ type Waiter struct {
 	Limit context.Context
 	// Progress is called at once, and then every few seconds, while the request is pending.
 	Progress func()
-	// Check is called at each look at a pending request. Its error ends the wait.
+	// Check, unless nil, is called once a second while the request is pending. Its error ends the wait.
 	Check func() error
 }
 
@@ -92,7 +92,7 @@ func (s *Service) Wait(ctx context.Context, r *Request, w Waiter) (*Ticket, *Res
 		s.Background.Go(s.poll)
 	}
 	closed := s.Background.Context()
-	var progress <-chan time.Time
+	var progress, check <-chan time.Time
 	for {
 		now, stored, err := s.Store.read(r.ID)
 		switch {
@@ -119,10 +119,8 @@ func (s *Service) Wait(ctx context.Context, r *Request, w Waiter) (*Ticket, *Res
 				return nil, nil, ranElsewhere()
 			}
 			progress = nil
+			check = nil
 		default:
-			if err := w.Check(); err != nil {
-				return nil, nil, err
-			}
 			if w.Limit.Err() != nil || s.Drain.Draining() || closed.Err() != nil {
 				s.Announce(r)
 				return nil, nil, pending(r)
@@ -132,11 +130,19 @@ func (s *Service) Wait(ctx context.Context, r *Request, w Waiter) (*Ticket, *Res
 				w.Progress()
 				progress = time.Tick(progressInterval)
 			}
+			if check == nil && w.Check != nil {
+				check = time.Tick(time.Second)
+			}
 		}
 		for woken := false; !woken; {
 			select {
 			case <-progress:
 				w.Progress()
+				continue
+			case <-check:
+				if err := w.Check(); err != nil {
+					return nil, nil, err
+				}
 				continue
 			case <-watch.changed:
 			case <-limitReached:

@@ -46,6 +46,7 @@ type Ring struct {
 	current atomic.Bool
 	// misses bounds how often an unknown key may cause a Load.
 	misses *rate.Limiter
+	missMu sync.Mutex
 
 	addMu sync.Mutex // makes the count of a user's keys and the addition one step
 

@@ -26,8 +26,8 @@ func (r *Ring) Verify(_ context.Context, gen *snapshot.Generation, credential, _
 	// The lookup is by a hash, so the time that it takes tells nothing of any key.
 	digest := sha256.Sum256([]byte(credential))
 	k := (*r.keys.Load())[digest]
-	if k == nil && r.misses.Allow() {
-		_ = r.Load() // another replica may have just made the key; current records a failure
+	if k == nil {
+		r.loadAfterMiss()
 		k = (*r.keys.Load())[digest]
 	}
 	switch {
@@ -39,4 +39,16 @@ func (r *Ring) Verify(_ context.Context, gen *snapshot.Generation, credential, _
 		return nil, errExpired
 	}
 	return k.Holder(gen)
+}
+
+// loadAfterMiss looks for a key that another replica has just made. Only one
+// request at a time does, so that a slow store holds up no more than that one.
+func (r *Ring) loadAfterMiss() {
+	if !r.missMu.TryLock() {
+		return
+	}
+	defer r.missMu.Unlock()
+	if r.misses.Allow() {
+		_ = r.Load() // current records a failure
+	}
 }
