@@ -3,6 +3,7 @@ package gateway_test
 import (
 	"encoding/json"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -156,4 +157,16 @@ func TestARevocationHoldsWhileTheStoreIsDownAndAfterARestart(t *testing.T) {
 	for _, credential := range []string{alice, spared.Secret} {
 		equal(t, "at a replica that has never read the store", last.statusWith(credential), http.StatusServiceUnavailable)
 	}
+}
+
+func TestAConfigKeyIsReportedByTheEmailOfTheUsersLatestCall(t *testing.T) {
+	t.Parallel()
+	corp, up := mcptest.NewProvider(t, mcptest.Habits{}), mcptest.Start(t, "http", options{})
+	r := start(t, `auth:
+  oidc: [%s]
+  api_keys: [{subject: ci, key: ci-key}, {subject: laptop, key: laptop-key, email: alice@example.com}]
+mcp_servers: {up: {%s}}`, issuer(corp, "corp"), up.Config)
+	r.connect(client{Header: bearer(tokenIssuedAt(corp, "alice", time.Now()))}).Call("up__read", "{}")
+	mcptest.Eventually(t, "the call's line", func() bool { return strings.Contains(r.trail("event=call"), "alice") })
+	equal(t, "her keys", r.revokeUser("corp/alice").ConfigKeys, []api.ConfigKey{{Entry: "auth.api_keys.1", Subject: "laptop"}})
 }

@@ -2,11 +2,13 @@ package admin
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -21,8 +23,12 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
 )
 
-// maxUserName is in bytes. OpenID allows a subject 255.
-const maxUserName = 1024
+const (
+	// maxUserName is in bytes. OpenID allows a subject 255.
+	maxUserName = 1024
+	// trailSearchTime bounds the search for a user's latest call.
+	trailSearchTime = 2 * time.Second
+)
 
 // Users cuts people off. It is for admins.
 type Users struct {
@@ -41,7 +47,7 @@ func (u user) is(p identity.Person) bool {
 }
 
 // Revoke ends all that a user holds now. name is written as in rules. It is safe to repeat.
-func (o Users) Revoke(actor Actor, name string) (api.RevokedUser, error) {
+func (o Users) Revoke(ctx context.Context, actor Actor, name string) (api.RevokedUser, error) {
 	if strings.HasPrefix(name, "group:") || name == "*" {
 		return api.RevokedUser{}, invalid("only one user can be revoked at a time")
 	}
@@ -60,7 +66,7 @@ func (o Users) Revoke(actor Actor, name string) (api.RevokedUser, error) {
 
 	result := api.RevokedUser{
 		Subject: name, RevokedAt: u[0].At, Keys: len(held), Grants: grants, Approvals: requests,
-		ConfigKeys: configKeysOf(settings, u[0].Subject, held),
+		ConfigKeys: configKeysOf(settings, o.namesOf(ctx, name, u[0], held)),
 	}
 	o.trail.Add(&audit.Line{
 		Event: audit.User, Subject: name, Source: u[0].Source, Outcome: "revoked", Approver: actor.Name,
@@ -166,12 +172,24 @@ func (o Users) endGrants(actor Actor, u user) (count int, _ error) {
 	return count, err
 }
 
-// configKeysOf returns the config's keys that have the user's subject, or an email address that their managed keys show.
-func configKeysOf(settings config.Auth, subject string, held []*keys.Key) []api.ConfigKey {
-	names := []string{subject}
+// namesOf returns the user's subject, and the email addresses that their managed keys and their latest call show.
+func (o Users) namesOf(ctx context.Context, name string, r revocations.Revocation, held []*keys.Key) []string {
+	names := []string{r.Subject}
 	for _, k := range held {
 		names = append(names, k.Person.Subject, k.Person.Email)
 	}
+	ctx, cancel := context.WithTimeout(ctx, trailSearchTime)
+	defer cancel()
+	// The report is a help, and a search that fails must not fail the revocation.
+	calls, _ := o.trail.Find(ctx, audit.Query{Subject: name, Source: r.Source, Event: audit.Call, Limit: 1})
+	for _, call := range calls {
+		names = append(names, call.Email)
+	}
+	return names
+}
+
+// configKeysOf returns the config's keys whose subject or email address is one of the names.
+func configKeysOf(settings config.Auth, names []string) []api.ConfigKey {
 	isTheirs := func(name string) bool {
 		return name != "" && slices.ContainsFunc(names, func(theirs string) bool { return strings.EqualFold(name, theirs) })
 	}

@@ -54,6 +54,6 @@ func (a *API) revokeUser(w http.ResponseWriter, r *http.Request) {
 		web.WriteError(w, http.StatusNotFound, "there is nothing here; a user is revoked at /api/v1/users/SUBJECT/revoke")
 		return
 	}
-	revoked, err := a.Admin.Users.Revoke(actorOf(r), subject)
+	revoked, err := a.Admin.Users.Revoke(r.Context(), actorOf(r), subject)
 	writeResult(w, revoked, err)
 }

@@ -86,7 +86,7 @@ func (ps pages) revokeKey(p *pageRequest) {
 }
 
 func (ps pages) revokeUser(p *pageRequest) {
-	u, err := ps.Admin.Users.Revoke(p.actor, strings.TrimSpace(p.r.PostFormValue("subject")))
+	u, err := ps.Admin.Users.Revoke(p.r.Context(), p.actor, strings.TrimSpace(p.r.PostFormValue("subject")))
 	if err != nil {
 		p.fail(err)
 		return
