@@ -24,7 +24,7 @@ func fullQueue(t *testing.T, maxQueued int, timeout time.Duration) *callQueue {
 // startAcquire returns once the acquire has ended or is queued.
 func startAcquire(ctx context.Context, q *callQueue) <-chan error {
 	result := make(chan error, 1)
-	go func() { result <- q.acquire(ctx, "ann") }()
+	go func() { result <- q.acquire(ctx, "ann", nil) }()
 	synctest.Wait()
 	return result
 }

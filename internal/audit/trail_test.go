@@ -26,7 +26,7 @@ func open(t *testing.T, dir string, maxSize config.Size) *Trail {
 func TestALineIsReadAsItWasWritten(t *testing.T) {
 	want := Line{
 		Format, time.Unix(1, 5).UTC(), "e", "a\n\"b", "s", "a@b", "program", "1.0", "v", "m", "srv", "t", "d", "o", 1.25,
-		"id", "by", "grant", "why", 3, "failed", `{"a":1}`, `{"b":2}`,
+		"id", "by", "grant", "why", "key", 3, "failed", `{"a":1}`, `{"b":2}`,
 	}
 	var got Line
 	text := want.appendTo(nil)

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"reflect"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -124,7 +125,7 @@ func TestAnEventReachesTheOthersAndNotItsSender(t *testing.T) {
 	a, b := startPair(t)
 	sent := Event{Reconnect: "up"}
 	a.Broadcast(sent)
-	if got := <-b.events; got != sent || len(a.events) > 0 {
+	if got := <-b.events; !reflect.DeepEqual(got, sent) || len(a.events) > 0 {
 		t.Errorf("the other got %+v, and the sender %d events", got, len(a.events))
 	}
 }

@@ -1,6 +1,7 @@
 package revocations
 
 import (
+	"log/slog"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -17,7 +18,7 @@ func must(t *testing.T, err error) {
 }
 
 func openStore(t *testing.T) store.Store {
-	db, err := store.OpenBolt(t.TempDir(), func(string, time.Duration, error) {})
+	db, err := store.OpenBolt(t.TempDir(), func(string, time.Duration, error) {}, slog.Default())
 	must(t, err)
 	t.Cleanup(func() { must(t, db.Close()) })
 	return db
