@@ -1,7 +1,5 @@
 package config
 
-import "time"
-
 // Auth says who may call.
 type Auth struct {
 	// Anonymous admits requests with no credential. It is implied on loopback
@@ -128,45 +126,4 @@ type IdentityHeader struct {
 	ValueFrom string `koanf:"value_from" default:"static" enum:"static,subject,email,groups,claim,view,jwt,profile=view"`
 	// Value is the text for static, the claim's name for claim, and the audience for jwt.
 	Value string `koanf:"value"`
-}
-
-// OAuth is how the gateway gets tokens for an upstream.
-type OAuth struct {
-	// Grant is the flow that gets the tokens.
-	Grant string `koanf:"grant" default:"authorization_code" enum:"authorization_code,client_credentials,token_exchange"`
-	// PerUser has each caller connect an account of their own. Load sets it for token_exchange.
-	PerUser bool `koanf:"per_user"`
-
-	// ClientID and ClientSecret are for a client that is already registered.
-	ClientID     string `koanf:"client_id"`
-	ClientSecret string `koanf:"client_secret" secret:"true"`
-	// PrivateKey is a PEM key, or the path of one. After Load it is the key.
-	PrivateKey string `koanf:"private_key"`
-	// TokenEndpointAuthMethod is how the gateway proves itself to the provider.
-	TokenEndpointAuthMethod string `koanf:"token_endpoint_auth_method" enum:"none,client_secret_basic,client_secret_post,private_key_jwt"`
-	// ClientName is sent when the gateway registers itself.
-	ClientName string `koanf:"client_name" default:"MCP Gateway"`
-	// ClientMetadataURL is the address of a client ID metadata document.
-	ClientMetadataURL string `koanf:"client_metadata_url"`
-	// ApplicationType is sent when the gateway registers itself.
-	ApplicationType string `koanf:"application_type" enum:"native,web"`
-
-	// RedirectURI replaces the gateway's own /oauth/callback. Load makes it of RedirectHost and RedirectPort.
-	RedirectURI  string `koanf:"redirect_uri"`
-	RedirectHost string `koanf:"redirect_host"`
-	RedirectPort int    `koanf:"redirect_port" max:"65535"`
-
-	// Scope holds the scopes to ask for.
-	Scope []string `koanf:"scope"`
-	// Audience is sent to a provider that wants one.
-	Audience string `koanf:"audience"`
-	// SendResource false is for a provider that refuses the resource parameter.
-	SendResource bool `koanf:"send_resource" default:"true"`
-	// TokenURL and AuthorizeURL stand in for discovery.
-	TokenURL     string `koanf:"token_url"`
-	AuthorizeURL string `koanf:"authorize_url"`
-	// AllowPrivate lets a public upstream's metadata lead to a private address.
-	AllowPrivate bool `koanf:"allow_private"`
-	// Timeout is how long a person has to finish a login.
-	Timeout time.Duration `koanf:"timeout" default:"600" min:"1"`
 }

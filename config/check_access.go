@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"net"
 	"regexp"
 	"slices"
 	"strconv"
@@ -165,70 +164,5 @@ func (r *reader) checkIdentity(s *Server, at keyPath) {
 	}
 	if s.IsChild() && (len(names)+len(s.ForwardHeaders) > 0 || s.Auth == "oauth") {
 		r.fail(at, "identity_header, forward_headers and auth need a url; a child has no headers")
-	}
-}
-
-func (r *reader) finishOAuth(auth Auth, s *Server, at keyPath) {
-	o := &s.OAuth
-	section := at.with("oauth")
-	if r.written(section) && !r.written(at.with("auth")) {
-		s.Auth = "oauth"
-	}
-	o.PerUser = s.Auth == "oauth" && (o.PerUser || o.Grant == "token_exchange")
-	if s.Catalog == "" {
-		s.Catalog = "shared"
-		if o.PerUser {
-			s.Catalog = "user"
-		}
-	}
-	if s.Auth != "oauth" {
-		return
-	}
-	o.Scope = strings.Fields(strings.Join(o.Scope, " "))
-	if o.RedirectURI == "" && o.RedirectPort != 0 {
-		host := net.JoinHostPort(cmp.Or(o.RedirectHost, "127.0.0.1"), strconv.Itoa(o.RedirectPort))
-		o.RedirectURI = "http://" + host + "/callback"
-	}
-	for key, address := range map[string]string{
-		"token_url":           o.TokenURL,
-		"authorize_url":       o.AuthorizeURL,
-		"redirect_uri":        o.RedirectURI,
-		"client_metadata_url": o.ClientMetadataURL,
-	} {
-		if address != "" {
-			r.checkURL(address, section.with(key))
-		}
-	}
-	if o.PrivateKey != "" && !strings.Contains(o.PrivateKey, "-----BEGIN") {
-		o.PrivateKey, _ = r.fileValue(r.resolve(o.PrivateKey), section.with("private_key"))
-	}
-	if o.PerUser && o.Grant == "authorization_code" &&
-		slices.ContainsFunc(auth.OIDC, func(is Issuer) bool { return is.Issuer != auth.ConsoleLogin.Issuer }) {
-		r.warn(section.with("per_user"),
-			"users of an issuer can connect an account only if auth.console_login names that issuer")
-	}
-	if o.PerUser && s.Catalog == "shared" {
-		r.warn(at.with("catalog"), "shared lists as the gateway itself, so the server must list without a login, "+
-			"or have a shared one from 'gateway login'")
-	}
-	given := func(key string) bool { return r.written(section.with(key)) }
-	switch {
-	case o.PerUser && o.Grant == "authorization_code" && o.RedirectPort != 0:
-		r.fail(section.with("redirect_port"),
-			"cannot serve per_user, whose browsers come back to the gateway's /oauth/callback; remove it")
-	case o.PerUser && o.Grant == "client_credentials":
-		r.fail(section.with("per_user"), "client_credentials is the gateway's own identity, and cannot be per user")
-	case o.Grant == "authorization_code" && given("token_url") != given("authorize_url"):
-		r.fail(section, "give both authorize_url and token_url, or neither")
-	case !given("client_id") &&
-		(o.Grant != "authorization_code" || given("client_secret") || given("private_key") || given("token_url")):
-		r.fail(section.with("client_id"), "is needed here")
-	case o.Grant == "client_credentials" && !given("client_secret") && !given("private_key"):
-		r.fail(section, "client_credentials needs a client_secret or a private_key")
-	}
-	for name := range s.Headers {
-		if strings.EqualFold(name, "Authorization") {
-			r.fail(at.with("headers", name), "cannot be set together with OAuth; remove one of them")
-		}
 	}
 }

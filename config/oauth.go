@@ -1,0 +1,116 @@
+package config
+
+import (
+	"cmp"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// OAuth is how the gateway gets tokens for an upstream.
+type OAuth struct {
+	// Grant is the flow that gets the tokens.
+	Grant string `koanf:"grant" default:"authorization_code" enum:"authorization_code,client_credentials,token_exchange"`
+	// PerUser has each caller connect an account of their own. Load sets it for token_exchange.
+	PerUser bool `koanf:"per_user"`
+
+	// ClientID and ClientSecret are for a client that is already registered.
+	ClientID     string `koanf:"client_id"`
+	ClientSecret string `koanf:"client_secret" secret:"true"`
+	// PrivateKey is a PEM key, or the path of one. After Load it is the key.
+	PrivateKey string `koanf:"private_key"`
+	// TokenEndpointAuthMethod is how the gateway proves itself to the provider.
+	TokenEndpointAuthMethod string `koanf:"token_endpoint_auth_method" enum:"none,client_secret_basic,client_secret_post,private_key_jwt"`
+	// ClientName is sent when the gateway registers itself.
+	ClientName string `koanf:"client_name" default:"MCP Gateway"`
+	// ClientMetadataURL is the address of a client ID metadata document.
+	ClientMetadataURL string `koanf:"client_metadata_url"`
+	// ApplicationType is sent when the gateway registers itself.
+	ApplicationType string `koanf:"application_type" enum:"native,web"`
+
+	// RedirectURI replaces the gateway's own /oauth/callback. Load makes it of RedirectHost and RedirectPort.
+	RedirectURI  string `koanf:"redirect_uri"`
+	RedirectHost string `koanf:"redirect_host"`
+	RedirectPort int    `koanf:"redirect_port" max:"65535"`
+
+	// Scope holds the scopes to ask for.
+	Scope []string `koanf:"scope"`
+	// Audience is sent to a provider that wants one.
+	Audience string `koanf:"audience"`
+	// SendResource false is for a provider that refuses the resource parameter.
+	SendResource bool `koanf:"send_resource" default:"true"`
+	// TokenURL and AuthorizeURL stand in for discovery.
+	TokenURL     string `koanf:"token_url"`
+	AuthorizeURL string `koanf:"authorize_url"`
+	// AllowPrivate lets a public upstream's metadata lead to a private address.
+	AllowPrivate bool `koanf:"allow_private"`
+	// Timeout is how long a person has to finish a login.
+	Timeout time.Duration `koanf:"timeout" default:"600" min:"1"`
+}
+
+func (r *reader) finishOAuth(auth Auth, s *Server, at keyPath) {
+	o := &s.OAuth
+	section := at.with("oauth")
+	if r.written(section) && !r.written(at.with("auth")) {
+		s.Auth = "oauth"
+	}
+	o.PerUser = s.Auth == "oauth" && (o.PerUser || o.Grant == "token_exchange")
+	if s.Catalog == "" {
+		s.Catalog = "shared"
+		if o.PerUser {
+			s.Catalog = "user"
+		}
+	}
+	if s.Auth != "oauth" {
+		return
+	}
+	o.Scope = strings.Fields(strings.Join(o.Scope, " "))
+	if o.RedirectURI == "" && o.RedirectPort != 0 {
+		host := net.JoinHostPort(cmp.Or(o.RedirectHost, "127.0.0.1"), strconv.Itoa(o.RedirectPort))
+		o.RedirectURI = "http://" + host + "/callback"
+	}
+	for key, address := range map[string]string{
+		"token_url":           o.TokenURL,
+		"authorize_url":       o.AuthorizeURL,
+		"redirect_uri":        o.RedirectURI,
+		"client_metadata_url": o.ClientMetadataURL,
+	} {
+		if address != "" {
+			r.checkURL(address, section.with(key))
+		}
+	}
+	if o.PrivateKey != "" && !strings.Contains(o.PrivateKey, "-----BEGIN") {
+		o.PrivateKey, _ = r.fileValue(r.resolve(o.PrivateKey), section.with("private_key"))
+	}
+	if o.PerUser && o.Grant == "authorization_code" &&
+		slices.ContainsFunc(auth.OIDC, func(is Issuer) bool { return is.Issuer != auth.ConsoleLogin.Issuer }) {
+		r.warn(section.with("per_user"),
+			"users of an issuer can connect an account only if auth.console_login names that issuer")
+	}
+	if o.PerUser && s.Catalog == "shared" {
+		r.warn(at.with("catalog"), "shared lists as the gateway itself, so the server must list without a login, "+
+			"or have a shared one from 'gateway login'")
+	}
+	given := func(key string) bool { return r.written(section.with(key)) }
+	switch {
+	case o.PerUser && o.Grant == "authorization_code" && o.RedirectPort != 0:
+		r.fail(section.with("redirect_port"),
+			"cannot serve per_user, whose browsers come back to the gateway's /oauth/callback; remove it")
+	case o.PerUser && o.Grant == "client_credentials":
+		r.fail(section.with("per_user"), "client_credentials is the gateway's own identity, and cannot be per user")
+	case o.Grant == "authorization_code" && given("token_url") != given("authorize_url"):
+		r.fail(section, "give both authorize_url and token_url, or neither")
+	case !given("client_id") &&
+		(o.Grant != "authorization_code" || given("client_secret") || given("private_key") || given("token_url")):
+		r.fail(section.with("client_id"), "is needed here")
+	case o.Grant == "client_credentials" && !given("client_secret") && !given("private_key"):
+		r.fail(section, "client_credentials needs a client_secret or a private_key")
+	}
+	for name := range s.Headers {
+		if strings.EqualFold(name, "Authorization") {
+			r.fail(at.with("headers", name), "cannot be set together with OAuth; remove one of them")
+		}
+	}
+}
