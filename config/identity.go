@@ -83,6 +83,9 @@ func (s Server) urlIdentity() serverIdentity {
 	if s.Auth == "oauth" {
 		o := s.OAuth
 		id.OAuth = []string{o.Grant, strconv.FormatBool(o.PerUser), o.ClientID, o.Audience, o.TokenURL}
+		if o.Issuer != "" {
+			id.OAuth = append(id.OAuth, o.Issuer)
+		}
 	}
 	return id
 }

@@ -161,7 +161,7 @@ func (r *reader) warnIneffectiveHeaders(auth Auth, s Server, at keyPath) {
 
 func (r *reader) warnIneffectiveOAuth(auth Auth, o OAuth, at keyPath) {
 	login := o.Grant == "authorization_code"
-	exchange := o.Grant == "token_exchange"
+	readsMetadata := o.TokenURL == "" || o.Issuer != "" || (login && len(o.Scope) == 0)
 	hasURI := r.written(at.with("redirect_uri"))
 	method := o.TokenEndpointAuthMethod
 	if method == "" && o.PrivateKey != "" {
@@ -171,7 +171,7 @@ func (r *reader) warnIneffectiveOAuth(auth Auth, o OAuth, at keyPath) {
 	r.warnEach(at, []ineffective{{
 		!login,
 		keyNames("authorize_url", "redirect_uri", "redirect_host", "redirect_port", "timeout",
-			"client_name", "client_metadata_url", "application_type"),
+			"client_name", "client_metadata_url", "application_type", "offline_access", "authorize_params"),
 		"is ignored, because the grant " + o.Grant + " has no login; remove it",
 	}, {
 		// A client_id that is a URL may be the gateway's own metadata document, which holds these keys.
@@ -188,14 +188,22 @@ func (r *reader) warnIneffectiveOAuth(auth Auth, o OAuth, at keyPath) {
 		login && !hasURI && o.RedirectPort == 0, keyNames("redirect_host"),
 		"is ignored without redirect_port; add that, or remove it",
 	}, {
-		o.TokenURL != "" && o.AllowPrivate, keyNames("allow_private"),
+		!readsMetadata && o.AllowPrivate, keyNames("allow_private"),
 		"is ignored, because token_url stands in for the server's metadata; remove it",
 	}, {
 		method == "none" || method == "private_key_jwt", keyNames("client_secret"), notByMethod,
 	}, {
 		method != "" && method != "private_key_jwt", keyNames("private_key"), notByMethod,
 	}, {
-		exchange && len(auth.OIDC) == 0, keyNames("grant"),
+		method != "private_key_jwt", keyNames("key_id"), "is ignored, because no private_key signs for the client; remove it",
+	}, {
+		o.Grant == "on_behalf_of" && o.SendResource, keyNames("send_resource"),
+		"is ignored, because on_behalf_of names the API by its scope; remove it",
+	}, {
+		o.OfflineAccess != nil && !*o.OfflineAccess && login && slices.Contains(o.Scope, "offline_access"),
+		keyNames("offline_access"), "is ignored, because scope has offline_access; remove one of them",
+	}, {
+		o.delegates() && len(auth.OIDC) == 0, keyNames("grant"),
 		"has no token to exchange, because no caller signs in with one; add auth.oidc, or choose another grant",
 	}})
 }

@@ -150,7 +150,7 @@ func TestSettingsThatTakeEffectGetNoWarning(t *testing.T) {
 		urlWith("enabled: false, approval: {wait: 1}"),
 		childWith("idle_timeout_seconds: 5, lifecycle: {max_lifetime_seconds: 9}, inherit_env: 'AWS_*'"),
 		oauthWith("redirect_host: localhost, redirect_port: 7, client_name: n"),
-		"mcp_servers: {up: {url: 'http://a', auth: oauth, ssl_verify: ca.pem}}",
+		"mcp_servers: {up: {url: 'http://localhost', auth: oauth, ssl_verify: ca.pem}}",
 		`{"mcpServers": {"a": {"url": "https://a", "trust": null, "oauth": {"clientId": "id", "callbackPort": 7000}}}}`,
 	} {
 		if got := load(t, text).Warnings; len(got) > 0 {

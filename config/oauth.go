@@ -3,24 +3,29 @@ package config
 import (
 	"cmp"
 	"net"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/mcpgateway/mcp-gateway/internal/loopback"
 )
 
 // OAuth is how the gateway gets tokens for an upstream.
 type OAuth struct {
 	// Grant is the flow that gets the tokens.
-	Grant string `koanf:"grant" default:"authorization_code" enum:"authorization_code,client_credentials,token_exchange"`
-	// PerUser has each caller connect an account of their own. Load sets it for token_exchange.
+	Grant string `koanf:"grant" default:"authorization_code" enum:"authorization_code,client_credentials,token_exchange,on_behalf_of"`
+	// PerUser has each caller connect an account of their own. Load sets it for token_exchange and on_behalf_of.
 	PerUser bool `koanf:"per_user"`
 
 	// ClientID and ClientSecret are for a client that is already registered.
 	ClientID     string `koanf:"client_id"`
 	ClientSecret string `koanf:"client_secret" secret:"true"`
-	// PrivateKey is a PEM key, or the path of one. After Load it is the key.
+	// PrivateKey is a PEM key, or the path of one. The PEM may hold the key's certificate too. After Load it is the key.
 	PrivateKey string `koanf:"private_key"`
+	// KeyID is the name that the provider knows PrivateKey by.
+	KeyID string `koanf:"key_id"`
 	// TokenEndpointAuthMethod is how the gateway proves itself to the provider.
 	TokenEndpointAuthMethod string `koanf:"token_endpoint_auth_method" enum:"none,client_secret_basic,client_secret_post,private_key_jwt"`
 	// ClientName is sent when the gateway registers itself.
@@ -41,6 +46,12 @@ type OAuth struct {
 	Audience string `koanf:"audience"`
 	// SendResource false is for a provider that refuses the resource parameter.
 	SendResource bool `koanf:"send_resource" default:"true"`
+	// OfflineAccess says whether a login asks for the scope of that name. By default it does if the provider lists it.
+	OfflineAccess *bool `koanf:"offline_access"`
+	// AuthorizeParams are added to the address at which a person approves a login. An empty value removes a parameter.
+	AuthorizeParams map[string]string `koanf:"authorize_params"`
+	// Issuer is the provider to use, whichever the upstream names.
+	Issuer string `koanf:"issuer"`
 	// TokenURL and AuthorizeURL stand in for discovery.
 	TokenURL     string `koanf:"token_url"`
 	AuthorizeURL string `koanf:"authorize_url"`
@@ -50,13 +61,16 @@ type OAuth struct {
 	Timeout time.Duration `koanf:"timeout" default:"600" min:"1"`
 }
 
+// delegates reports whether the grant trades the caller's own token for the upstream's.
+func (o OAuth) delegates() bool { return o.Grant == "token_exchange" || o.Grant == "on_behalf_of" }
+
 func (r *reader) finishOAuth(auth Auth, s *Server, at keyPath) {
 	o := &s.OAuth
 	section := at.with("oauth")
 	if r.written(section) && !r.written(at.with("auth")) {
 		s.Auth = "oauth"
 	}
-	o.PerUser = s.Auth == "oauth" && (o.PerUser || o.Grant == "token_exchange")
+	o.PerUser = s.Auth == "oauth" && (o.PerUser || o.delegates())
 	if s.Catalog == "" {
 		s.Catalog = "shared"
 		if o.PerUser {
@@ -72,6 +86,7 @@ func (r *reader) finishOAuth(auth Auth, s *Server, at keyPath) {
 		o.RedirectURI = "http://" + host + "/callback"
 	}
 	for key, address := range map[string]string{
+		"issuer":              o.Issuer,
 		"token_url":           o.TokenURL,
 		"authorize_url":       o.AuthorizeURL,
 		"redirect_uri":        o.RedirectURI,
@@ -79,8 +94,11 @@ func (r *reader) finishOAuth(auth Auth, s *Server, at keyPath) {
 	} {
 		if address != "" {
 			r.checkURL(address, section.with(key))
+			r.warnPlainOAuth(address, section.with(key))
 		}
 	}
+	r.warnPlainOAuth(s.URL, at.with("url"))
+	r.checkAuthorizeParams(o.AuthorizeParams, section.with("authorize_params"))
 	if o.PrivateKey != "" && !strings.Contains(o.PrivateKey, "-----BEGIN") {
 		o.PrivateKey, _ = r.fileValue(r.resolve(o.PrivateKey), section.with("private_key"))
 	}
@@ -105,12 +123,43 @@ func (r *reader) finishOAuth(auth Auth, s *Server, at keyPath) {
 	case !given("client_id") &&
 		(o.Grant != "authorization_code" || given("client_secret") || given("private_key") || given("token_url")):
 		r.fail(section.with("client_id"), "is needed here")
-	case o.Grant == "client_credentials" && !given("client_secret") && !given("private_key"):
-		r.fail(section, "client_credentials needs a client_secret or a private_key")
+	case (o.Grant == "client_credentials" || o.Grant == "on_behalf_of") && !given("client_secret") && !given("private_key"):
+		r.fail(section, "%s needs a client_secret or a private_key", o.Grant)
+	case o.Grant == "on_behalf_of" && len(o.Scope) == 0:
+		// An upstream that chose the scope could ask for the user's token for any other API.
+		r.fail(section.with("scope"), "is needed for on_behalf_of, where it says which API the token is for, "+
+			"as in api://APP_ID/.default")
 	}
 	for name := range s.Headers {
 		if strings.EqualFold(name, "Authorization") {
 			r.fail(at.with("headers", name), "cannot be set together with OAuth; remove one of them")
+		}
+	}
+}
+
+func (r *reader) warnPlainOAuth(address string, at keyPath) {
+	if u, err := url.Parse(address); err == nil && u.Scheme == "http" && !loopback.IsHost(u.Hostname()) {
+		r.warn(at, "is not https, so whoever can read or alter that traffic can take the OAuth tokens; make it https://")
+	}
+}
+
+// checkAuthorizeParams refuses the parameters that a login's safety rests on, and those that have a key of their own.
+func (r *reader) checkAuthorizeParams(params map[string]string, at keyPath) {
+	for name := range params {
+		switch lower := strings.ToLower(name); lower {
+		case "client_id", "redirect_uri", "scope", "audience":
+			r.fail(at.with(name), "cannot be set here; use oauth.%s", lower)
+		case "resource":
+			r.fail(at.with(name), "cannot be set: it is the server's url; oauth.send_resource: false leaves it out")
+		case "client_secret", "client_assertion", "code_verifier":
+			r.fail(at.with(name), "cannot be set: it is a secret, and the browser would be shown it")
+		// A request object overrides every other parameter.
+		case "state", "code_challenge", "code_challenge_method", "response_type", "response_mode", "request", "request_uri":
+			r.fail(at.with(name), "cannot be set: the safety of a login depends on it; remove it")
+		default:
+			if !plainName.MatchString(name) {
+				r.fail(at.with(name), "must be letters, digits, _, . and -")
+			}
 		}
 	}
 }

@@ -51,28 +51,38 @@ func loginCommand() *cobra.Command {
 					"Paste that page's address here.")
 			}
 		}
-		err := r.awaitLogin(ctx, route, begun, redirects)
-		if err == nil && !r.asJSON {
+		finished, err := r.awaitLogin(ctx, route, begun, redirects)
+		if err != nil {
+			return err
+		}
+		if !r.asJSON {
 			fmt.Printf("Logged in to %s.\n", visible.Text(args[0]))
 		}
-		return err
+		printLoginWarning(finished)
+		return nil
 	})
 }
 
+func printLoginWarning(login api.Login) {
+	if login.Warning != "" {
+		fmt.Fprintf(os.Stderr, "warning: %s\n", visible.Text(login.Warning))
+	}
+}
+
 // awaitLogin waits until the browser has reached the gateway, or this command has been given the redirect URL.
-func (r *remote) awaitLogin(ctx context.Context, route string, begun api.Login, redirects <-chan string) error {
+func (r *remote) awaitLogin(ctx context.Context, route string, begun api.Login, redirects <-chan string) (api.Login, error) {
 	for {
 		var now api.Login
 		select {
 		case <-ctx.Done():
-			return context.Cause(ctx)
+			return now, context.Cause(ctx)
 		case address := <-redirects:
 			_, err := r.api(ctx, http.MethodPost, route, api.Login{Redirect: address}, &now)
-			return err
+			return now, err
 		case <-time.After(500 * time.Millisecond):
 		}
 		if _, err := r.api(ctx, http.MethodGet, route, nil, &now); err != nil || now.LoggedInAt.After(begun.LoggedInAt) {
-			return err
+			return now, err
 		}
 	}
 }
@@ -117,11 +127,12 @@ func catchRedirect(ctx context.Context, redirect, gateway string, redirects chan
 func logoutCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "logout SERVER",
-		Short: "Forget the tokens of a server that uses OAuth",
+		Short: "Forget and revoke the tokens of a server that uses OAuth",
 		Args:  cobra.ExactArgs(1),
 	}
 	return remoteCommand(cmd, func(ctx context.Context, r *remote, args []string) error {
-		body, err := r.api(ctx, http.MethodPost, "servers/"+url.PathEscape(args[0])+"/logout", nil, new(api.Login))
+		var ended api.Login
+		body, err := r.api(ctx, http.MethodPost, "servers/"+url.PathEscape(args[0])+"/logout", nil, &ended)
 		switch {
 		case err != nil:
 			return err
@@ -129,6 +140,7 @@ func logoutCommand() *cobra.Command {
 			return printJSON(body)
 		}
 		fmt.Printf("Logged out of %s.\n", visible.Text(args[0]))
+		printLoginWarning(ended)
 		return nil
 	})
 }

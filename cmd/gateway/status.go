@@ -96,6 +96,9 @@ func printDetails(s api.Server) {
 		add("the calls of %s keep failing, and are paused; the log names who; "+
 			"'gateway reconnect %s' ends the pause", plural(s.PausedUsers, "user"), s.Name)
 	}
+	for _, warning := range s.LoginWarnings {
+		add("login: %s", warning)
+	}
 	for _, report := range s.Reports[:min(len(s.Reports), shownLines)] {
 		add("catalog: %s", report)
 	}

@@ -44,6 +44,8 @@ type Server struct {
 	Users map[relay.State]int `json:"users,omitzero"`
 	// Reports say what was withheld, repaired, renamed or cut from its lists.
 	Reports []string `json:"reports,omitempty"`
+	// LoginWarnings say which of its OAuth logins will not last.
+	LoginWarnings []string `json:"login_warnings,omitempty"`
 }
 
 // Login is the body of a server's login route, in both directions.
@@ -55,6 +57,8 @@ type Login struct {
 	Redirect string `json:"redirect,omitempty"`
 	// LoggedInAt is absent if there is no login.
 	LoggedInAt time.Time `json:"logged_in_at,omitzero"`
+	// Warning says why a login will not last, or that a logout could not revoke its tokens.
+	Warning string `json:"warning,omitempty"`
 }
 
 // Pins is the body of GET pins.

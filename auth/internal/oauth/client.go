@@ -20,6 +20,9 @@ import (
 // failurePause is how long a token endpoint's failure stands for further calls, so that they do not flood it.
 const failurePause = time.Second
 
+// maxScopes bounds what an upstream can make the gateway store.
+const maxScopes = 100
+
 // Client gets one upstream's tokens.
 type Client struct {
 	name, resource string
@@ -31,9 +34,11 @@ type Client struct {
 	// lastChallenge is the upstream's last challenge.
 	lastChallenge atomic.Pointer[challenge]
 	// boundTo is the issuer that the configured client was last found to belong to.
-	boundTo     atomic.Pointer[string]
-	registering sync.Mutex
-	accounts    sync.Map // by user, to spare each request a hash
+	boundTo atomic.Pointer[string]
+	// wantsEndpointAudience is set while the provider takes assertions that name the endpoint, and not the issuer.
+	wantsEndpointAudience atomic.Bool
+	registering           sync.Mutex
+	accounts              sync.Map // by user, to spare each request a hash
 }
 
 // NewClient contacts nothing.
@@ -51,6 +56,11 @@ func NewClient(name string, server config.Server, vault *Vault) *Client {
 // Interactive reports whether a token takes a person's login.
 func (c *Client) Interactive() bool { return c.settings.Grant == "authorization_code" }
 
+// delegates reports whether the caller's own token is traded for the upstream's.
+func (c *Client) delegates() bool {
+	return c.settings.Grant == "token_exchange" || c.settings.Grant == "on_behalf_of"
+}
+
 // userOf returns whose account a caller's requests use; "" is the shared one.
 func (c *Client) userOf(caller *identity.Caller) string {
 	if caller == nil || !c.settings.PerUser {
@@ -65,7 +75,7 @@ func (c *Client) account(user string) *account {
 	if !ok {
 		parts := []string{"grant", c.name, c.resource, c.settings.Grant, c.settings.ClientID, c.settings.TokenURL, user}
 		if !c.Interactive() {
-			parts = append(append(parts, c.settings.Audience), c.settings.Scope...)
+			parts = append(append(parts, c.settings.Audience, c.settings.Issuer), c.settings.Scope...)
 		}
 		a, _ = c.accounts.LoadOrStore(user, c.vault.account(keyOf(parts...)))
 	}
@@ -104,6 +114,7 @@ func (c *Client) save(a *account, g *grant) error {
 	}
 	a.unsaved = nil
 	a.failure = nil
+	a.refused.Store(false)
 	return nil
 }
 
@@ -128,11 +139,13 @@ func (c *Client) token(ctx context.Context, caller *identity.Caller, rejected st
 	}
 	defer a.busy.Unlock()
 	err := a.failure
-	if err == nil || errors.Is(err, errNoLogin) || time.Since(a.failedAt) > failurePause {
+	if err == nil || (errors.Is(err, errNoLogin) && !a.refused.Load()) || time.Since(a.failedAt) > failurePause {
 		err = c.renewIfStale(ctx, a, caller, rejected)
 		if err != nil {
 			a.failure = err
 			a.failedAt = time.Now()
+		} else {
+			a.refused.Store(false) // another replica may have renewed it
 		}
 	}
 	g = a.grant.Load()
@@ -192,67 +205,11 @@ func (c *Client) Reread(user string) {
 	a.grant.Store(nil)
 	a.failure = nil
 	a.unsaved = nil
+	a.refused.Store(false)
 	c.boundTo.Store(nil)
 }
 
 var errNoLogin = errors.New("there is no login")
-
-func (c *Client) renew(ctx context.Context, a *account, g grant, caller *identity.Caller) (*grant, error) {
-	if !c.Interactive() {
-		return c.obtain(ctx, g, caller)
-	}
-	if g.Refresh == "" {
-		return nil, errNoLogin
-	}
-	renewed, err := c.redeem(ctx, g, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {g.Refresh}})
-	no, refused := errors.AsType[*refusal](err)
-	// Only these say that the login itself is over. After any other failure it is tried again.
-	if !refused || (no.code != "invalid_grant" && no.code != "bad_refresh_token" &&
-		(no.code != "invalid_client" || c.settings.ClientID != "")) {
-		return renewed, err
-	}
-	if no.code == "invalid_client" {
-		_ = c.vault.delete(c.registrationKey(g.Issuer, g.Redirect)) // the next login finds out again if this fails
-	}
-	g.Refresh = ""
-	return nil, errors.Join(fmt.Errorf("%w that still works: %w", errNoLogin, err), c.save(a, &g))
-}
-
-// obtain gets a token by a non-interactive grant.
-func (c *Client) obtain(ctx context.Context, g grant, caller *identity.Caller) (*grant, error) {
-	const accessToken = "urn:ietf:params:oauth:token-type:access_token"
-	params := url.Values{}
-	exchange := c.settings.Grant == "token_exchange"
-	// An API key opens the gateway, and goes nowhere else.
-	if exchange && (caller == nil || caller.Token == "") {
-		return nil, &refusal{text: "token exchange needs a caller who signed in with an access token"}
-	}
-	p, err := c.discover(context.WithoutCancel(ctx))
-	if err != nil {
-		return nil, err
-	}
-	if exchange && !p.configured && p.Issuer != caller.Source {
-		return nil, &refusal{text: "its authorization server is not the issuer of the caller's token; " +
-			"set oauth.token_url to trust it with callers' tokens"}
-	}
-	g.Client, err = c.preRegistered(p)
-	if err != nil {
-		return nil, err
-	}
-	if exchange {
-		params = url.Values{
-			"grant_type":    {"urn:ietf:params:oauth:grant-type:token-exchange"},
-			"subject_token": {caller.Token}, "subject_token_type": {accessToken}, "requested_token_type": {accessToken},
-		}
-	}
-	g.Issuer = p.Issuer
-	g.TokenURL = p.TokenURL
-	g.Resource = p.resource
-	g.Scopes = c.scopes(p, g)
-	g.Wanted = nil
-	c.setScopeAndAudience(params, g.Scopes)
-	return c.redeem(ctx, g, params)
-}
 
 // scopes are the config's, or else the upstream's, with all that was asked for before.
 func (c *Client) scopes(p *provider, g grant) []string {
@@ -283,7 +240,7 @@ func (c *Client) explain(err error) error {
 			Because(fmt.Sprintf("%v; run 'gateway login %s'", err, c.name))
 	case descriptors.IsShortage(err):
 		return fmt.Errorf("getting a token: %w", err) // the transport must see the cause, so as not to blame the upstream
-	case refused && c.settings.Grant == "token_exchange":
+	case refused && c.delegates():
 		return fault.New(fault.Denied, "The caller's sign-in cannot be exchanged for access to the server %s. "+
 			"The request did not run. Do not retry.", c.name).Because(err.Error())
 	}
@@ -316,7 +273,9 @@ func (c *Client) Refused(ctx context.Context, caller *identity.Caller, response 
 // addWantedScopes notes scopes for the next login. It reports false if all were asked for already, since asking again
 // would not help.
 func (c *Client) addWantedScopes(caller *identity.Caller, scopes []string) bool {
-	const maxScopes = 100
+	if c.settings.Grant == "on_behalf_of" {
+		return false // the scope chooses the API, which is not for the upstream to do
+	}
 	a := c.account(c.userOf(caller))
 	release, err := c.lockAccount(a)
 	if err != nil {

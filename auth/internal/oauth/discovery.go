@@ -51,13 +51,18 @@ type provider struct {
 	Issuer          string   `json:"issuer"`
 	AuthorizeURL    string   `json:"authorization_endpoint"`
 	TokenURL        string   `json:"token_endpoint"`
+	RevokeURL       string   `json:"revocation_endpoint"`
 	RegisterURL     string   `json:"registration_endpoint"`
 	Scopes          []string `json:"scopes_supported"`
 	AuthMethods     []string `json:"token_endpoint_auth_methods_supported"`
 	PKCEMethods     []string `json:"code_challenge_methods_supported"`
 	NamesItself     bool     `json:"authorization_response_iss_parameter_supported"`
 	TakesClientURLs bool     `json:"client_id_metadata_document_supported"`
+	// EntraCloud is set only by Entra.
+	EntraCloud string `json:"cloud_instance_name"`
 
+	// source is the issuer at whose address the metadata was read. It differs from Issuer only under oauth.issuer.
+	source   string
 	resource string
 	// wanted are the scopes that the upstream asks for.
 	wanted []string
@@ -88,18 +93,46 @@ func Canonical(address string) string {
 
 // discover finds the upstream's authorization server as it is now.
 func (c *Client) discover(ctx context.Context) (*provider, error) {
-	if o := c.settings; o.TokenURL != "" {
-		return &provider{
-			TokenURL:     o.TokenURL,
-			AuthorizeURL: o.AuthorizeURL,
-			PKCEMethods:  []string{"S256"},
-			resource:     c.resource,
-			configured:   true,
-		}, nil
+	if c.settings.TokenURL != "" {
+		return c.configuredProvider(ctx), nil
 	}
-	asked, err := c.probe(ctx)
+	about, err := c.describeUpstream(ctx)
 	if err != nil {
 		return nil, err
+	}
+	p, err := c.findProvider(ctx, about.Servers)
+	if err != nil {
+		return nil, err
+	}
+	p.resource = about.Resource
+	p.wanted = about.Scopes
+	return p, nil
+}
+
+// configuredProvider has the config's endpoints. They take the provider's metadata's place, and not the upstream's.
+func (c *Client) configuredProvider(ctx context.Context) *provider {
+	p := &provider{
+		Issuer:       c.settings.Issuer,
+		TokenURL:     c.settings.TokenURL,
+		AuthorizeURL: c.settings.AuthorizeURL,
+		PKCEMethods:  []string{"S256"},
+		resource:     c.resource,
+		configured:   true,
+	}
+	// Only where a person sees the scopes and approves them may an upstream with unchecked metadata choose them.
+	if c.Interactive() && len(c.settings.Scope) == 0 {
+		about, _ := c.describeUpstream(ctx) // endpoints are often configured because this fails
+		p.wanted = about.Scopes
+	}
+	return p
+}
+
+// describeUpstream returns the upstream's metadata, with the scopes of its challenge if that has any.
+// With an error, it still returns the scopes that it found.
+func (c *Client) describeUpstream(ctx context.Context) (about resourceMetadata, _ error) {
+	asked, err := c.probe(ctx)
+	if err != nil {
+		return about, err
 	}
 	candidates := []string{asked.metadataURL}
 	if asked.metadataURL == "" {
@@ -107,39 +140,98 @@ func (c *Client) discover(ctx context.Context) (*provider, error) {
 			wellKnown(c.resource, "oauth-protected-resource"), wellKnown(origin(c.resource), "oauth-protected-resource"),
 		}
 	}
-	var about resourceMetadata
-	switch err := c.firstDocument(ctx, candidates, "resource", &about); {
+	err = c.firstDocument(ctx, candidates, "resource", &about)
+	if asked.scopes != nil {
+		about.Scopes = asked.scopes
+	}
+	switch {
 	case errors.Is(err, errNoDocument) && asked.metadataURL == "":
 		// Revision 2025-03-26 has the server be its own authorization server.
-		about = resourceMetadata{Resource: c.resource, Servers: []string{origin(c.resource)}}
+		about.Resource = c.resource
+		about.Servers = []string{origin(c.resource)}
 	case err != nil:
-		return nil, fmt.Errorf("reading its resource metadata: %w", err)
-	case len(about.Servers) == 0:
-		return nil, errors.New("its resource metadata names no authorization server")
+		return about, fmt.Errorf("reading its resource metadata: %w", err)
+	case len(about.Servers) == 0 && c.settings.Issuer == "":
+		return about, errors.New("its resource metadata names no authorization server; set oauth.issuer")
 	case !strings.HasPrefix(c.resource+"/", strings.TrimSuffix(Canonical(about.Resource), "/")+"/") || about.Resource == "":
 		// Otherwise one server could have the gateway fetch tokens that are meant for another.
-		return nil, fmt.Errorf("its resource metadata is for %.200q, which is not this url", about.Resource)
+		return about, fmt.Errorf("its resource metadata is for %.200q, which is not this url", about.Resource)
 	}
+	return about, nil
+}
 
-	issuer := c.chooseIssuer(about.Servers)
-	p := &provider{resource: about.Resource, wanted: asked.scopes}
-	if p.wanted == nil {
-		p.wanted = about.Scopes
+// findProvider reads the metadata of the config's issuer, or else of one that the upstream names.
+func (c *Client) findProvider(ctx context.Context, named []string) (*provider, error) {
+	issuer := c.settings.Issuer
+	if issuer == "" {
+		issuer = c.chooseIssuer(named)
+		return c.readProvider(ctx, issuer, issuer)
 	}
-	trimmed := strings.TrimSuffix(issuer, "/")
-	candidates = []string{
+	p, err := c.readProvider(ctx, issuer, issuer)
+	if err == nil || len(named) == 0 {
+		return p, err
+	}
+	// Some providers call themselves by a name at which they cannot be reached.
+	if source := c.chooseIssuer(named); !sameIssuer(source, issuer) {
+		if p, otherErr := c.readProvider(ctx, source, issuer); otherErr == nil {
+			return p, nil
+		}
+	}
+	return nil, err
+}
+
+// claimant returns the source if that is not the issuer itself. Any host can claim to be the
+// issuer that the config names, so a claimant is given nothing that belongs to that issuer.
+func (p *provider) claimant() string {
+	if sameIssuer(p.source, p.Issuer) || answersFor(p.Issuer, p.source) {
+		return ""
+	}
+	return p.source
+}
+
+// isConfigured reports whether the config alone, and nothing that the upstream said, led to the provider's endpoints.
+func (c *Client) isConfigured(p *provider) bool { return p.configured || p.source == c.settings.Issuer }
+
+// errOtherIssuer is for metadata that is not the expected issuer's.
+var errOtherIssuer = errors.New("names another issuer")
+
+// readProvider reads the metadata at the address of the issuer source, which must be that of the issuer want.
+func (c *Client) readProvider(ctx context.Context, source, want string) (*provider, error) {
+	trimmed := strings.TrimSuffix(source, "/")
+	candidates := []string{
 		wellKnown(trimmed, "oauth-authorization-server"), wellKnown(trimmed, "openid-configuration"),
 		trimmed + "/.well-known/openid-configuration",
 	}
+	p := &provider{source: source}
 	if err := c.firstDocument(ctx, candidates, "issuer", p); err != nil {
 		return nil, fmt.Errorf("reading the metadata of its authorization server, %.200s: %w; "+
-			"oauth.authorize_url and oauth.token_url can stand in for it", issuer, err)
+			"oauth.authorize_url and oauth.token_url can stand in for it", source, err)
 	}
-	if !sameIssuer(p.Issuer, issuer) || p.TokenURL == "" {
-		return nil, fmt.Errorf("the metadata of %.200s has no token endpoint, or names another issuer, %.200q",
-			issuer, p.Issuer)
+	switch {
+	case p.TokenURL == "":
+		return nil, fmt.Errorf("the metadata of %.200s has no token endpoint", source)
+	case sameIssuer(p.Issuer, want), c.settings.Issuer != "" && answersFor(p.Issuer, want):
+		return p, nil
+	case strings.Contains(p.Issuer, anyTenant):
+		return nil, fmt.Errorf("the metadata of %.200s %w, %.200q; set oauth.issuer to that, with your tenant's id in it",
+			source, errOtherIssuer, p.Issuer)
 	}
-	return p, nil
+	return nil, fmt.Errorf("the metadata of %.200s %w, %.200q; if that is the provider that you mean, set oauth.issuer to it",
+		source, errOtherIssuer, p.Issuer)
+}
+
+// anyTenant stands for the tenant's id in the issuer of Entra's endpoints that serve every tenant.
+const anyTenant = "{tenantid}"
+
+// answersFor reports whether name is the issuer, or is one of its tenants.
+func answersFor(issuer, name string) bool {
+	before, after, isTemplate := strings.Cut(issuer, "/"+anyTenant)
+	if !isTemplate {
+		return issuer == name
+	}
+	rest, starts := strings.CutPrefix(name, before+"/")
+	tenant, ends := strings.CutSuffix(rest, after)
+	return starts && ends && tenant != "" && !strings.Contains(tenant, "/")
 }
 
 // sameIssuer allows for the slash that SDKs often add to a bare origin.

@@ -50,50 +50,88 @@ func (c *Client) Begin(ctx context.Context, login Login) (string, error) {
 	switch {
 	case err != nil || address.Host == "":
 		return "", errors.New("its authorization server names no authorization endpoint")
-	case !slices.Contains(p.PKCEMethods, "S256"):
-		return "", errors.New("its authorization server does not declare PKCE; if it has it all the same, " +
+	// Entra has PKCE and does not say so. To name the issuer in the config is to vouch for that.
+	case len(p.PKCEMethods) == 0 && c.settings.Issuer == "":
+		return "", fmt.Errorf("its authorization server does not declare PKCE; if it has it all the same, as Entra does, "+
+			"set oauth.issuer to %.200q", p.Issuer)
+	case len(p.PKCEMethods) > 0 && !slices.Contains(p.PKCEMethods, "S256"):
+		return "", errors.New("its authorization server does not declare PKCE with S256; if it has it all the same, " +
 			"set oauth.authorize_url and oauth.token_url")
 	case !p.configured:
 		if err := c.http.Transport.(network).vet(ctx, address); err != nil {
 			return "", err
 		}
 	}
-	g := grant{Issuer: p.Issuer, TokenURL: p.TokenURL, Resource: p.resource, Redirect: c.Redirect(login.Callback)}
-	g.Client, err = c.register(ctx, p, g.Redirect, login.DocumentURL)
+	a := c.account(login.User)
+	g := grant{
+		Issuer: p.Issuer, TokenURL: p.TokenURL, Claimant: p.claimant(), RevokeURL: p.RevokeURL,
+		Resource: p.resource, Redirect: c.Redirect(login.Callback),
+	}
+	g.Scopes, err = c.loginScopes(p, a)
 	if err != nil {
 		return "", err
 	}
+	g.Client, err = c.register(ctx, p, g, login.DocumentURL)
+	if err != nil {
+		return "", err
+	}
+	waiting := pending{Login: login, Verifier: newVerifier(), NamesItself: p.NamesItself, Grant: g}
+	address.RawQuery = c.authorizeQuery(p, address.Query(), waiting).Encode()
+	a.busy.Lock()
+	defer a.busy.Unlock()
+	return address.String(), c.vault.put(pendingKey(a), waiting, c.settings.Timeout)
+}
 
-	a := c.account(login.User)
+func newVerifier() string { return rand.Text() + rand.Text() }
+
+const offlineAccess = "offline_access"
+
+// loginScopes returns what an account's next login asks for.
+func (c *Client) loginScopes(p *provider, a *account) ([]string, error) {
 	a.busy.Lock()
 	defer a.busy.Unlock()
 	earlier, err := c.load(a)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	if earlier.Issuer != p.Issuer {
 		earlier = new(grant)
 	}
-	query := address.Query()
-	verifier := rand.Text() + rand.Text()
-	g.Scopes = c.scopes(p, *earlier)
-	if slices.Contains(p.Scopes, "offline_access") {
-		// OpenID providers give a refresh token only with the user's express consent.
-		g.Scopes = union(g.Scopes, []string{"offline_access"})
+	scopes := c.scopes(p, *earlier)
+	switch offline := c.settings.OfflineAccess; {
+	case offline == nil && slices.Contains(p.Scopes, offlineAccess), offline != nil && *offline:
+		scopes = union(scopes, []string{offlineAccess})
+	case offline != nil && !slices.Contains(c.settings.Scope, offlineAccess):
+		scopes = slices.DeleteFunc(scopes, func(scope string) bool { return scope == offlineAccess })
+	}
+	return scopes, nil
+}
+
+// authorizeQuery adds a login's parameters to those that the authorization endpoint's own address has.
+func (c *Client) authorizeQuery(p *provider, query url.Values, waiting pending) url.Values {
+	// OpenID has a provider ignore offline_access without this prompt. Entra does not, and the prompt
+	// stops every user there who may not give consent, even after an admin has.
+	if c.settings.OfflineAccess == nil && slices.Contains(p.Scopes, offlineAccess) && p.EntraCloud == "" {
 		query.Set("prompt", "consent")
 	}
-	c.setScopeAndAudience(query, g.Scopes)
-	for name, value := range map[string]string{
-		"response_type": "code", "client_id": g.Client.ID, "redirect_uri": g.Redirect, "state": login.State,
-		"code_challenge": oauth2.S256ChallengeFromVerifier(verifier), "code_challenge_method": "S256",
-	} {
+	for name, value := range c.settings.AuthorizeParams {
 		query.Set(name, value)
+		if value == "" {
+			query.Del(name)
+		}
 	}
-	if c.settings.SendResource {
+	g := waiting.Grant
+	c.setScopeAndAudience(query, g.Scopes)
+	query.Set("response_type", "code")
+	query.Set("client_id", g.Client.ID)
+	query.Set("redirect_uri", g.Redirect)
+	query.Set("state", waiting.Login.State)
+	query.Set("code_challenge", oauth2.S256ChallengeFromVerifier(waiting.Verifier))
+	query.Set("code_challenge_method", "S256")
+	if c.sendsResource() {
 		query.Set("resource", g.Resource)
 	}
-	address.RawQuery = query.Encode()
-	return address.String(), c.vault.put(pendingKey(a), pending{login, verifier, p.NamesItself, g}, c.settings.Timeout)
+	return query
 }
 
 // ErrNotPending is for an answer to no login that is waiting.
@@ -122,25 +160,42 @@ func (c *Client) Finish(ctx context.Context, user, browser string, query url.Val
 		return err
 	}
 	g := waiting.Grant
+	namesIssuer := len(query["iss"]) == 1 && answersFor(g.Issuer, query.Get("iss"))
 	switch {
-	case (waiting.NamesItself || (query.Has("iss") && g.Issuer != "")) && !slices.Equal(query["iss"], []string{g.Issuer}):
+	case (waiting.NamesItself || (query.Has("iss") && g.Issuer != "")) && !namesIssuer:
 		return errors.New("the answer does not name the authorization server that was asked, and is ignored")
 	case query.Has("error") || query.Get("code") == "":
-		return fmt.Errorf("the authorization server answered %.100q %.300s",
-			query.Get("error"), query.Get("error_description"))
+		return c.deniedLogin(g, query.Get("error"), query.Get("error_description"))
 	}
 	g.LoggedInAt = time.Now()
-	granted, err := c.redeem(ctx, g, url.Values{
-		"grant_type": {"authorization_code"}, "code": {query.Get("code")}, "redirect_uri": {g.Redirect},
-		"code_verifier": {waiting.Verifier},
-	})
-	if no, refused := errors.AsType[*refusal](err); refused && no.code == "invalid_client" {
-		err = errors.Join(err, c.vault.delete(c.registrationKey(g.Issuer, g.Redirect)))
+	granted, err := c.redeemCode(ctx, g, query.Get("code"), waiting.Verifier)
+	if refusesClient(err) {
+		err = errors.Join(err, c.forgetRegistration(g))
 	}
 	if err != nil {
 		return err
 	}
 	return c.save(a, granted)
+}
+
+func (c *Client) redeemCode(ctx context.Context, g grant, code, verifier string) (*grant, error) {
+	return c.redeem(ctx, g, url.Values{
+		"grant_type": {"authorization_code"}, "code": {code}, "redirect_uri": {g.Redirect}, "code_verifier": {verifier},
+	})
+}
+
+// deniedLogin returns the error for a login that came back with no code. If the client's
+// registration may be at fault, the next login makes another.
+func (c *Client) deniedLogin(g grant, code, description string) error {
+	remedy := remedyFor(code)
+	if code == "invalid_scope" && slices.Contains(g.Scopes, offlineAccess) {
+		remedy = "; if the client may not have the scope offline_access, set oauth.offline_access: false"
+	}
+	err := fmt.Errorf("the authorization server answered %.100q %.300s%s", code, description, remedy)
+	if code == "invalid_scope" || code == "invalid_client" || code == "unauthorized_client" {
+		return errors.Join(err, c.forgetRegistration(g))
+	}
+	return err
 }
 
 // LoggedInAt returns when an account last logged in, or zero if it has no tokens.
@@ -157,27 +212,3 @@ func (c *Client) LoggedInAt(user string) time.Time {
 	}
 	return g.LoggedInAt
 }
-
-// Logout forgets an account's tokens. Logging out of the shared account also deletes
-// the registration, and frees the configured client from its issuer.
-func (c *Client) Logout(user string) error {
-	a := c.account(user)
-	release, err := c.lockAccount(a)
-	if err != nil {
-		return err
-	}
-	defer release()
-	g, err := c.load(a)
-	err = errors.Join(err, c.vault.delete(a.key), c.vault.delete(pendingKey(a)))
-	if err != nil {
-		return err
-	}
-	a.grant.Store(new(grant))
-	if user != "" {
-		return nil
-	}
-	return errors.Join(c.Unbind(), c.vault.delete(c.registrationKey(g.Issuer, g.Redirect)))
-}
-
-// Unbind lets the configured client be used with another issuer.
-func (c *Client) Unbind() error { return c.vault.delete(c.issuerKey()) }

@@ -4,22 +4,15 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto"
-	"crypto/ecdsa"
-	"crypto/ed25519"
 	"crypto/rand"
-	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
-
-	"github.com/go-jose/go-jose/v4"
-	"github.com/go-jose/go-jose/v4/jwt"
 
 	"github.com/mcpgateway/mcp-gateway/internal/loopback"
 	"github.com/mcpgateway/mcp-gateway/internal/wire"
@@ -43,6 +36,7 @@ type Metadata struct {
 	ResponseTypes   []string `json:"response_types"`
 	Method          string   `json:"token_endpoint_auth_method"`
 	ApplicationType string   `json:"application_type"`
+	Scope           string   `json:"scope,omitempty"`
 }
 
 // Metadata returns what the gateway says of itself.
@@ -69,6 +63,7 @@ func (c *Client) issuerKey() string { return keyOf("issuer", c.name, c.resource,
 // preRegistered returns the configured client. Its secret stays in the config,
 // and goes only to the issuer that it was first used with.
 func (c *Client) preRegistered(p *provider) (registration, error) {
+	owner := cmp.Or(p.claimant(), p.Issuer)
 	var bound string
 	err := c.vault.get(c.issuerKey(), &bound)
 	if known := c.boundTo.Load(); err != nil && (known != nil || p.configured) {
@@ -78,13 +73,13 @@ func (c *Client) preRegistered(p *provider) (registration, error) {
 	switch {
 	case err != nil || p.configured:
 	case bound == "":
-		err = c.vault.put(c.issuerKey(), p.Issuer, forever)
-	case bound != p.Issuer:
+		err = c.vault.put(c.issuerKey(), owner, forever)
+	case bound != owner && !c.isConfigured(p):
 		err = fmt.Errorf("its authorization server changed from %s to %.200s, and oauth.client_id belongs to the first; "+
-			"configure a client of the new one, or run 'gateway logout %s' to use this one there", bound, p.Issuer, c.name)
+			"configure a client of the new one, or run 'gateway logout %s' to use this one there", bound, owner, c.name)
 	}
 	if err == nil {
-		c.boundTo.Store(&p.Issuer)
+		c.boundTo.Store(&owner)
 	}
 	r := registration{ID: c.settings.ClientID, Method: c.method(p, "none")}
 	if c.settings.PrivateKey != "" {
@@ -95,12 +90,26 @@ func (c *Client) preRegistered(p *provider) (registration, error) {
 	return r, err
 }
 
-func (c *Client) registrationKey(issuer, redirect string) string {
-	return keyOf("registration", c.name, c.resource, issuer, redirect)
+func (c *Client) registrationKey(g grant) string {
+	return keyOf("registration", c.name, c.resource, cmp.Or(g.Claimant, g.Issuer), g.Redirect)
 }
 
-// register finds a client id in the specification's order: configured, a metadata document, then dynamic registration.
-func (c *Client) register(ctx context.Context, p *provider, redirect, documentURL string) (r registration, _ error) {
+// storedRegistration is a dynamic registration, with the scopes that it was made for.
+type storedRegistration struct {
+	registration
+	// Scopes is empty if the registration named none, and so is not known to be limited.
+	Scopes []string `json:"registered_scopes,omitempty"`
+}
+
+// serves reports whether the registration can be used for a login with these scopes.
+func (r storedRegistration) serves(scopes []string) bool {
+	return r.ID != "" && (r.SecretExpiry == 0 || r.SecretExpiry > time.Now().Unix()) &&
+		(len(r.Scopes) == 0 || len(union(r.Scopes, scopes)) == len(r.Scopes))
+}
+
+// register finds the client for a login, in the specification's order: configured, a metadata document,
+// then dynamic registration.
+func (c *Client) register(ctx context.Context, p *provider, g grant, documentURL string) (registration, error) {
 	if c.settings.ClientID != "" {
 		return c.preRegistered(p)
 	}
@@ -110,17 +119,47 @@ func (c *Client) register(ctx context.Context, p *provider, redirect, documentUR
 	}
 	c.registering.Lock()
 	defer c.registering.Unlock()
-	key := c.registrationKey(p.Issuer, redirect)
-	if err := c.vault.get(key, &r); err != nil ||
-		(r.ID != "" && (r.SecretExpiry == 0 || r.SecretExpiry > time.Now().Unix())) {
-		return r, err
+	key := c.registrationKey(g)
+	var stored storedRegistration
+	if err := c.vault.get(key, &stored); err != nil {
+		return registration{}, err
+	}
+	g.Client = stored.registration
+	if stored.serves(g.Scopes) && !c.isForgotten(ctx, g) {
+		return stored.registration, nil
 	}
 	if p.RegisterURL == "" {
-		return r, fmt.Errorf("%.200s has no dynamic registration; register a client there with the redirect URI %s, "+
-			"and set oauth.client_id", p.Issuer, redirect)
+		return registration{}, fmt.Errorf("%.200s has no dynamic registration; "+
+			"register a client there with the redirect URI %s, and set oauth.client_id", p.Issuer, g.Redirect)
 	}
+	scopes := g.Scopes
+	switch {
+	case strings.HasSuffix(p.RegisterURL, keycloakRegistration):
+		scopes = nil
+	case stored.ID != "" && !stored.serves(scopes) && len(stored.Scopes)+len(scopes) <= maxScopes:
+		scopes = union(stored.Scopes, scopes) // other users still need the earlier ones
+	}
+	r, err := c.registerAt(ctx, p, g.Redirect, scopes)
+	if _, refused := errors.AsType[*refusal](err); refused && len(scopes) > 0 {
+		// Some providers register only the scopes that they list, and grant an upstream's all the same.
+		scopes = nil
+		r, err = c.registerAt(ctx, p, g.Redirect, nil)
+	}
+	if err != nil {
+		return r, fmt.Errorf("registering: %w", err)
+	}
+	return r, c.vault.put(key, storedRegistration{r, scopes}, forever)
+}
+
+// keycloakRegistration ends Keycloak's endpoint. A client that registers a scope there may lose the realm's default
+// scopes, which put the subject and the audience in its tokens.
+const keycloakRegistration = "/clients-registrations/openid-connect"
+
+// registerAt makes a dynamic registration (RFC 7591).
+func (c *Client) registerAt(ctx context.Context, p *provider, redirect string, scopes []string) (r registration, _ error) {
 	metadata := c.Metadata(redirect)
 	metadata.Method = c.method(p, "none", "client_secret_basic", "client_secret_post")
+	metadata.Scope = strings.Join(scopes, " ")
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, p.RegisterURL, bytes.NewReader(wire.Encode(metadata)))
 	if err != nil {
 		return r, errors.New("its registration endpoint is not a URL")
@@ -128,53 +167,31 @@ func (c *Client) register(ctx context.Context, p *provider, redirect, documentUR
 	request.Header.Set("Content-Type", "application/json")
 	status, body, err := c.fetch(request)
 	if err != nil {
-		return r, fmt.Errorf("registering: %w", err)
+		return r, err
 	}
-	r = (registration{})
 	if status/100 != 2 || json.Unmarshal(body, &r) != nil || r.ID == "" {
-		refusal := wire.Trusted(body)
-		return r, fmt.Errorf("the registration was refused: HTTP %d %.100s %.300s",
-			status, refusal.Get("error").Text(), refusal.Get("error_description").Text())
+		answer := wire.Trusted(body)
+		return r, failureOf("registration", status, answer.Get("error").Text(), answer.Get("error_description").Text())
 	}
 	r.Method = cmp.Or(r.Method, metadata.Method)
 	if r.Secret == "" {
 		r.Method = "none"
 	}
-	return r, c.vault.put(key, r, forever)
+	return r, nil
 }
 
-// assertion proves the gateway's identity with its private key (RFC 7523).
-func (c *Client) assertion(audience string) (string, error) {
-	block, _ := pem.Decode([]byte(c.settings.PrivateKey))
-	if block == nil {
-		return "", errors.New("oauth.private_key holds no PEM key")
+// isForgotten asks whether the provider still knows a client, by redeeming a code that does not exist. A provider
+// shows an unknown client's error to the person and never redirects, so a login would not find out.
+func (c *Client) isForgotten(ctx context.Context, g grant) bool {
+	_, err := c.redeemCode(ctx, g, rand.Text(), newVerifier())
+	return refusesClient(err)
+}
+
+// forgetRegistration deletes the registration of a grant's client, unless another has replaced it.
+func (c *Client) forgetRegistration(g grant) error {
+	var stored storedRegistration
+	if err := c.vault.get(c.registrationKey(g), &stored); err != nil || stored.ID != g.Client.ID {
+		return err
 	}
-	var key crypto.PrivateKey
-	key, err := x509.ParsePKCS8PrivateKey(block.Bytes)
-	if err != nil {
-		key, err = x509.ParseECPrivateKey(block.Bytes)
-		if err != nil {
-			key, err = x509.ParsePKCS1PrivateKey(block.Bytes)
-		}
-	}
-	if err != nil {
-		return "", errors.New("oauth.private_key is not an unencrypted RSA, EC or Ed25519 key")
-	}
-	algorithm := jose.RS256
-	switch k := key.(type) {
-	case *ecdsa.PrivateKey:
-		algorithm = map[int]jose.SignatureAlgorithm{256: jose.ES256, 384: jose.ES384, 521: jose.ES512}[k.Params().BitSize]
-	case ed25519.PrivateKey:
-		algorithm = jose.EdDSA
-	}
-	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: algorithm, Key: key}, nil)
-	if err != nil {
-		return "", fmt.Errorf("oauth.private_key: %w", err)
-	}
-	id := c.settings.ClientID
-	now := time.Now()
-	return jwt.Signed(signer).Claims(jwt.Claims{
-		Issuer: id, Subject: id, Audience: jwt.Audience{audience}, ID: rand.Text(), IssuedAt: jwt.NewNumericDate(now),
-		Expiry: jwt.NewNumericDate(now.Add(time.Minute)),
-	}).Serialize()
+	return c.vault.delete(c.registrationKey(g))
 }

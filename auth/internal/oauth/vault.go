@@ -45,6 +45,8 @@ type account struct {
 	// grant is nil until it has been read; previous is the access token before this one.
 	grant    atomic.Pointer[grant]
 	previous atomic.Pointer[string]
+	// refused is set while the provider refuses a refresh token that is being kept all the same.
+	refused atomic.Bool
 
 	// Guarded by busy.
 	unsaved  *grant // was issued, and must be stored before it is used

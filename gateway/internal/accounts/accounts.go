@@ -66,6 +66,9 @@ func (a Account) TakesLogins() bool { return a.UsesOAuth() && a.Server.Credentia
 // LoggedInAt is zero if there is no login.
 func (a Account) LoggedInAt() time.Time { return a.Server.Credentials.OAuth.LoggedInAt(a.User) }
 
+// Warning tells the account's owner why its login will not last, or is "". Call LoggedInAt first, which reads the login.
+func (a Account) Warning() string { return a.Server.Credentials.OAuth.Warning(a.User) }
+
 // RedirectURI is where the account's provider sends the browser back to.
 func (a Account) RedirectURI(baseURL string) string {
 	return a.Server.Credentials.OAuth.Redirect(baseURL + CallbackPath)
@@ -100,29 +103,33 @@ func (s *Service) BeginLogin(ctx context.Context, a Account, host, browser strin
 	})
 }
 
-// FinishLogin takes the query of the provider's redirect, and returns the upstream's name.
-func (s *Service) FinishLogin(ctx context.Context, query url.Values, browser string) (string, error) {
+// FinishLogin takes the query of the provider's redirect, and returns the account that is now logged in.
+func (s *Service) FinishLogin(ctx context.Context, query url.Values, browser string) (Account, error) {
 	link, ok := open(s.Snapshots.Current().Generation, query.Get("state"), loginPurpose)
 	if !ok {
-		return "", errUnknownLogin
+		return Account{}, errUnknownLogin
 	}
 	a := link.Account
 	if err := a.Server.Credentials.OAuth.Finish(ctx, a.User, browser, query); err != nil {
 		s.Log.Warn("login failed", "server", a.Server.Name, "cause", err)
 		s.audit(a, "failed")
-		return "", err
+		return Account{}, err
 	}
 	s.Log.Info("logged in", "server", a.Server.Name, "shared", a.User == "")
+	if warning := a.Warning(); warning != "" {
+		s.Log.Warn("the login will not last", "server", a.Server.Name, "cause", warning)
+	}
 	s.audit(a, "logged_in")
 	s.reconnect(ctx, a)
 	s.Replicas.Broadcast(replicas.Event{Login: &replicas.Account{Server: a.Server.Name, User: a.User}})
-	return a.Server.Name, nil
+	return a, nil
 }
 
-// Logout forgets a login, and ends the connections that used it.
-func (s *Service) Logout(a Account) error {
+// Logout forgets a login, ends the connections that used it, and revokes its tokens at the provider.
+// The warning, for the account's owner, says if the provider could not be made to.
+func (s *Service) Logout(ctx context.Context, a Account) (warning string, _ error) {
 	oauth := a.Server.Credentials.OAuth
-	err := oauth.Logout(a.User)
+	revoke, err := oauth.Logout(a.User)
 	if a.User != "" {
 		err = errors.Join(err, a.Server.Forget(a.User))
 	}
@@ -131,12 +138,17 @@ func (s *Service) Logout(a Account) error {
 	}
 	err = errors.Join(err, s.disconnect(a))
 	s.Replicas.Broadcast(replicas.Event{Logout: &replicas.Account{Server: a.Server.Name, User: a.User}})
+	if cause := revoke(ctx); cause != nil {
+		s.Log.Warn("the tokens were not revoked", "server", a.Server.Name, "cause", cause)
+		warning = "The gateway has forgotten the tokens, but could not revoke them: " + cause.Error() +
+			". Withdraw the gateway's access at the provider."
+	}
 	if err != nil {
-		return err
+		return warning, err
 	}
 	s.Log.Info("logged out", "server", a.Server.Name, "shared", a.User == "")
 	s.audit(a, "logged_out")
-	return nil
+	return warning, nil
 }
 
 // HandleEvent follows a login or a logout on another replica.

@@ -52,6 +52,9 @@ func (o Servers) describe(s *snapshot.Snapshot, name string) api.Server {
 		Resources:   s.Catalog.Count(name, relay.Resources) + s.Catalog.Count(name, relay.Templates),
 		Quarantined: len(quarantined(o.snapshots.Users, s, name)),
 	}
+	if credentials := s.Servers[name].Credentials; credentials != nil && credentials.OAuth != nil {
+		described.LoginWarnings = credentials.OAuth.Warnings()
+	}
 	if !slices.Contains(s.PerUser, name) {
 		return described
 	}

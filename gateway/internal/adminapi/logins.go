@@ -29,7 +29,7 @@ func (a *API) account(w http.ResponseWriter, r *http.Request, test func(accounts
 
 func (a *API) showLogin(w http.ResponseWriter, r *http.Request) {
 	if account, ok := a.account(w, r, accounts.Account.TakesLogins); ok {
-		web.WriteJSON(w, http.StatusOK, api.Login{LoggedInAt: account.LoggedInAt()})
+		web.WriteJSON(w, http.StatusOK, api.Login{LoggedInAt: account.LoggedInAt(), Warning: account.Warning()})
 	}
 }
 
@@ -44,7 +44,7 @@ func (a *API) logIn(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case login.Redirect != "":
 		_, err = a.Accounts.FinishLogin(r.Context(), queryOf(login.Redirect), "")
-		login = api.Login{}
+		login = api.Login{Warning: account.Warning()}
 	case account.User != "":
 		login.URL = accounts.LinkURL(gen, r.Host, account, actorOf(r).Caller)
 	default:
@@ -72,11 +72,12 @@ func (a *API) logOut(w http.ResponseWriter, r *http.Request) {
 	if !ok {
 		return
 	}
-	if err := a.Accounts.Logout(account); err != nil {
+	warning, err := a.Accounts.Logout(r.Context(), account)
+	if err != nil {
 		web.WriteError(w, http.StatusInternalServerError, err.Error())
 		return
 	}
-	web.WriteJSON(w, http.StatusOK, api.Login{})
+	web.WriteJSON(w, http.StatusOK, api.Login{Warning: warning})
 }
 
 func (a *API) makeConsoleLink(w http.ResponseWriter, r *http.Request) {

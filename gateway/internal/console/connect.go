@@ -76,12 +76,13 @@ func (f connectFlow) callback(w http.ResponseWriter, r *http.Request) {
 		f.finishSignIn(b, string(state))
 		return
 	}
-	server, err := f.Accounts.FinishLogin(r.Context(), query, b.browserSecret())
+	account, err := f.Accounts.FinishLogin(r.Context(), query, b.browserSecret())
 	if err != nil {
 		b.showFailure(http.StatusBadRequest, "The login did not finish: "+err.Error()+".")
 		return
 	}
-	b.showMessage(http.StatusOK, "Connected", message{Text: server + " is connected. You can close this page."})
+	text := account.Server.Name + " is connected. You can close this page. " + account.Warning()
+	b.showMessage(http.StatusOK, "Connected", message{Text: strings.TrimSpace(text)})
 }
 
 // finishSignIn takes the state that sendToIssuer sealed.

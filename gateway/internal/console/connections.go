@@ -15,13 +15,15 @@ type connectionRow struct {
 	Shared bool
 	// Since is zero if the account is not connected.
 	Since time.Time
+	// Warning says why the login will not last.
+	Warning string
 }
 
 func (pages) connections(p *pageRequest) {
 	var rows []connectionRow
 	for _, name := range slices.Sorted(maps.Keys(p.snapshot.Servers)) {
 		if a, allowed := accounts.Of(p.snapshot.Generation, p.actor.Caller, name); allowed && a.TakesLogins() {
-			rows = append(rows, connectionRow{Server: name, Shared: a.User == "", Since: a.LoggedInAt()})
+			rows = append(rows, connectionRow{Server: name, Shared: a.User == "", Since: a.LoggedInAt(), Warning: a.Warning()})
 		}
 	}
 	p.show("connections", "Connections", rows)
@@ -55,9 +57,12 @@ func (ps pages) disconnect(p *pageRequest) {
 	if !ok {
 		return
 	}
-	if err := ps.Accounts.Logout(a); err != nil {
+	switch warning, err := ps.Accounts.Logout(p.r.Context(), a); {
+	case err != nil:
 		p.refuse(http.StatusBadGateway, "that did not work: "+err.Error())
-		return
+	case warning != "":
+		p.show("message", "Disconnected from "+a.Server.Name, message{Text: warning})
+	default:
+		p.goTo("connections")
 	}
-	p.goTo("connections")
 }
