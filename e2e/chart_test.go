@@ -183,7 +183,8 @@ func startCluster(t *testing.T) cluster {
 	server := exec.CommandContext(context.Background(), "kube-apiserver", "--etcd-servers", etcd,
 		"--bind-address", "127.0.0.1", "--advertise-address", "127.0.0.1", "--secure-port", port, "--endpoint-reconciler-type", "none",
 		"--tls-cert-file", tls.CertFile, "--tls-private-key-file", tls.BothFile, "--service-cluster-ip-range", "10.0.0.0/24",
-		"--service-account-issuer", "test", "--service-account-key-file", key, "--service-account-signing-key-file", key,
+		"--service-account-issuer", "https://kubernetes.default.svc.cluster.local",
+		"--service-account-key-file", key, "--service-account-signing-key-file", key,
 		"--token-auth-file", mcptest.WriteFile(t, dir, "tokens", "token,admin,admin,system:masters"))
 	mcptest.Launch(t, server)
 	t.Cleanup(func() { _ = server.Process.Kill() }) // its own shutdown is slow

@@ -81,11 +81,14 @@ func TestEveryConfigKeyIsInATableOfTheManualAndInATest(t *testing.T) {
 
 func TestEveryConfigInTheManualPassesCheck(t *testing.T) {
 	t.Parallel()
-	for _, example := range matches(t, "(?s)```yaml\n(.*?)```", texts(t, "README.md", "docs/*.md")) {
+	for _, example := range matches(t, "(?s)```yaml\n(.*?)```", texts(t, "README.md", "docs/*.md", "docs/*/*.md")) {
 		// The chart's values are rendered and checked with Helm, end to end.
 		if regexp.MustCompile(`(?m)^config:`).MatchString(example) {
 			continue
 		}
+		// Any file will do for one that an example names.
+		anyFile := mcptest.WriteFile(t, t.TempDir(), "file", "text")
+		example = regexp.MustCompile(`(_file|private_key): /\S+`).ReplaceAllString(example, "$1: "+anyFile)
 		env := []string{"XDG_STATE_HOME=" + t.TempDir()}
 		for _, name := range regexp.MustCompile(`\$\{(\w+)\}`).FindAllStringSubmatch(example, -1) {
 			env = append(env, name[1]+"=https://a-value-of-forty-characters.test/"+name[1])
@@ -116,7 +119,7 @@ func TestTheReferenceHasEveryCommandAndFlagAndNoOther(t *testing.T) {
 		}
 	}
 	walk(root)
-	for _, name := range matches(t, "`gateway (\\w+)", texts(t, "README.md", "docs/*.md")) {
+	for _, name := range matches(t, "`gateway (\\w+)", texts(t, "README.md", "docs/*.md", "docs/*/*.md")) {
 		if cmd, _, _ := root.Find([]string{name}); cmd == root {
 			t.Errorf("there is no command %s", name)
 		}
@@ -160,7 +163,12 @@ func TestTheReferenceHasEveryRouteMetricAndReasonAndNoOther(t *testing.T) {
 
 func TestTheManualsLinksAndTestsExist(t *testing.T) {
 	t.Parallel()
-	for _, link := range matches(t, `\]\((?:docs/)?([\w.-]+\.(?:md|png|json)(?:#[\w-]+)?)\)`, texts(t, "README.md", "docs/*.md")) {
+	const target = `([\w./-]+\.(?:md|png|json)(?:#[\w-]+)?)\)`
+	links := matches(t, `\]\((?:docs/)?`+target, texts(t, "README.md", "docs/*.md"))
+	for _, link := range matches(t, `\]\(`+target, texts(t, "docs/providers/*.md")) {
+		links = append(links, "providers/"+link)
+	}
+	for _, link := range links {
 		page, anchor, _ := strings.Cut(link, "#")
 		text := texts(t, "docs/"+page)
 		anchors := strings.ReplaceAll(regexp.MustCompile(`[^\w #\n-]`).ReplaceAllString(strings.ToLower(text), ""), " ", "-")
@@ -169,7 +177,7 @@ func TestTheManualsLinksAndTestsExist(t *testing.T) {
 		}
 	}
 	tests := texts(t, "*/*_test.go", "*/*/*_test.go", "*/*/*/*_test.go")
-	for _, name := range matches(t, "`(Test\\w+)`", texts(t, "docs/security.md")) {
+	for _, name := range matches(t, "`(Test\\w+)`", texts(t, "docs/security.md", "docs/providers/*.md")) {
 		if !strings.Contains(tests, "func "+name+"(") {
 			t.Errorf("there is no %s", name)
 		}
