@@ -56,6 +56,8 @@ type providerRules struct {
 	named string
 	// scopes are the upstream's, "mcp" by default.
 	scopes string
+	// demands, if set, is a scope for want of which the upstream refuses every call.
+	demands string
 }
 
 func newStandIn(t *testing.T, rules providerRules) *standIn {
@@ -67,7 +69,7 @@ func newStandIn(t *testing.T, rules providerRules) *standIn {
 	server := httptest.NewServer(s)
 	t.Cleanup(server.Close)
 	s.URL, s.Issuer = server.URL, server.URL+"/tenant/v2.0"
-	s.up.Intercept(func(w http.ResponseWriter, r *http.Request, _ mcptest.Message) bool {
+	s.up.Intercept(func(w http.ResponseWriter, r *http.Request, m mcptest.Message) bool {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		switch {
@@ -76,6 +78,9 @@ func newStandIn(t *testing.T, rules providerRules) *standIn {
 				s.up.URL, s.URL, cmp.Or(s.rules.named, "tenant"), quote(strings.Fields(cmp.Or(s.rules.scopes, "mcp"))))
 		case s.access[strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")] == nil:
 			w.WriteHeader(http.StatusUnauthorized)
+		case s.rules.demands != "" && m.Method == "tools/call":
+			w.Header().Set("WWW-Authenticate", `Bearer error="insufficient_scope", scope="`+s.rules.demands+`"`)
+			w.WriteHeader(http.StatusForbidden)
 		default:
 			return false
 		}

@@ -105,14 +105,7 @@ func TestOnBehalfOfPresentsEachCallersTokenForTheConfiguredScope(t *testing.T) {
 	}
 	equal(t, "a key's tools", len(r.as("ci", true).Names()), 0)
 
-	s.up.Intercept(func(w http.ResponseWriter, _ *http.Request, m mcptest.Message) bool {
-		if m.Method != "tools/call" {
-			return false
-		}
-		w.Header().Set("WWW-Authenticate", `Bearer error="insufficient_scope", scope="https://graph.test/.default"`)
-		w.WriteHeader(http.StatusForbidden)
-		return true
-	})
+	s.change(func() { s.rules.demands = "https://graph.test/.default" })
 	before := len(s.received("/token"))
 	r.connect(client{Modern: true, Header: bearer(tokenOf(corp, "bob"))}).Call("up__write", "{}")
 	equal(t, "requests for a scope that the upstream chose", len(s.received("/token")), before)
