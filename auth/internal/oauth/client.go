@@ -14,6 +14,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/config"
 	"github.com/mcpgateway/mcp-gateway/internal/descriptors"
 	"github.com/mcpgateway/mcp-gateway/internal/fault"
+	"github.com/mcpgateway/mcp-gateway/internal/guarded"
 	"github.com/mcpgateway/mcp-gateway/internal/identity"
 )
 
@@ -49,7 +50,7 @@ func NewClient(name string, server config.Server, vault *Vault) *Client {
 		server:   server,
 		settings: server.OAuth,
 		vault:    vault,
-		http:     newHTTPClient(server),
+		http:     guarded.NewClient(server),
 	}
 }
 

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/oauth2"
+
+	"github.com/mcpgateway/mcp-gateway/internal/guarded"
 )
 
 // Login holds the parameters that start an OAuth login.
@@ -58,7 +60,7 @@ func (c *Client) Begin(ctx context.Context, login Login) (string, error) {
 		return "", errors.New("its authorization server does not declare PKCE with S256; if it has it all the same, " +
 			"set oauth.authorize_url and oauth.token_url")
 	case !p.configured:
-		if err := c.http.Transport.(network).vet(ctx, address); err != nil {
+		if err := guarded.Vet(ctx, c.http, address); err != nil {
 			return "", err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/internal/guarded"
 	"github.com/mcpgateway/mcp-gateway/internal/seal"
 	"github.com/mcpgateway/mcp-gateway/internal/store"
 	"github.com/mcpgateway/mcp-gateway/internal/task"
@@ -93,7 +94,7 @@ func (v *Vault) Flush() {
 
 // lock keeps other replicas from changing an account. The lock expires if this replica dies.
 func (v *Vault) lock(ctx context.Context, a *account) (unlock func(), _ error) {
-	const lease, pause = requestTimeout + 10*time.Second, 25 * time.Millisecond
+	const lease, pause = guarded.RequestTimeout + 10*time.Second, 25 * time.Millisecond
 	if !v.shared {
 		return func() {}, nil
 	}

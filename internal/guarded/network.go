@@ -1,4 +1,6 @@
-package oauth
+// Package guarded makes HTTP clients for addresses that others supply, and keeps those from
+// leading into a private network. It knows nothing of what is fetched.
+package guarded
 
 import (
 	"cmp"
@@ -21,7 +23,11 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/clienttls"
 )
 
-const requestTimeout = 20 * time.Second
+// RequestTimeout bounds each request.
+const RequestTimeout = 20 * time.Second
+
+// ErrPrivate is why an address that is not public is refused.
+var ErrPrivate = errors.New("it is a private address")
 
 // reach classifies an address, from the most public to the most private.
 type reach int
@@ -69,7 +75,7 @@ func (b boundary) admits(scheme string, to reach) error {
 	case to == public || b.allowPrivate || (to != linkLocal && b.upstream != public):
 		return nil
 	}
-	return errors.New("it is a private address; set oauth.allow_private if that is meant")
+	return fmt.Errorf("%w; set oauth.allow_private if that is meant", ErrPrivate)
 }
 
 // network is the RoundTripper for all OAuth traffic of one upstream.
@@ -78,9 +84,10 @@ type network struct {
 	lookUp func(ctx context.Context, network, host string) ([]netip.Addr, error)
 }
 
-func newHTTPClient(server config.Server) *http.Client {
+// NewClient returns the client for all OAuth traffic of one upstream.
+func NewClient(server config.Server) *http.Client {
 	return &http.Client{
-		Transport: network{server, net.DefaultResolver.LookupNetIP}, Timeout: requestTimeout,
+		Transport: network{server, net.DefaultResolver.LookupNetIP}, Timeout: RequestTimeout,
 		CheckRedirect: func(_ *http.Request, via []*http.Request) error {
 			// A POST carries secrets, which go only where they were meant for.
 			if via[0].Method != http.MethodGet || len(via) > 3 {
@@ -89,6 +96,11 @@ func newHTTPClient(server config.Server) *http.Client {
 			return nil
 		},
 	}
+}
+
+// Vet checks an address that a browser is to be sent to, as a client from NewClient would.
+func Vet(ctx context.Context, client *http.Client, u *url.URL) error {
+	return client.Transport.(network).vet(ctx, u)
 }
 
 func sameOrigin(a *url.URL, other string) bool {

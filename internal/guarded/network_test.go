@@ -1,4 +1,4 @@
-package oauth
+package guarded
 
 import (
 	"context"
@@ -79,7 +79,7 @@ func TestOAuthTrafficTakesNoSecretThroughARedirect(t *testing.T) {
 	defer other.Close()
 	own := httptest.NewServer(http.RedirectHandler(other.URL, http.StatusTemporaryRedirect))
 	defer own.Close()
-	client := newHTTPClient(config.Server{URL: own.URL, SSLVerify: "true", Headers: map[string]string{"X-Key": "a-secret"}})
+	client := NewClient(config.Server{URL: own.URL, SSLVerify: "true", Headers: map[string]string{"X-Key": "a-secret"}})
 	for _, method := range []string{http.MethodGet, http.MethodPost} {
 		request, _ := http.NewRequestWithContext(t.Context(), method, own.URL, nil)
 		if response, err := client.Do(request); err == nil {
