@@ -39,41 +39,44 @@ linters:
         console:
           files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console}/**"]
           deny: [{pkg: github.com/mcpgateway/mcp-gateway/gateway/internal/console$, desc: it is above this package}]
+        authserver:
+          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,authserver}/**"]
+          deny: [{pkg: github.com/mcpgateway/mcp-gateway/gateway/internal/authserver$, desc: it is above this package}]
         admin:
-          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,admin}/**"]
+          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,authserver,admin}/**"]
           deny: [{pkg: github.com/mcpgateway/mcp-gateway/gateway/internal/admin$, desc: it is above this package}]
         keys:
-          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,admin,keys}/**"]
+          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,authserver,admin,keys}/**"]
           deny: [{pkg: github.com/mcpgateway/mcp-gateway/gateway/internal/keys$, desc: it is above this package}]
         authn:
-          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,admin,keys,authn}/**"]
+          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,authserver,admin,keys,authn}/**"]
           deny: [{pkg: github.com/mcpgateway/mcp-gateway/gateway/internal/authn$, desc: it is above this package}]
         subscriptions:
-          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,admin,keys,authn,subscriptions}/**"]
+          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,authserver,admin,keys,authn,subscriptions}/**"]
           deny: [{pkg: github.com/mcpgateway/mcp-gateway/gateway/internal/subscriptions$, desc: it is above this package}]
         input:
-          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,admin,keys,authn,subscriptions,input}/**"]
+          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,authserver,admin,keys,authn,subscriptions,input}/**"]
           deny: [{pkg: github.com/mcpgateway/mcp-gateway/gateway/internal/input$, desc: it is above this package}]
         approvals:
-          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,admin,keys,authn,subscriptions,input,approvals}/**"]
+          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,authserver,admin,keys,authn,subscriptions,input,approvals}/**"]
           deny: [{pkg: github.com/mcpgateway/mcp-gateway/gateway/internal/approvals$, desc: it is above this package}]
         accounts:
-          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,admin,keys,authn,subscriptions,input,approvals,accounts}/**"]
+          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,authserver,admin,keys,authn,subscriptions,input,approvals,accounts}/**"]
           deny: [{pkg: github.com/mcpgateway/mcp-gateway/gateway/internal/accounts$, desc: it is above this package}]
         delivery:
-          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,admin,keys,authn,subscriptions,input,approvals,accounts,delivery}/**"]
+          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,authserver,admin,keys,authn,subscriptions,input,approvals,accounts,delivery}/**"]
           deny: [{pkg: github.com/mcpgateway/mcp-gateway/gateway/internal/delivery$, desc: it is above this package}]
         routing:
-          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,admin,keys,authn,subscriptions,input,approvals,accounts,delivery,routing}/**"]
+          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,authserver,admin,keys,authn,subscriptions,input,approvals,accounts,delivery,routing}/**"]
           deny: [{pkg: github.com/mcpgateway/mcp-gateway/gateway/internal/routing$, desc: it is above this package}]
         client:
-          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,admin,keys,authn,subscriptions,input,approvals,accounts,delivery,routing,client}/**"]
+          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,authserver,admin,keys,authn,subscriptions,input,approvals,accounts,delivery,routing,client}/**"]
           deny: [{pkg: github.com/mcpgateway/mcp-gateway/gateway/internal/client$, desc: it is above this package}]
         snapshot:
-          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,admin,keys,authn,subscriptions,input,approvals,accounts,delivery,routing,client,snapshot}/**"]
+          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,authserver,admin,keys,authn,subscriptions,input,approvals,accounts,delivery,routing,client,snapshot}/**"]
           deny: [{pkg: github.com/mcpgateway/mcp-gateway/gateway/internal/snapshot$, desc: it is above this package}]
         replicas:
-          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,admin,keys,authn,subscriptions,input,approvals,accounts,delivery,routing,client,snapshot,replicas}/**"]
+          files: ["**/gateway/internal/**", "!**/gateway/internal/{endpoint,adminapi,console,authserver,admin,keys,authn,subscriptions,input,approvals,accounts,delivery,routing,client,snapshot,replicas}/**"]
           deny: [{pkg: github.com/mcpgateway/mcp-gateway/gateway/internal/replicas$, desc: it is above this package}]
   exclusions:
     presets: [std-error-handling]

@@ -131,6 +131,8 @@ func (a *Authenticator) Authenticate(ctx context.Context, header http.Header, vi
 func (a *Authenticator) Again(caller *identity.Caller, view string) *identity.Caller {
 	var now *identity.Caller
 	switch is := a.issuers[caller.Source]; {
+	case caller.Issued != nil && caller.Issued.Kind == identity.IssuedToken && !a.settings.AuthorizationServer.Enabled:
+		return nil
 	case caller.Issued != nil:
 		now = a.issuedAgain(caller)
 	case is != nil:

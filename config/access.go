@@ -13,6 +13,8 @@ type Auth struct {
 	ConsoleLogin ConsoleLogin `koanf:"console_login"`
 	// ManagedKeys governs the API keys that are made without a change to this file.
 	ManagedKeys ManagedKeys `koanf:"managed_keys"`
+	// AuthorizationServer lets any OAuth client sign in from the gateway's URL alone.
+	AuthorizationServer AuthorizationServer `koanf:"authorization_server"`
 
 	// Implied is set if Load turned Anonymous on.
 	Implied bool `koanf:"-"`

@@ -31,6 +31,7 @@ func (r *reader) finish(cfg *Config) {
 	r.checkReach(cfg)
 	r.checkAuth(cfg)
 	r.checkIssuers(cfg)
+	r.checkAuthorizationServer(cfg)
 	r.checkPolicy(cfg)
 	r.checkStore(cfg)
 	for i, key := range cfg.SecretKeys {

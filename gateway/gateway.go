@@ -118,6 +118,7 @@ func (g *Gateway) Reload(load func() (*config.Config, error)) error {
 	}
 	g.resealKeys(g.log)
 	g.replicas.Beat() // so that the other replicas know a new certificate before it is served
+	g.authServer.Reseal()
 	g.log.Info("config reloaded")
 	return nil
 }

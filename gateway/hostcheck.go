@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/mcpgateway/mcp-gateway/config"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/authserver"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/endpoint"
 	"github.com/mcpgateway/mcp-gateway/internal/glob"
 	"github.com/mcpgateway/mcp-gateway/internal/loopback"
@@ -104,7 +105,7 @@ func (c *hostCheck) isOwnOrigin(origin, host string) bool {
 
 // isPage reports whether a path is for people, whose cookies no other origin may borrow.
 func isPage(path string) bool {
-	return strings.HasPrefix(path, "/oauth/") || strings.HasPrefix(path, "/console")
+	return (strings.HasPrefix(path, "/oauth/") && !authserver.IsClientEndpoint(path)) || strings.HasPrefix(path, "/console")
 }
 
 // allowCrossOrigin sets the CORS headers, and reports whether it has answered a preflight.

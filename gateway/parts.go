@@ -13,6 +13,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/admin"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/approvals"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/authn"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/authserver"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/console"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/drain"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/endpoint"
@@ -39,17 +40,18 @@ type parts struct {
 	keyring       *auth.Keyring
 	limiter       *auth.Limiter
 
-	snapshots *snapshot.Publisher
-	replicas  *replicas.Set
-	accounts  *accounts.Service
-	approvals *approvals.Service
-	hub       *subscriptions.Hub
-	input     *input.Service
-	authn     *authn.Service
-	keys      *keys.Ring
-	admin     *admin.Operations
-	signIns   *console.Sessions
-	endpoint  *endpoint.Handler
+	snapshots  *snapshot.Publisher
+	replicas   *replicas.Set
+	accounts   *accounts.Service
+	approvals  *approvals.Service
+	hub        *subscriptions.Hub
+	input      *input.Service
+	authn      *authn.Service
+	keys       *keys.Ring
+	admin      *admin.Operations
+	authServer *authserver.Server
+	signIns    *console.Sessions
+	endpoint   *endpoint.Handler
 }
 
 // newParts opens the store, applies the config, and wires the parts together.
@@ -106,6 +108,11 @@ func newParts(cfg *config.Config, log *slog.Logger, tracer trace.Tracer) (*parts
 	p.resealKeys(log)
 	p.authn.Accept(p.keys)
 	p.admin = admin.New(p.snapshots, p.replicas, p.approvals, p.keys, p.trail)
+	p.authServer = authserver.New(authserver.Options{
+		Snapshots: p.snapshots, Store: p.store, Authn: p.authn, Trail: p.trail, Log: log,
+	})
+	p.authn.Accept(p.authServer.AccessTokens)
+	p.authServer.Reseal()
 	p.signIns = &console.Sessions{Snapshots: p.snapshots, Store: p.store}
 
 	var shutdown context.Context

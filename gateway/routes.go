@@ -37,6 +37,7 @@ func (g *Gateway) newRouter() http.Handler {
 		})
 	}
 	router.Group(authn.WellKnown{Snapshots: g.snapshots, Keyring: g.keyring}.Routes)
+	router.Group(g.authServer.Routes)
 
 	pages := &console.Options{
 		Snapshots: g.snapshots,
@@ -45,6 +46,8 @@ func (g *Gateway) newRouter() http.Handler {
 		Admin:     g.admin,
 		Accounts:  g.accounts,
 		Trail:     g.trail,
+
+		AuthServer: g.authServer,
 	}
 	router.Route("/console", console.Routes(pages))
 	router.Route("/oauth", console.OAuthRoutes(pages))

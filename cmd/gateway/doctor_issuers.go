@@ -26,8 +26,9 @@ func checkIssuers(ctx context.Context, auth config.Auth) error {
 		case err != nil:
 			failed++
 			state, note = "failed", err.Error()
-		case entry.JWKSURL+entry.JWKSFile == "" && !is.RegistersClients():
-			note = "it does not register clients, so a client that has only the gateway's URL cannot sign in there"
+		case entry.JWKSURL+entry.JWKSFile == "" && !is.RegistersClients() && !auth.AuthorizationServer.Enabled:
+			note = "it does not register clients, so a client that has only the gateway's URL cannot sign in there; " +
+				"turn on auth.authorization_server"
 		}
 		rows = append(rows, []string{visible.Line(entry.Issuer), state, strconv.Itoa(keys)})
 		if note != "" {

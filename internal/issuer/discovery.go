@@ -27,6 +27,7 @@ type metadata struct {
 	Issuer               string   `json:"issuer"`
 	AuthorizationURL     string   `json:"authorization_endpoint"`
 	TokenURL             string   `json:"token_endpoint"`
+	UserInfoURL          string   `json:"userinfo_endpoint"`
 	KeysURL              string   `json:"jwks_uri"`
 	RegistrationURL      string   `json:"registration_endpoint"`
 	TakesClientDocuments bool     `json:"client_id_metadata_document_supported"`

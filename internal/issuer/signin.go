@@ -64,32 +64,60 @@ func nonceOf(verifier string) string { return oauth2.S256ChallengeFromVerifier("
 
 // FinishSignIn returns who signed in, from the query that the browser came back with.
 func (is *Issuer) FinishSignIn(ctx context.Context, redirect, verifier string, query url.Values) (*identity.Caller, error) {
+	_, id, err := is.redeemCode(ctx, redirect, verifier, query)
+	if err != nil {
+		return nil, err
+	}
+	return is.CallerOf(id.claims, id.Expiry)
+}
+
+func (is *Issuer) redeemCode(ctx context.Context, redirect, verifier string, query url.Values) (*oauth2.Token, *idToken, error) {
 	client, err := is.signInClient(ctx, redirect)
 	switch {
 	case err != nil:
-		return nil, err
+		return nil, nil, err
 	case (query.Has("iss") || is.latest.Load().metadata.NamesItself) && query.Get("iss") != is.settings.Issuer:
-		return nil, errors.New("the answer came from another issuer")
+		return nil, nil, errors.New("the answer came from another issuer")
 	case query.Has("error"):
-		return nil, fmt.Errorf("the provider answered %.100q", query.Get("error"))
+		return nil, nil, fmt.Errorf("the provider answered %.100q", query.Get("error"))
 	}
 	httpClient, err := is.httpClient()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	token, err := client.Exchange(oidc.ClientContext(ctx, httpClient), query.Get("code"), oauth2.VerifierOption(verifier))
 	if err != nil {
-		return nil, errors.New("the provider did not accept the sign-in's code; check auth.console_login")
+		return nil, nil, errors.New("the provider did not accept the sign-in's code; check auth.console_login")
 	}
-	settings := &oidc.Config{ClientID: client.ClientID}
+	raw, _ := token.Extra("id_token").(string)
+	id, err := is.verifyIDToken(ctx, raw)
+	if err != nil || id.Nonce != nonceOf(verifier) {
+		return nil, nil, errBadIDToken
+	}
+	return token, id, nil
+}
+
+var errBadIDToken = errors.New("the provider's ID token is not valid for this sign-in")
+
+// idToken is a verified ID token of the console_login client.
+type idToken struct {
+	*oidc.IDToken
+	claims json.RawMessage
+}
+
+func (is *Issuer) verifyIDToken(ctx context.Context, raw string) (*idToken, error) {
+	// The signature is checked apart, because the library's error would hide an outage.
+	if _, err := is.VerifySignature(ctx, raw); errors.Is(err, ErrDown) {
+		return nil, err
+	}
+	settings := &oidc.Config{ClientID: is.login.ClientID}
 	for _, algorithm := range algorithms {
 		settings.SupportedSigningAlgs = append(settings.SupportedSigningAlgs, string(algorithm))
 	}
-	raw, _ := token.Extra("id_token").(string)
-	id, err := oidc.NewVerifier(is.settings.Issuer, is, settings).Verify(ctx, raw)
-	var claims json.RawMessage
-	if err != nil || id.Nonce != nonceOf(verifier) || id.Claims(&claims) != nil {
-		return nil, errors.New("the provider's ID token is not valid for this sign-in")
+	verified, err := oidc.NewVerifier(is.settings.Issuer, is, settings).Verify(ctx, raw)
+	id := &idToken{IDToken: verified}
+	if err != nil || verified.Claims(&id.claims) != nil {
+		return nil, errBadIDToken
 	}
-	return is.CallerOf(claims, id.Expiry)
+	return id, nil
 }

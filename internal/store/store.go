@@ -24,6 +24,7 @@ const (
 	Keys            Bucket = "keys"
 	Nonces          Bucket = "nonces"
 	Console         Bucket = "console"
+	SignIns         Bucket = "sign_ins"
 	Locks           Bucket = "locks"
 	Replicas        Bucket = "replicas"
 	Leases          Bucket = "leases"

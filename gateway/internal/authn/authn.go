@@ -65,7 +65,11 @@ func (s *Service) Challenge(w http.ResponseWriter, r *http.Request, cause error)
 	gen := s.snapshots.Current().Generation
 	status = http.StatusUnauthorized
 	challenge := `Bearer realm="mcp-gateway"`
-	scopes := scopesOf(gen.Config.Auth.OIDC)
+	ownServer := gen.Config.Auth.AuthorizationServer.Enabled
+	var scopes []string
+	if !ownServer { // which has no scopes
+		scopes = scopesOf(gen.Config.Auth.OIDC)
+	}
 	forbidden, isForbidden := errors.AsType[*issuer.Forbidden](cause)
 	switch {
 	case isForbidden && forbidden.Scopes == nil:
@@ -77,7 +81,7 @@ func (s *Service) Challenge(w http.ResponseWriter, r *http.Request, cause error)
 	case !errors.Is(cause, auth.ErrNoCredential):
 		challenge += `, error="invalid_token"`
 	}
-	if len(gen.Config.Auth.OIDC) > 0 {
+	if ownServer || len(gen.Config.Auth.OIDC) > 0 {
 		challenge += `, resource_metadata="` + gen.BaseURL(r.Host) + resourceMetadataPath + endpointPath(gen, r) + `"`
 	}
 	if scopes != nil {

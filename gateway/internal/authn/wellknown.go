@@ -40,7 +40,8 @@ func (k WellKnown) serveKeys(w http.ResponseWriter, _ *http.Request) {
 func (k WellKnown) serveResourceMetadata(w http.ResponseWriter, r *http.Request) {
 	gen := k.Snapshots.Current().Generation
 	issuers := gen.Config.Auth.OIDC
-	if len(issuers) == 0 {
+	ownServer := gen.Config.Auth.AuthorizationServer.Enabled
+	if len(issuers) == 0 && !ownServer {
 		web.WriteError(w, http.StatusNotFound, "this gateway has no authorization server")
 		return
 	}
@@ -60,6 +61,10 @@ func (k WellKnown) serveResourceMetadata(w http.ResponseWriter, r *http.Request)
 		}
 	}
 	metadata.AuthorizationServers = slices.Concat(discovered, given)
+	if ownServer {
+		metadata.AuthorizationServers = []string{gen.BaseURL(r.Host)}
+		metadata.ScopesSupported = nil
+	}
 	mcpserver.NewProtectedResourceMetadataHandler(metadata).ServeHTTP(w, r)
 }
 

@@ -69,8 +69,11 @@ func (f connectFlow) sendToUpstream(b browserRequest, token string, caller *iden
 	b.goToProvider(f.Accounts.BeginLogin(b.r.Context(), link.Account, b.r.Host, b.ensureBrowserSecret()))
 }
 
-// callback is where both a sign-in and an upstream's login come back to.
+// callback is where a client's sign-in, a person's sign-in and an upstream's login all come back to.
 func (f connectFlow) callback(w http.ResponseWriter, r *http.Request) {
+	if f.AuthServer.Callback(w, r) {
+		return
+	}
 	b, query := f.newRequest(w, r), r.URL.Query()
 	if state, _, err := b.snapshot.Sealer.Open(query.Get("state"), signInPurpose, b.browserSecret()); err == nil {
 		f.finishSignIn(b, string(state))

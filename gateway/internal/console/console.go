@@ -10,6 +10,7 @@ import (
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/accounts"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/admin"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/authn"
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/authserver"
 	"github.com/mcpgateway/mcp-gateway/gateway/internal/snapshot"
 	"github.com/mcpgateway/mcp-gateway/internal/audit"
 )
@@ -22,6 +23,8 @@ type Options struct {
 	Admin     *admin.Operations
 	Accounts  *accounts.Service
 	Trail     *audit.Trail
+	// AuthServer shares /oauth/callback, the one redirect URI at the provider.
+	AuthServer *authserver.Server
 }
 
 // Routes returns the routes under /console. The console is never anonymous.
