@@ -41,7 +41,21 @@ type agent struct {
 }
 
 // agentSetup is where an agent runs, and what it talks to.
-type agentSetup struct{ home, project, gatewayURL, modelURL string }
+type agentSetup struct {
+	home, project, gatewayURL, modelURL string
+	// token is "" for an agent that has only the gateway's URL.
+	token string
+}
+
+// headers fills the token into a piece of config, or returns "" if there is no token.
+func (s agentSetup) headers(format string) string {
+	if s.token == "" {
+		return ""
+	}
+	return fmt.Sprintf(format, s.token)
+}
+
+const jsonHeaders = `, "headers": {"Authorization": "Bearer %s"}`
 
 func agents() []agent {
 	// The packages' install scripts are not run, so the tests name the native binaries that those scripts would link.
@@ -150,16 +164,20 @@ type agentRun struct {
 func (a agent) start(t *testing.T, gatewayURL string) agentRun {
 	t.Helper()
 	model := startModel(t, a.api)
-	s := agentSetup{home: t.TempDir(), project: t.TempDir(), gatewayURL: gatewayURL, modelURL: model.url}
+	s := agentSetup{home: t.TempDir(), project: t.TempDir(), gatewayURL: gatewayURL, modelURL: model.url, token: agentToken}
+	return agentRun{program: mcptest.Launch(t, a.command(t, s, a.prepare(t, s), a.headless)), model: model}
+}
+
+func (a agent) command(t *testing.T, s agentSetup, env, args []string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(t.Context(), agentTimeout)
 	t.Cleanup(cancel)
-	cmd := exec.CommandContext(ctx, a.path(), a.headless...)
+	cmd := exec.CommandContext(ctx, a.path(), args...)
 	cmd.Dir = s.project
-	cmd.Env = a.prepare(t, s)
+	cmd.Env = env
 	// An agent that is cut short must not leave its children behind.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	return agentRun{program: mcptest.Launch(t, cmd), model: model}
+	return cmd
 }
 
 // prepare sets up the home and the project, and returns the agent's whole environment.
@@ -214,8 +232,8 @@ func configureClaudeCode(t *testing.T, s agentSetup) []string {
   "projects": {%q: {"hasTrustDialogAccepted": true, "enabledMcpjsonServers": ["gateway"]}}
 }`, modelKey, s.project)
 	writeAgentConfig(t, s.project+"/.mcp.json", `{
-  "mcpServers": {"gateway": {"type": "http", "url": %q, "headers": {"Authorization": "Bearer %s"}}}
-}`, s.gatewayURL, agentToken)
+  "mcpServers": {"gateway": {"type": "http", "url": %q%s}}
+}`, s.gatewayURL, s.headers(jsonHeaders))
 	return []string{
 		"ANTHROPIC_BASE_URL=" + s.modelURL,
 		"ANTHROPIC_API_KEY=" + modelKey,
@@ -244,12 +262,12 @@ wire_api = "responses"
 
 [mcp_servers.gateway]
 url = %q
-http_headers = {Authorization = "Bearer %s"}
+%s
 # The first request to the model waits for a required server's tools.
 required = true
 # Otherwise Codex asks for an approval of its own.
 default_tools_approval_mode = "approve"
-`, s.modelURL, s.gatewayURL, agentToken)
+`, s.modelURL, s.gatewayURL, s.headers(`http_headers = {Authorization = "Bearer %s"}`))
 	return []string{"MODEL_KEY=" + modelKey}
 }
 
@@ -259,8 +277,8 @@ func configureGeminiCLI(t *testing.T, s agentSetup) []string {
   "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
   "privacy": {"usageStatisticsEnabled": false},
   "telemetry": {"enabled": false},
-  "mcpServers": {"gateway": {"httpUrl": %q, "headers": {"Authorization": "Bearer %s"}}}
-}`, s.gatewayURL, agentToken)
+  "mcpServers": {"gateway": {"httpUrl": %q%s}}
+}`, s.gatewayURL, s.headers(jsonHeaders))
 	return []string{
 		"GOOGLE_GEMINI_BASE_URL=" + s.modelURL,
 		"GEMINI_API_KEY=" + modelKey,
@@ -277,8 +295,8 @@ func configureOpencode(t *testing.T, s agentSetup) []string {
     "options": {"baseURL": "%s/v1", "apiKey": %q},
     "models": {"scripted": {}}
   }},
-  "mcp": {"gateway": {"type": "remote", "url": %q, "headers": {"Authorization": "Bearer %s"}}}
-}`, s.modelURL, modelKey, s.gatewayURL, agentToken)
+  "mcp": {"gateway": {"type": "remote", "url": %q%s}}
+}`, s.modelURL, modelKey, s.gatewayURL, s.headers(jsonHeaders))
 	return []string{
 		"OPENCODE_DISABLE_AUTOUPDATE=1",
 		"OPENCODE_DISABLE_MODELS_FETCH=1",

@@ -49,7 +49,7 @@ func TestMain(m *testing.M) {
 func runIsolated() error {
 	var missing []string
 	for _, program := range []string{"node", "python", "everything-server", "conformance", "mcp-server-everything", "mcp-server-filesystem", "chromium", "nginx", "valkey-server",
-		"mcp-server-memory", "helm", "kubectl", "kube-apiserver", "etcd", "buildah", "prometheus", "promtool", "apidiff"} {
+		"mcp-server-memory", "helm", "kubectl", "kube-apiserver", "etcd", "buildah", "prometheus", "promtool", "apidiff", "gitea", "script"} {
 		if _, err := exec.LookPath(program); err != nil {
 			missing = append(missing, program)
 		}
