@@ -2,13 +2,17 @@ package gateway_test
 
 import (
 	"crypto/rand"
+	"log/slog"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/mcpgateway/mcp-gateway/gateway/internal/revocations"
 	"github.com/mcpgateway/mcp-gateway/internal/mcptest"
+	"github.com/mcpgateway/mcp-gateway/internal/store"
 )
 
 func TestAReplacedRefreshTokenWorksOnlyWithinTheGrace(t *testing.T) {
@@ -216,4 +220,24 @@ func TestIssuedTokensExpire(t *testing.T) {
 	mcptest.Eventually(t, "the access token expires", func() bool { return r.listAt(signedIn.Access).Status == http.StatusUnauthorized })
 	time.Sleep(10 * time.Millisecond) // the refresh token's life began a moment later
 	equal(t, "the refresh token", app.refresh(signedIn.Refresh).outcome(), "400 invalid_grant")
+}
+
+func TestARevokedUsersCodeAndRefreshTokenGetNothing(t *testing.T) {
+	t.Parallel()
+	p := newCompanyProvider(t, quirks{})
+	r := start(t, "%s", p.config("", ""))
+	app := r.newApp()
+	signedIn, code := app.signIn("alice"), app.code("alice")
+	r.stop()
+	db, err := store.OpenBolt(filepath.Join(filepath.Dir(r.path), "state"), func(string, time.Duration, error) {}, slog.Default())
+	if err != nil {
+		t.Fatal(err)
+	}
+	equal(t, "the revocation", revocations.NewList(db, func() {}).Add(revocations.OfUser(p.URL, "alice")), nil)
+	equal(t, "closing the store", db.Close(), nil)
+	r.run()
+	app.base = r.front.URL
+	contains(t, "her refresh", app.refresh(signedIn.Refresh).Description, "the sign-in was revoked")
+	contains(t, "her code", app.redeem(code).Description, "the sign-in was revoked")
+	equal(t, "a later sign-in", r.listAt(app.signIn("alice").Access).Status, http.StatusOK)
 }

@@ -77,3 +77,8 @@ func (g *grant) isWithinGrace(serial int, grace time.Duration) bool {
 	i := len(g.Rotations) - (g.Serial - serial)
 	return i >= 0 && i < len(g.Rotations) && time.Since(g.Rotations[i]) < grace
 }
+
+// hasFreshAccessToken reports whether the newest access token has half of its life left. The grant must have rotated.
+func (g *grant) hasFreshAccessToken() bool {
+	return time.Until(g.AccessExpiry) > time.Since(g.Rotations[len(g.Rotations)-1])
+}

@@ -22,8 +22,8 @@ func (s *Server) refresh(q request, g *grant, serial int) error {
 	if !isCurrent && !g.isWithinGrace(serial, q.settings.RefreshGrace) {
 		return s.endAndRefuse(q, g, "a refresh token was used again after it had been replaced")
 	}
-	// The loser of a race gets what the winner got, while half of the access token's life is left.
-	if !isCurrent && time.Until(g.AccessExpiry) > time.Since(g.Rotations[len(g.Rotations)-1]) {
+	// The loser of a race gets what the winner got, and the provider is not asked twice.
+	if !isCurrent && g.hasFreshAccessToken() && q.accessExpiry(g).After(time.Now()) {
 		return s.checkUser(q, g)
 	}
 	if err := s.askProvider(q, g); err != nil {
