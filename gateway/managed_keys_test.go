@@ -29,12 +29,12 @@ func (r *rig) makeKey(token, body string) (made api.NewKey) {
 	return made
 }
 
-// listAt returns the answer to a tools/list with these headers, at /mcp followed by path.
-func (r *rig) listAt(header http.Header, path string) response {
+// listAtView returns the answer to a tools/list with these headers, at /mcp followed by path.
+func (r *rig) listAtView(header http.Header, path string) response {
 	return client{URL: r.url + path, Modern: true, Header: header}.Connect(r.t).Request("tools/list", "{}")
 }
 
-func (r *rig) statusWith(token string) int { return r.listAt(bearer(token), "").Status }
+func (r *rig) statusWith(token string) int { return r.listAtView(bearer(token), "").Status }
 
 func (r *rig) keyList(token string) string {
 	_, body := r.api(http.MethodGet, "keys", token)
@@ -57,7 +57,7 @@ mcp_servers: {up: {%s}}`, up.Config)
 	equal(t, "what its group is allowed", agent.Names(), []string{"up__read"})
 	equal(t, "a call", agent.Call("up__read", aWrite).Text(), "ran")
 	for path, want := range map[string]int{"/builds": 200, "": 403, "/default": 403, "/other": 403} {
-		equal(t, "the held key at /mcp"+path, r.listAt(bearer(held.Secret), path).Status, want)
+		equal(t, "the held key at /mcp"+path, r.listAtView(bearer(held.Secret), path).Status, want)
 	}
 	for _, route := range []string{"GET approvals", "POST approvals/x/approve", "POST keys", "POST console", "GET servers"} {
 		method, path, _ := strings.Cut(route, " ")
@@ -210,7 +210,7 @@ func TestAKeyCannotPassForAUserOfAnUnnamedIssuer(t *testing.T) {
 	key := r.makeKey(adminToken, `{"subject":"alice"}`)
 	equal(t, "its subject", key.Subject, "key/alice")
 	equal(t, "the key", r.statusWith(key.Secret), http.StatusOK)
-	lacks(t, "its tools", r.listAt(bearer(key.Secret), "").Body, "up__read")
+	lacks(t, "its tools", r.listAtView(bearer(key.Secret), "").Body, "up__read")
 	equal(t, "a token with its name", r.statusWith(tokenOf(corp, "key/alice")), http.StatusUnauthorized)
 	r.revokeUser("alice")
 	equal(t, "once alice is revoked", r.statusWith(key.Secret), http.StatusUnauthorized)
@@ -230,7 +230,7 @@ mcp_servers: {up: {%s}}`, up.Config)
 	}
 	contains(t, "the trail", r.trail("event=refusal"), "making a key", "only for yourself")
 	key := r.makeKey("alice-key", `{"subject":"alice"}`)
-	contains(t, "its tools", r.listAt(bearer(key.Secret), "").Body, "up__read")
+	contains(t, "its tools", r.listAtView(bearer(key.Secret), "").Body, "up__read")
 	contains(t, "her list", r.keyList("alice-key"), key.ID)
 	lacks(t, "another's list", r.keyList("bob-key"), key.ID)
 	status, _ := r.api(http.MethodDelete, "keys/"+key.ID, "bob-key")
@@ -240,7 +240,7 @@ mcp_servers: {up: {%s}}`, up.Config)
 		equal(t, "reload", r.reload("%s", strings.Replace(selfServingStaff, from, to, 1)+rest), nil)
 	}
 	change("[eng, temps]", "[temps]")
-	lacks(t, "its tools, once she has left the group", r.listAt(bearer(key.Secret), "").Body, "up__read")
+	lacks(t, "its tools, once she has left the group", r.listAtView(bearer(key.Secret), "").Body, "up__read")
 	stream := r.connect(client{Header: bearer(key.Secret)}).Listen("")
 	for from, to := range map[string]string{"alice-key": "another-key", "subject: alice": "subject: carol", "true": "false"} {
 		change(from, to)
@@ -312,14 +312,14 @@ func TestXAPIKeyCountsUnlessAuthorizationIsThereOrAServerForwardsIt(t *testing.T
 		"beside a wrong bearer token": {http.Header{"X-Api-Key": {"alice-key"}, "Authorization": {"Bearer wrong"}}, 401},
 		"wrong, beside a good one":    {http.Header{"X-Api-Key": {"wrong"}, "Authorization": {"Bearer bob-key"}}, 200},
 	} {
-		equal(t, what, r.listAt(c.header, "").Status, c.status)
+		equal(t, what, r.listAtView(c.header, "").Status, c.status)
 	}
 	twice, recorder := httptest.NewRequestWithContext(t.Context(), http.MethodPost, r.url, nil), httptest.NewRecorder()
 	twice.Header["X-Api-Key"] = []string{"alice-key", "bob-key"}
 	r.gateway.ServeHTTP(recorder, twice)
 	equal(t, "twice", recorder.Code, http.StatusUnauthorized)
 	equal(t, "reload", r.reload(staff+"mcp_servers: {up: {%s, forward_headers: x-api-key}}", up.Config), nil)
-	contains(t, "once it is forwarded", r.listAt(alone, "").Body, "forward_headers")
+	contains(t, "once it is forwarded", r.listAtView(alone, "").Body, "forward_headers")
 }
 
 func TestOnlyAnAdminsKeyConnectsAnAccount(t *testing.T) {
