@@ -100,6 +100,7 @@ func TestAProvidersOutageKeepsTheSignInAndItsRefusalEndsIt(t *testing.T) {
 	token := app.signIn("alice").Refresh
 	for _, outage := range []quirks{
 		{tokenError: "down", tokenStatus: 502}, {tokenError: "slow_down", tokenStatus: 429}, {tokenError: "invalid_client", tokenStatus: 401},
+		{tokenError: "unauthorized_client", tokenStatus: 401}, {tokenError: "invalid_request"},
 	} {
 		p.set(outage)
 		equal(t, outage.tokenError, app.refresh(token).outcome(), "503 temporarily_unavailable")
@@ -108,6 +109,7 @@ func TestAProvidersOutageKeepsTheSignInAndItsRefusalEndsIt(t *testing.T) {
 	equal(t, "after the outage", app.refresh(token).outcome(), "200 tokens")
 	for name, end := range map[string]quirks{
 		"invalid_grant":        {tokenError: "invalid_grant"},
+		"unauthorized_client":  {tokenError: "unauthorized_client"},
 		"interaction_required": {tokenError: "interaction_required"},
 		"another's ID token":   {claims: map[string]any{"sub": "bob"}},
 		"another's userinfo":   {omit: "id_token", userInfo: `{"sub":"bob"}`},
@@ -240,4 +242,17 @@ func TestARevokedUsersCodeAndRefreshTokenGetNothing(t *testing.T) {
 	contains(t, "her refresh", app.refresh(signedIn.Refresh).Description, "the sign-in was revoked")
 	contains(t, "her code", app.redeem(code).Description, "the sign-in was revoked")
 	equal(t, "a later sign-in", r.listAt(app.signIn("alice").Access).Status, http.StatusOK)
+}
+
+func TestGroupsThatOnlyUserInfoHasCountAtSignInAndAtEachRefresh(t *testing.T) {
+	t.Parallel()
+	p := newCompanyProvider(t, quirks{userInfo: `{"sub":"alice","groups":["eng"]}`})
+	r := start(t, "%sviews: {eng: {who: 'group:eng'}}", p.config("", ""))
+	app := r.newApp()
+	signedIn := app.signIn("alice")
+	equal(t, "her group's view", r.listAt(signedIn.Access, "/eng").Status, http.StatusOK)
+	signedIn = app.refresh(signedIn.Refresh)
+	equal(t, "after a refresh", r.listAt(signedIn.Access, "/eng").Status, http.StatusOK)
+	p.set(quirks{userInfo: `{"sub":"alice"}`})
+	equal(t, "once she has left", r.listAt(app.refresh(signedIn.Refresh).Access, "/eng").Status, http.StatusForbidden)
 }

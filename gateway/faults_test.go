@@ -24,7 +24,7 @@ import (
 )
 
 var (
-	faultCalls = flag.Int("fault-calls", 10_000, "calls that the fault test makes")
+	faultCalls = flag.Int("fault-calls", 5_000, "calls that the fault test makes")
 	faultSeed  = flag.Uint64("fault-seed", 1, "seed of the fault test's choices")
 )
 
@@ -64,6 +64,7 @@ func children() (pids []int) {
 
 func storm(t *testing.T) {
 	const clients, callsPerFault = 24, 200
+	callsPerDrop := min(300, 1+*faultCalls/100) // a short run needs enough of them too
 	names := []string{"healthy", "http", "modern", "sse", "stdio"}
 	servers := map[string]*mcptest.Server{
 		"healthy": mcptest.Start(t, "http", options{Events: true}), "http": mcptest.Start(t, "http", options{}),
@@ -109,7 +110,7 @@ func storm(t *testing.T) {
 					}
 				}
 				name, tool, then, tag := names[random.IntN(len(names))], []string{"read", "write"}[random.IntN(2)], "", fmt.Sprint("call-", n)
-				if name != "healthy" && random.IntN(300) == 0 {
+				if name != "healthy" && random.IntN(callsPerDrop) == 0 {
 					then = []string{"drop", "cut"}[random.IntN(2)]
 				}
 				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)

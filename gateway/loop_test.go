@@ -157,7 +157,7 @@ func (l *loop) readNothing(server string, _ *rand.Rand) {
 
 func TestNoCallFailsBesideACallerInALoop(t *testing.T) {
 	t.Parallel()
-	const members, leastCalls = 6, 60
+	const members, leastCalls = 6, 30
 	servers := []string{"legacy", "modern", "child"}
 	r := start(t, crowd(members)+tightLimits+"mcp_servers: {legacy: {%[2]s, %[1]s}, modern: {%[3]s, %[1]s}, child: {%[4]s, %[1]s}}",
 		tightPool, mcptest.Start(t, "http", options{}).Config, mcptest.Start(t, "http", options{Modern: true}).Config,

@@ -152,10 +152,13 @@ func TestANewcomerTakesThePlaceOfTheLongestIdleConnection(t *testing.T) {
 				return mcptest.Client{URL: g.URL, HTTP: transport}.Connect(t)
 			}
 			stream := connect().Listen("")
+			// Until a connection has been idle this long it is not closed, and responses end their own connections instead.
+			const pastGrace = 300 * time.Millisecond
 			silent := dialGateway(t, g)
+			time.Sleep(pastGrace)
 			older, newer := connect(), connect()
 			older.Do(t.Context(), http.MethodOptions, "", nil) // on plain HTTP, this moves it from the short path to net/http
-			time.Sleep(50 * time.Millisecond)
+			time.Sleep(pastGrace)
 			newer.Request("ping", "{}")
 
 			connect()
@@ -169,6 +172,7 @@ func TestANewcomerTakesThePlaceOfTheLongestIdleConnection(t *testing.T) {
 				t.Errorf("a connection was closed before one that was idle longer: %+v", r)
 			}
 			for range 3 {
+				time.Sleep(pastGrace)
 				connect() // by now only those that have had nothing but POSTs are left to close
 			}
 			select {

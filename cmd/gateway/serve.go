@@ -232,8 +232,8 @@ func printWelcome(out io.Writer, cfg *config.Config, url, opsURL string) {
 		url = cfg.PublicURL
 	}
 	var flag, headers string
-	// With an issuer, a client signs in by itself.
-	if !cfg.Auth.Anonymous && len(cfg.Auth.OIDC) == 0 {
+	// With an issuer or the authorization server, a client signs in by itself.
+	if !cfg.Auth.Anonymous && len(cfg.Auth.OIDC) == 0 && !cfg.Auth.AuthorizationServer.Enabled {
 		flag = ` --header "Authorization: Bearer KEY"`
 		headers = `, "headers": {"Authorization": "Bearer KEY"}`
 	}

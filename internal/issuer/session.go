@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -63,7 +61,11 @@ func (is *Issuer) StartSession(
 	if err != nil {
 		return nil, nil, err
 	}
-	session := &Session{Claims: id.claims, ClaimsAt: time.Now(), Scopes: is.login.Scopes}
+	claims, err := is.withUserInfo(ctx, id, token.AccessToken)
+	if err != nil {
+		return nil, nil, err
+	}
+	session := &Session{Claims: claims, ClaimsAt: time.Now(), Scopes: is.login.Scopes}
 	session.take(token)
 	caller, err := is.CallerOfSession(session)
 	return session, caller, err
@@ -115,12 +117,17 @@ func (is *Issuer) Renew(ctx context.Context, s *Session) error {
 	}
 	id, err := is.verifyIDToken(ctx, raw)
 	if err != nil {
-		return err
+		// The provider has just accepted the refresh. It may have signed with a key that it does not publish yet.
+		return fmt.Errorf("%w: %w", ErrDown, err)
 	}
 	if !wire.Trusted(s.Claims).Get("sub").Is(id.Subject) {
 		return errors.New("the provider's new ID token is another user's")
 	}
-	s.Claims = id.claims
+	claims, err := is.withUserInfo(ctx, id, s.AccessToken)
+	if err != nil {
+		return err
+	}
+	s.Claims = claims
 	s.ClaimsAt = time.Now()
 	return nil
 }
@@ -134,12 +141,14 @@ func (is *Issuer) redeemRefreshToken(ctx context.Context, refreshToken string) (
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrDown, err)
 	}
+	// ctx bounds the wait. A refresh that is given up early can lose the provider's next refresh token.
+	httpClient.Timeout = 0
 	// The library would try its second style after any failure, and report only that attempt.
 	styles := []oauth2.AuthStyle{oauth2.AuthStyleInHeader, oauth2.AuthStyleInParams}
 	if client.ClientSecret == "" {
 		styles = styles[1:]
 	}
-	var code string
+	var failure error
 	for _, style := range styles {
 		client.Endpoint.AuthStyle = style
 		source := client.TokenSource(oidc.ClientContext(ctx, httpClient), &oauth2.Token{RefreshToken: refreshToken})
@@ -148,91 +157,42 @@ func (is *Issuer) redeemRefreshToken(ctx context.Context, refreshToken string) (
 			return token, nil
 		}
 		refusal, answered := errors.AsType[*oauth2.RetrieveError](err)
-		if !answered {
+		switch {
+		case !answered:
 			return nil, fmt.Errorf("%w: %w", ErrDown, err)
-		}
-		code = refusal.ErrorCode
-		if isOutage(refusal.Response.StatusCode) || slices.Contains([]string{"", "server_error", "temporarily_unavailable"}, code) {
+		case isTokenOutage(refusal):
 			return nil, fmt.Errorf("%w: its token endpoint answered %s", ErrDown, refusal.Response.Status)
-		}
-		if code != "invalid_client" && code != "invalid_request" {
-			break
+		case refusesClient(refusal):
+			// An expired secret is the operator's to mend, and must not sign everyone out.
+			// The other style's refusal of the sign-in itself, if there was one, stands.
+			failure = cmp.Or(failure, fmt.Errorf("%w: it does not accept the client in auth.console_login, with %s %.100q",
+				ErrDown, refusal.Response.Status, refusal.ErrorCode))
+		default:
+			failure = fmt.Errorf("the provider has ended the sign-in, with %.100q", refusal.ErrorCode)
+			// This code can also mean that the provider wants the other style.
+			if refusal.ErrorCode != "unauthorized_client" {
+				return nil, failure
+			}
 		}
 	}
-	if code == "invalid_client" {
-		// An expired secret is the operator's to mend, and must not sign everyone out.
-		return nil, fmt.Errorf("%w: it does not accept the client in auth.console_login", ErrDown)
+	return nil, failure
+}
+
+func isTokenOutage(refusal *oauth2.RetrieveError) bool {
+	return isOutage(refusal.Response.StatusCode) ||
+		refusal.ErrorCode == "server_error" || refusal.ErrorCode == "temporarily_unavailable"
+}
+
+// refusesClient reports whether a refusal is of the gateway's request, and says nothing of the user's sign-in.
+// Keycloak answers a wrong secret with unauthorized_client, as other providers do a dead token, but with status 401.
+func refusesClient(refusal *oauth2.RetrieveError) bool {
+	if refusal.ErrorCode == "invalid_grant" {
+		return false
 	}
-	return nil, fmt.Errorf("the provider has ended the sign-in, with %.100q", code)
+	return refusal.Response.StatusCode == http.StatusUnauthorized ||
+		slices.Contains([]string{"", "invalid_client", "invalid_request"}, refusal.ErrorCode)
 }
 
 func isOutage(status int) bool {
 	return status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
-}
-
-// renewFromUserInfo lays the provider's userinfo over the session's claims.
-func (is *Issuer) renewFromUserInfo(ctx context.Context, s *Session) error {
-	info, err := is.userInfo(ctx, s.AccessToken)
-	if err != nil || info == nil {
-		return err
-	}
-	before, after := wire.Trusted(s.Claims), wire.Trusted(wire.Encode(info))
-	if !before.Get("sub").Is(after.Get("sub").Text()) {
-		return errors.New("the provider's userinfo is another user's")
-	}
-	var claims map[string]json.RawMessage
-	if err := json.Unmarshal(s.Claims, &claims); err != nil {
-		return err
-	}
-	// A claim that userinfo lacks may have been taken away, or may never be there. It stays, and goes on ageing.
-	if confirmsAll(claims, info) {
-		s.ClaimsAt = time.Now()
-	}
-	maps.Copy(claims, info)
-	s.Claims = wire.Encode(claims)
-	return nil
-}
-
-// confirmsAll reports whether userinfo has each claim that describes the user, as opposed to the ID token itself.
-func confirmsAll(claims, info map[string]json.RawMessage) bool {
-	ofTheToken := []string{
-		"iss", "aud", "exp", "iat", "nbf", "jti", "nonce", "azp", "at_hash", "c_hash", "s_hash",
-		"auth_time", "acr", "amr", "sid", "typ", "ver", "scope",
-	}
-	for name := range claims {
-		if info[name] == nil && !slices.Contains(ofTheToken, name) {
-			return false
-		}
-	}
-	return true
-}
-
-// userInfo returns nil if the provider has none for this token.
-func (is *Issuer) userInfo(ctx context.Context, accessToken string) (map[string]json.RawMessage, error) {
-	address := is.latest.Load().metadata.UserInfoURL
-	if address == "" {
-		return nil, nil
-	}
-	client, err := is.httpClient()
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrDown, err)
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrDown, err)
-	}
-	request.Header.Set("Authorization", "Bearer "+accessToken)
-	response, err := client.Do(request)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrDown, err)
-	}
-	defer response.Body.Close()
-	if isOutage(response.StatusCode) {
-		return nil, fmt.Errorf("%w: its userinfo endpoint answered %s", ErrDown, response.Status)
-	}
-	var info map[string]json.RawMessage
-	if response.StatusCode == http.StatusOK {
-		_ = json.NewDecoder(io.LimitReader(response.Body, maxDocument)).Decode(&info) // a signed answer stays unread
-	}
-	return info, nil
 }

@@ -87,14 +87,27 @@ func (is *Issuer) redeemCode(ctx context.Context, redirect, verifier string, que
 	}
 	token, err := client.Exchange(oidc.ClientContext(ctx, httpClient), query.Get("code"), oauth2.VerifierOption(verifier))
 	if err != nil {
-		return nil, nil, errors.New("the provider did not accept the sign-in's code; check auth.console_login")
+		return nil, nil, codeRefusal(err)
 	}
 	raw, _ := token.Extra("id_token").(string)
 	id, err := is.verifyIDToken(ctx, raw)
+	if errors.Is(err, ErrDown) {
+		return nil, nil, err
+	}
 	if err != nil || id.Nonce != nonceOf(verifier) {
 		return nil, nil, errBadIDToken
 	}
 	return token, id, nil
+}
+
+// codeRefusal tells the provider's outage from its refusal of a code.
+func codeRefusal(err error) error {
+	refusal, answered := errors.AsType[*oauth2.RetrieveError](err)
+	if !answered || isTokenOutage(refusal) {
+		return ErrDown
+	}
+	return fmt.Errorf("the provider did not accept the sign-in's code, and answered %.100q; check auth.console_login",
+		refusal.ErrorCode)
 }
 
 var errBadIDToken = errors.New("the provider's ID token is not valid for this sign-in")

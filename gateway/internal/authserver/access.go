@@ -123,8 +123,8 @@ func holderOf(gen *snapshot.Generation, claims accessClaims) *identity.Caller {
 // Prefix implements authn.Verifier.
 func (t *AccessTokens) Prefix() string { return accessPrefix }
 
-// Verify implements authn.Verifier.
-func (t *AccessTokens) Verify(_ context.Context, gen *snapshot.Generation, token, view string) (*identity.Caller, error) {
+// Verify implements authn.Verifier. Package authn holds the token to its view.
+func (t *AccessTokens) Verify(_ context.Context, gen *snapshot.Generation, token, _ string) (*identity.Caller, error) {
 	key := sha256.Sum256([]byte(token))
 	t.mu.RLock()
 	known := t.verified[key]
@@ -137,11 +137,8 @@ func (t *AccessTokens) Verify(_ context.Context, gen *snapshot.Generation, token
 		known = verifiedToken{under: gen.Auth, holder: holder}
 		t.remember(key, known)
 	}
-	switch only := known.holder.Issued.View; {
-	case !time.Now().Before(known.holder.Expiry):
+	if !time.Now().Before(known.holder.Expiry) {
 		return nil, errExpired
-	case only != "" && only != view:
-		return nil, errors.New("the token works only at /mcp/" + only)
 	}
 	return known.holder, nil
 }

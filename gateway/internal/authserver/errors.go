@@ -52,8 +52,11 @@ func (s *Server) asOAuthError(err error) *oauthError {
 		s.Log.Warn("the authorization server cannot answer", "cause", err)
 	}
 	e := refusal("temporarily_unavailable", "the gateway cannot reach its store; retry later")
-	if errors.Is(err, issuer.ErrDown) {
-		e.Description = "the gateway cannot reach the identity provider; retry later"
+	switch {
+	case errors.Is(err, issuer.ErrDown):
+		e.Description = "the gateway cannot use the identity provider just now; retry later"
+	case errors.Is(err, errBusy):
+		e.Description = errBusy.Error() + "; retry later"
 	}
 	e.status = http.StatusServiceUnavailable
 	e.retryAfter = time.Second

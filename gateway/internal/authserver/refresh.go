@@ -50,10 +50,11 @@ func (s *Server) askProvider(q request, g *grant) error {
 		return s.endAndRefuse(q, g, err.Error())
 	}
 	g.Caller.Claims = g.Session.Claims
-	if g.Session.RefreshToken != before {
-		return cmp.Or(s.grants.update(g, g.Serial), err)
+	if g.Session.RefreshToken == before {
+		return err
 	}
-	return err
+	storeErr := s.grants.update(g, g.Serial)
+	return cmp.Or(storeErr, err)
 }
 
 // checkUser ends the grant unless its user may still come in.
@@ -75,7 +76,7 @@ func (s *Server) checkUser(q request, g *grant) error {
 	case q.gen.Revocations.Covers(holder):
 		return s.endAndRefuse(q, g, "the sign-in was revoked")
 	case !q.accessExpiry(g).After(time.Now()):
-		return s.endAndRefuse(q, g, "the sign-in has reached its greatest age, since the provider gives no means to renew it")
+		return s.endAndRefuse(q, g, "the sign-in has reached its maximum age, since the provider gives no means to renew it")
 	}
 	return nil
 }
