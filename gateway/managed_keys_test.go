@@ -150,6 +150,7 @@ func TestBadKeyRequestsAreRefused(t *testing.T) {
 		`{"subject":"ci","veiw":"builds"}`:     "veiw",
 		`{"subject":"ci","view":"builds"}`:     "no view named",
 		`{"subject":"mcp-gateway"}`:            "reserved",
+		`{"subject":"user:ci"}`:                "give the name alone",
 		`{"subject":"anonymous"}`:              "reserved",
 		`{"subject":"corp/alice"}`:             "pass for a user of the issuer corp",
 		`{"subject":"ci "}`:                    "printable",

@@ -170,3 +170,18 @@ mcp_servers: {up: {%s}}`, issuer(corp, "corp"), up.Config)
 	mcptest.Eventually(t, "the call's line", func() bool { return strings.Contains(r.trail("event=call"), "alice") })
 	equal(t, "her keys", r.revokeUser("corp/alice").ConfigKeys, []api.ConfigKey{{Entry: "auth.api_keys.1", Subject: "laptop"}})
 }
+
+func TestARevocationSaysWhatItMayHaveMissed(t *testing.T) {
+	t.Parallel()
+	corp := mcptest.NewProvider(t, mcptest.Habits{})
+	r := start(t, "auth: {oidc: [%s], admins: ['user:corp/Ann'], managed_keys: {self_service: true}}", issuer(corp, "corp"))
+	withEmail := tokenIssuedAt(corp, "Ann", time.Now().Add(-time.Minute))
+	withoutEmail := corp.Sign(claims{Subject: "Ann", Audience: audience, More: map[string]any{"iat": time.Now().Unix() - 60}})
+	r.post("keys", withEmail, "{}")
+	_, forOther := r.post("keys", withEmail, `{"subject":"ci"}`)
+
+	equal(t, "a misspelt name is unknown", r.revokeUser("corp/anne").Unknown, true)
+	equal(t, "her keys, by her address in another case", r.revokeUser("corp/ann@example.com").Keys, 1)
+	equal(t, "her token that has no address", r.listWith(withoutEmail).Status, http.StatusUnauthorized)
+	equal(t, "the keys that she made", r.revokeUser("corp/Ann").KeysCreated, []string{textAt(forOther, "id")})
+}

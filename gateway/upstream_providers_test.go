@@ -175,6 +175,16 @@ func TestMetadataThatNamesAnotherIssuerIsUsedOnlyIfTheConfigNamesThatOne(t *test
 	contains(t, "when another claims the name", r.tryLogin(), "its authorization server changed")
 }
 
+func TestAnIssuerThatIsDownIsNotReplacedByAHostThatClaimsItsName(t *testing.T) {
+	t.Parallel()
+	down := mcptest.NewProvider(t, mcptest.Habits{Down: true})
+	s := newStandIn(t, providerRules{named: "alias", metadata: func(*http.Request) map[string]any {
+		return map[string]any{"issuer": down.URL}
+	}})
+	r := start(t, "%s", s.config(ownClient+", issuer: "+quote(down.URL)))
+	contains(t, "the login", r.tryLogin(), "HTTP 503")
+}
+
 func TestTheScopeIsRegisteredAndAWiderOneIsRegisteredAgain(t *testing.T) {
 	t.Parallel()
 	s := newStandIn(t, providerRules{})

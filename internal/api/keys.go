@@ -88,6 +88,10 @@ type RevokedUser struct {
 	Approvals int `json:"approvals"`
 	// ConfigKeys are in the config under the user's name or email address. They work until they are removed there.
 	ConfigKeys []ConfigKey `json:"config_keys"`
+	// KeysCreated are the ids of keys that the user made for others, as an admin. They work until they are revoked.
+	KeysCreated []string `json:"keys_created,omitempty"`
+	// Unknown is set if the gateway found no call, key or approval under the name.
+	Unknown bool `json:"unknown,omitempty"`
 }
 
 // ConfigKey is an entry of auth.api_keys.
@@ -99,10 +103,17 @@ type ConfigKey struct {
 
 // Summary says what was ended and what was not, for a person.
 func (u RevokedUser) Summary() string {
-	text := fmt.Sprintf("%s is cut off: their earlier tokens and sign-ins no longer work.\n"+
+	text := fmt.Sprintf("The tokens and sign-ins that %s has had until now no longer work. "+
+		"They can sign in again, unless you disable them at the provider.\n"+
 		"Also ended: managed keys: %d, standing approvals: %d, requests for approval: %d.", u.Subject, u.Keys, u.Grants, u.Approvals)
 	for _, key := range u.ConfigKeys {
 		text += fmt.Sprintf("\nThe config has a key for %s, which still works. If it is theirs, remove %s.", key.Subject, key.Entry)
+	}
+	if len(u.KeysCreated) > 0 {
+		text += "\nThey made keys for others, and have seen them. Those still work: " + strings.Join(u.KeysCreated, ", ")
+	}
+	if u.Unknown {
+		text += "\nNo call, key or approval was found under this name. Check its spelling: 'gateway audit' shows callers' names."
 	}
 	return text
 }

@@ -38,6 +38,8 @@ func CheckKeySubject(subject string, issuers []string) error {
 	switch {
 	case subject == Gateway || subject == Anonymous:
 		return errors.New("it is reserved")
+	case subject == "*" || strings.HasPrefix(subject, "user:") || strings.HasPrefix(subject, "group:"):
+		return errors.New("that is how rules name callers; give the name alone, as in ci")
 	case slices.Contains(issuers, "") && !strings.HasPrefix(subject, KeyQualifier):
 		return errors.New("it could pass for a user of the issuer, which has no name; write " + KeyQualifier + subject)
 	case qualified && slices.Contains(issuers, qualifier):

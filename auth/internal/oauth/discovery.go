@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -168,10 +169,12 @@ func (c *Client) findProvider(ctx context.Context, named []string) (*provider, e
 		return c.readProvider(ctx, issuer, issuer)
 	}
 	p, err := c.readProvider(ctx, issuer, issuer)
-	if err == nil || len(named) == 0 {
+	// Some providers call themselves by a name at which they have no metadata. An issuer that is only
+	// down is not such: the client's secret would then go to whatever host the upstream names.
+	_, unknownHost := errors.AsType[*net.DNSError](err)
+	if len(named) == 0 || (!unknownHost && !errors.Is(err, errNoDocument)) {
 		return p, err
 	}
-	// Some providers call themselves by a name at which they cannot be reached.
 	if source := c.chooseIssuer(named); !sameIssuer(source, issuer) {
 		if p, otherErr := c.readProvider(ctx, source, issuer); otherErr == nil {
 			return p, nil
@@ -181,7 +184,7 @@ func (c *Client) findProvider(ctx context.Context, named []string) (*provider, e
 }
 
 // claimant returns the source if that is not the issuer itself. Any host can claim to be the
-// issuer that the config names, so a claimant is given nothing that belongs to that issuer.
+// issuer that the config names, so a claimant is given no token or registration of that issuer's.
 func (p *provider) claimant() string {
 	if sameIssuer(p.source, p.Issuer) || answersFor(p.Issuer, p.source) {
 		return ""

@@ -39,10 +39,10 @@ type Users struct {
 	trail     *audit.Trail
 }
 
-// user is the revocations that one name stands for. The first is of the name's own source.
-type user []revocations.Revocation
+// userRevocations is what one name stands for. The first is of the name's own source.
+type userRevocations []revocations.Revocation
 
-func (u user) is(p identity.Person) bool {
+func (u userRevocations) is(p identity.Person) bool {
 	return slices.ContainsFunc(u, func(r revocations.Revocation) bool { return r.Names(p) })
 }
 
@@ -57,6 +57,7 @@ func (o Users) Revoke(ctx context.Context, actor Actor, name string) (api.Revoke
 	if err != nil {
 		return api.RevokedUser{}, err
 	}
+	u = o.withSubjectsOfKeys(u)
 	// The revocation comes first, so that the user can add nothing while the rest is ended.
 	err = revokeEverywhere(o.snapshots, o.replicas, u...)
 	held, keysErr := o.endKeys(actor, u)
@@ -64,10 +65,13 @@ func (o Users) Revoke(ctx context.Context, actor Actor, name string) (api.Revoke
 	grants, grantsErr := o.endGrants(actor, u)
 	err = cmp.Or(err, keysErr, requestsErr, grantsErr)
 
+	names := o.namesOf(ctx, name, u[0], held)
 	result := api.RevokedUser{
 		Subject: name, RevokedAt: u[0].At, Keys: len(held), Grants: grants, Approvals: requests,
-		ConfigKeys: configKeysOf(settings, o.namesOf(ctx, name, u[0], held)),
+		ConfigKeys:  configKeysOf(settings, names),
+		KeysCreated: o.keysCreatedBy(name),
 	}
+	result.Unknown = len(names) == 1 && grants+requests+len(result.ConfigKeys)+len(result.KeysCreated) == 0
 	o.trail.Add(&audit.Line{
 		Event: audit.User, Subject: name, Source: u[0].Source, Outcome: "revoked", Approver: actor.Name,
 		Detail: fmt.Sprintf("%s; managed keys: %d, standing approvals: %d, requests: %d, keys left in the config: %d",
@@ -77,7 +81,7 @@ func (o Users) Revoke(ctx context.Context, actor Actor, name string) (api.Revoke
 }
 
 // find returns the revocations for a name.
-func (o Users) find(settings config.Auth, name string) (user, error) {
+func (o Users) find(settings config.Auth, name string) (userRevocations, error) {
 	if name == "" || len(name) > maxUserName || name != strings.TrimSpace(name) ||
 		!utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
 		return nil, invalid("%.100q names no user: it must be one line of text, with no space at either end", name)
@@ -92,9 +96,9 @@ func (o Users) find(settings config.Auth, name string) (user, error) {
 		case entry.Name == "" && !strings.HasPrefix(name, identity.KeyQualifier):
 			// The name is also what an admin wrote for a key, before that issuer was added or since.
 			ofQualifiedKey := revocations.OfUser(identity.APIKey, identity.KeyQualifier+name)
-			return user{revocations.OfUser(entry.Issuer, name), ofKey, ofQualifiedKey}, nil
+			return userRevocations{revocations.OfUser(entry.Issuer, name), ofKey, ofQualifiedKey}, nil
 		case entry.Name != "" && qualified && subject != "":
-			return user{revocations.OfUser(entry.Issuer, subject)}, nil
+			return userRevocations{revocations.OfUser(entry.Issuer, subject)}, nil
 		}
 	}
 	// An issuer's user whose qualifier was forgotten must not seem to have been cut off.
@@ -102,7 +106,7 @@ func (o Users) find(settings config.Auth, name string) (user, error) {
 		return nil, api.NewError(api.ErrNotFound, fmt.Sprintf(
 			"no key has the subject %s, and an issuer's users are written like %s/%[1]s", name, settings.OIDC[0].Name))
 	}
-	return user{ofKey}, nil
+	return userRevocations{ofKey}, nil
 }
 
 // isKnown reports whether a subject of API keys has anything to revoke, or has been revoked before. If the store cannot say, it has.
@@ -115,8 +119,32 @@ func (o Users) isKnown(settings config.Auth, r revocations.Revocation) bool {
 		slices.ContainsFunc(settings.APIKeys, func(k config.APIKey) bool { return k.Subject == r.Subject || k.Email == r.Subject })
 }
 
+// withSubjectsOfKeys adds the subject of each key that the name covers. An email
+// address may be in only some of a person's credentials, and their subject is in all.
+func (o Users) withSubjectsOfKeys(u userRevocations) userRevocations {
+	_ = o.ring.Load() // endKeys reports a failure
+	all := slices.Clone(u)
+	for _, k := range o.ring.All() {
+		bySubject := identity.Person{Source: k.Person.Source, Subject: k.Person.Subject}
+		if u.is(k.Person) && !all.is(bySubject) {
+			all = append(all, revocations.OfUser(bySubject.Source, bySubject.Subject))
+		}
+	}
+	return all
+}
+
+// keysCreatedBy returns the ids of the keys that the user made for others, as an admin.
+func (o Users) keysCreatedBy(name string) (ids []string) {
+	for _, k := range o.ring.All() {
+		if k.CreatedBy == name {
+			ids = append(ids, k.ID)
+		}
+	}
+	return ids
+}
+
 // endKeys deletes the user's managed keys, and returns them.
-func (o Users) endKeys(actor Actor, u user) ([]*keys.Key, error) {
+func (o Users) endKeys(actor Actor, u userRevocations) ([]*keys.Key, error) {
 	if err := o.ring.Load(); err != nil {
 		return nil, err
 	}
@@ -137,7 +165,7 @@ func (o Users) endKeys(actor Actor, u user) ([]*keys.Key, error) {
 }
 
 // denyRequests closes the user's requests for approval, so that none runs or becomes a standing approval later.
-func (o Users) denyRequests(actor Actor, u user) (count int, _ error) {
+func (o Users) denyRequests(actor Actor, u userRevocations) (count int, _ error) {
 	requests, err := o.approvals.Store.List("")
 	denial := approvals.Decision{
 		Decision: api.Decision{Reason: "The user's access was revoked."}, Approver: actor.Name, Via: actor.Via,
@@ -157,7 +185,7 @@ func (o Users) denyRequests(actor Actor, u user) (count int, _ error) {
 	return count, err
 }
 
-func (o Users) endGrants(actor Actor, u user) (count int, _ error) {
+func (o Users) endGrants(actor Actor, u userRevocations) (count int, _ error) {
 	grants, err := o.approvals.Grants.List("")
 	for _, g := range grants {
 		if !u.is(g.Person) {

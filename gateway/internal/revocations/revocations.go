@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -53,7 +54,15 @@ func OfUser(source, subject string) Revocation {
 // target is what a Revocation is about.
 type target struct{ credential, source, subject string }
 
-func (r Revocation) target() target { return target{r.Credential, r.Source, r.Subject} }
+func (r Revocation) target() target { return target{r.Credential, r.Source, fold(r.Subject)} }
+
+// fold makes email addresses compare without regard to case. Any other name is exact.
+func fold(name string) string {
+	if strings.Contains(name, "@") {
+		return strings.ToLower(name)
+	}
+	return name
+}
 
 func (r Revocation) storeKey() string {
 	if r.Credential != "" {
@@ -106,14 +115,14 @@ func IsRevocable(caller *identity.Caller) bool { return caller.Issued != nil || 
 func (l *List) CoversSignIn(caller *identity.Caller, signedIn time.Time) bool {
 	entries := *l.entries.Load()
 	return anyName(&caller.Person, func(name string) bool {
-		r, revoked := entries[target{source: caller.Source, subject: name}]
+		r, revoked := entries[target{source: caller.Source, subject: fold(name)}]
 		return revoked && !signedIn.After(r.At)
 	})
 }
 
 // Names reports whether the revocation is of this person.
 func (r Revocation) Names(p identity.Person) bool {
-	return p.Source == r.Source && anyName(&p, func(name string) bool { return name == r.Subject })
+	return p.Source == r.Source && anyName(&p, func(name string) bool { return fold(name) == fold(r.Subject) })
 }
 
 // anyName tries each name by which a provider knows one person. Any of them is enough to refuse someone.
