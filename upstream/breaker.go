@@ -44,6 +44,8 @@ type breaker struct {
 	circuit *circuit
 	// run counts each caller's failures since the upstream last answered anyone.
 	run map[string]int
+	// answers counts the calls that the upstream has answered, other than on callers' own children.
+	answers uint64
 	// runGrewAt is the time of the last failure in run.
 	runGrewAt time.Time
 	// failing has the parties whose last counted call failed.
@@ -145,6 +147,7 @@ func (b *breaker) record(p permit, outcome error) (needsProbe bool) {
 func (b *breaker) recordSuccessLocked(p permit) {
 	delete(b.failing, p.party)
 	if !p.hasOwnChild() {
+		b.answers++
 		clear(b.run)
 	}
 }
@@ -228,12 +231,18 @@ func (b *breaker) sweepLocked() {
 	b.sweepAt = 2 * len(b.failing)
 }
 
-// recordProbe opens the circuit if the probe failed. A probe that works does not close
-// the circuit, since an upstream can answer a ping and fail every call.
-func (b *breaker) recordProbe(p permit, outcome error) {
+func (b *breaker) answerCount() uint64 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if outcome == nil {
+	return b.answers
+}
+
+// recordProbe opens the circuit if the probe failed, unless the upstream has answered a call since answersBefore.
+// A probe that works does not close the circuit, since an upstream can answer a ping and fail every call.
+func (b *breaker) recordProbe(p permit, outcome error, answersBefore uint64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if outcome == nil || b.answers != answersBefore {
 		outcome = errUncounted
 	}
 	b.tellCircuitLocked(p, outcome)

@@ -61,3 +61,20 @@ func TestFailuresOnDifferentDaysAreNotOneOutage(t *testing.T) {
 		f.as("ann").expectCall(0, "ok", 0)
 	})
 }
+
+func TestAFailedProbeOpensNothingWhileOthersAreAnswered(t *testing.T) {
+	simulate(t, "isolation: shared, breaker: {threshold: 1}", func(f *fakeServer) {
+		f.traits = transport.Traits{Concurrent: true}
+		f.start()
+		go f.as("ann").call(3)
+		f.advance(1)
+		f.set(func() { f.pingsHang = true })
+		f.as("loop").expectCall(-1, fault.OutcomeUnknown, 0)
+		f.advance(11)
+		f.as("ann").expectCall(0, "ok", 0)
+
+		f.as("bob").expectCall(-1, fault.OutcomeUnknown, 0)
+		f.advance(11)
+		f.as("ann").expectCall(0, fault.BreakerOpen, 0)
+	})
+}

@@ -28,9 +28,16 @@ func (c *call) report(outcome error) {
 	if !u.breaker.record(permit, outcome) {
 		return
 	}
-	started := u.goroutines.Go(func(ctx context.Context) { u.breaker.recordProbe(permit, u.probe(ctx)) })
+	answers := u.breaker.answerCount()
+	started := u.goroutines.Go(func(ctx context.Context) {
+		outcome := u.probe(ctx)
+		if errors.Is(outcome, errFailed) {
+			outcome = u.probe(ctx) // the gateway may have been too busy to see the first answer
+		}
+		u.breaker.recordProbe(permit, outcome, answers)
+	})
 	if !started {
-		u.breaker.recordProbe(permit, errUncounted)
+		u.breaker.recordProbe(permit, errUncounted, answers)
 	}
 }
 

@@ -36,6 +36,7 @@ type fakeServer struct {
 	refuse       error
 	dropAfter    time.Duration
 	hung, noPing bool
+	pingsHang    bool
 	// sessionExpired refuses pings as it would those of a session that has expired.
 	sessionExpired bool
 	dials          []time.Duration
@@ -88,7 +89,7 @@ func (c *fakeConn) RoundTrip(ctx context.Context, request *transport.Request) (*
 	var hung, noPing bool
 	c.f.set(func() {
 		c.f.sent[m.Method]++
-		hung = c.f.hung
+		hung = c.f.hung || (c.f.pingsHang && m.Method == "ping")
 		noPing = c.f.noPing
 	})
 	seconds, _ := m.Params.Get("arguments").Get("seconds").Int()
