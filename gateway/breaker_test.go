@@ -94,7 +94,7 @@ func TestCallsThatAreLostWithASharedChildBlameNobodyElse(t *testing.T) {
 	up, gate := mcptest.Start(t, "stdio", options{}), newLatch(t)
 	r := start(t, crowd(2)+"mcp_servers: {up: {%s, isolation: shared, supports_parallel_tool_calls: true}}", up.Config)
 	first, second := r.connect(client{Header: member(0)}), r.connect(client{Header: member(1)})
-	calls := append(leaveBehind(first, "up__write", 3, gate), leaveBehind(second, "up__write", 3, gate)...)
+	calls := append(leaveBehind(first, 3, gate), leaveBehind(second, 3, gate)...)
 	awaitReceived(t, up, "tools/call", 6)
 	r.connect(client{Header: inALoop()}).Call("up__write", `{"then":"drop"}`)
 	equal(t, "the others' calls", reasons(calls), map[string]int{"outcome_unknown": 6})

@@ -9,10 +9,10 @@ import (
 	"github.com/mcpgateway/mcp-gateway/internal/relay"
 )
 
-// leaveBehind starts n calls that stay open until the latch opens.
-func leaveBehind(c *client, tool string, n int, until latch) (calls []<-chan response) {
+// leaveBehind starts n writes that stay open until the latch opens.
+func leaveBehind(c *client, n int, until latch) (calls []<-chan response) {
 	for range n {
-		calls = append(calls, background(func() response { return c.Call(tool, until.arguments()) }))
+		calls = append(calls, background(func() response { return c.Call("up__write", until.arguments()) }))
 	}
 	return calls
 }
@@ -25,10 +25,10 @@ func reasons(calls []<-chan response) map[string]int {
 	return counts
 }
 
-func (r *rig) awaitCalls(server string, inFlight, queued int) {
+func (r *rig) awaitCalls(inFlight, queued int) {
 	r.t.Helper()
 	mcptest.Eventually(r.t, fmt.Sprintf("%d calls in flight and %d queued", inFlight, queued), func() bool {
-		pool := r.server(server).Pool
+		pool := r.server("up").Pool
 		return pool.InFlight == inFlight && pool.Queued == queued
 	})
 }
@@ -40,8 +40,8 @@ func TestOthersAreServedAtOnceBesideACallerWhoHasFilledAnUpstream(t *testing.T) 
 		gate := newLatch(t)
 		r := start(t, crowd(1)+"mcp_servers: {up: {%s, pool: {max_in_flight: 20, max_queued: 5, queue_timeout: 600}}}",
 			mcptest.Start(t, transport, options{}).Config)
-		calls := leaveBehind(r.connect(client{Header: inALoop()}), "up__write", 30, gate)
-		r.awaitCalls("up", 18, 5)
+		calls := leaveBehind(r.connect(client{Header: inALoop()}), 30, gate)
+		r.awaitCalls(18, 5)
 		mcptest.Eventually(t, "the rest are refused", func() bool { return r.metric("requests_total", "overloaded") == 7 })
 		equal(t, "another's write", r.connect(client{Header: member(0)}).Call("up__write", `{"tag":"ok"}`).Text(), "ok")
 		gate.open()
@@ -53,8 +53,8 @@ func TestAFullQueueRefusesTheCallerWhoFilledItAndTakesCallersInTurn(t *testing.T
 	t.Parallel()
 	up, gate := mcptest.Start(t, "http", options{}), newLatch(t)
 	r := start(t, crowd(1)+"mcp_servers: {up: {%s, pool: {max_in_flight: 1, max_queued: 5, queue_timeout: 600}}}", up.Config)
-	calls := leaveBehind(r.connect(client{Header: inALoop()}), "up__write", 6, gate)
-	r.awaitCalls("up", 1, 5)
+	calls := leaveBehind(r.connect(client{Header: inALoop()}), 6, gate)
+	r.awaitCalls(1, 5)
 	other := r.connect(client{Header: member(0)})
 	queued := background(func() response { return other.Call("up__write", `{"tag":"other"}`) })
 	mcptest.Eventually(t, "one is pushed out", func() bool { return r.metric("requests_total", "overloaded") == 1 })
@@ -70,11 +70,11 @@ func TestASharedChildTakesCallersInTurn(t *testing.T) {
 	r := start(t, crowd(1)+"mcp_servers: {up: {%s, isolation: shared}, clock: {%s}}",
 		up.Config, mcptest.Start(t, "http", options{}).Config)
 	r.awaitState("up", relay.Connected)
-	calls := leaveBehind(r.connect(client{Header: inALoop()}), "up__write", 10, gate)
-	r.awaitCalls("up", 10, 0)
+	calls := leaveBehind(r.connect(client{Header: inALoop()}), 10, gate)
+	r.awaitCalls(10, 0)
 	other := r.connect(client{Header: member(0)})
 	queued := background(func() response { return other.Call("up__write", `{"tag":"other"}`) })
-	r.awaitCalls("up", 11, 0)
+	r.awaitCalls(11, 0)
 	other.Call("clock__read", `{"sleepMs":50}`) // from its slot, the call goes on to wait for its turn
 	gate.open()
 	<-queued
@@ -107,7 +107,7 @@ func TestBusySessionsLeaveRoomForNewcomers(t *testing.T) {
 	r := start(t, crowd(2)+"mcp_servers: {up: {%s, pool: {max_sessions: 5}}}", up.Config)
 	var calls []<-chan response
 	for range 4 {
-		calls = append(calls, leaveBehind(r.connect(client{Header: inALoop()}), "up__write", 1, gate)...)
+		calls = append(calls, leaveBehind(r.connect(client{Header: inALoop()}), 1, gate)...)
 	}
 	awaitReceived(t, up, "tools/call", 4)
 	equal(t, "one more of the loop's", r.connect(client{Header: inALoop()}).Call("up__read", "{}").Reason(), "overloaded")

@@ -44,11 +44,11 @@ func measureCatalogs(within func(work, func(*arena) error) error) error {
 
 func keyOf(user int) string { return fmt.Sprint(key, "-", user) }
 
-// keysOf returns the auth section for the users from first up to end.
-func keysOf(first, end int) string {
+// keysOf returns the auth section for so many users.
+func keysOf(users int) string {
 	var keys strings.Builder
 	keys.WriteString("auth:\n  api_keys:\n")
-	for i := first; i < end; i++ {
+	for i := range users {
 		fmt.Fprintf(&keys, "    - {subject: user%d, key: %s}\n", i, keyOf(i))
 	}
 	return keys.String()
@@ -92,7 +92,7 @@ func listAndCall(address string, user int, buffer *bytes.Buffer) error {
 }
 
 func (a *arena) measureUsers() error {
-	g, err := a.startAlone(keysOf(0, a.users+1) + fmt.Sprintf(`views: {search: {search: true}}
+	g, err := a.startAlone(keysOf(a.users+1) + fmt.Sprintf(`views: {search: {search: true}}
 mcp_servers:
   shared: {url: "http://%s/mcp?tools=%d"}
   own: {url: "http://%[1]s/mcp?tools=%[3]d", catalog: user, pool: {session_idle_timeout: 60}}
@@ -178,7 +178,7 @@ func (a *arena) rolesConfig(announcer string) string {
 	for i := range listeningRoles {
 		fmt.Fprintf(&rules, "  - {who: \"user:user%d\", match: \"*/tools/*_%d_*\", action: deny}\n", i, i)
 	}
-	return keysOf(0, listeningRoles) + fmt.Sprintf(`rules:
+	return keysOf(listeningRoles) + fmt.Sprintf(`rules:
 %s  - {match: "*", action: allow}
 mcp_servers:
   steady: {url: "http://%s/mcp?tools=%d"}
@@ -265,7 +265,7 @@ func (a *arena) revokeFirstKey(g *contender) (passes, lasts time.Duration, _ err
 		return 0, 0, err
 	}
 	defer c.conn.Close()
-	text = bytes.Replace(text, []byte(keysOf(0, 1)), []byte(keysOf(0, 0)), 1)
+	text = bytes.Replace(text, []byte(keysOf(1)), []byte(keysOf(0)), 1)
 	started := time.Now()
 	if err := errors.Join(os.WriteFile(path, text, 0o600), g.cmd.Process.Signal(syscall.SIGHUP)); err != nil {
 		return 0, 0, err

@@ -2,7 +2,6 @@ package descriptors
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"os"
 	"slices"
@@ -32,9 +31,9 @@ func TestOnlyTheProcesssOwnLackIsAShortage(t *testing.T) {
 	}
 }
 
-func load(t *testing.T, format string, args ...any) *config.Config {
+func load(t *testing.T, text string) *config.Config {
 	t.Helper()
-	cfg, err := config.Load(mcptest.WriteFile(t, t.TempDir(), "config.yaml", fmt.Sprintf(format, args...)))
+	cfg, err := config.Load(mcptest.WriteFile(t, t.TempDir(), "config.yaml", text))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -25,9 +25,9 @@ func claimNow(s *Space, caller string, direction Direction, bytes int) *Claim {
 	return c
 }
 
-// fill claims messages until one would have to wait.
-func fill(s *Space, caller string, direction Direction, bytes int) (claims []*Claim) {
-	for c := claimNow(s, caller, direction, bytes); c != nil; c = claimNow(s, caller, direction, bytes) {
+// fill has the caller "heavy" claim messages until one would have to wait.
+func fill(s *Space, direction Direction, bytes int) (claims []*Claim) {
+	for c := claimNow(s, "heavy", direction, bytes); c != nil; c = claimNow(s, "heavy", direction, bytes) {
 		claims = append(claims, c)
 	}
 	return claims
@@ -53,7 +53,7 @@ func timeToClaim(t *testing.T, s *Space, caller string, bytes int) (time.Duratio
 
 func TestALoneCallerFillsTheSpaceAndANewcomerStillHasRoom(t *testing.T) {
 	s := newSpace(100 * mib)
-	if got := len(fill(s, "heavy", Reply, 10*mib)); got != 10 {
+	if got := len(fill(s, Reply, 10*mib)); got != 10 {
 		t.Errorf("the lone caller got %d messages, want 9 and the overdraft", got)
 	}
 	if claimNow(s, "newcomer", Reply, mib) == nil {
@@ -63,7 +63,7 @@ func TestALoneCallerFillsTheSpaceAndANewcomerStillHasRoom(t *testing.T) {
 
 func TestHeldRequestsLeaveRoomForRepliesAndForOthersRequests(t *testing.T) {
 	s := newSpace(100 * mib)
-	if got := len(fill(s, "heavy", Request, 10*mib)); got != 9 {
+	if got := len(fill(s, Request, 10*mib)); got != 9 {
 		t.Errorf("the heavy caller got %d requests, want 9 and no overdraft", got)
 	}
 	if claimNow(s, "heavy", Reply, 30*mib) == nil {
@@ -116,7 +116,7 @@ func TestEvictionTakesFromTheHeaviestAndOnlyWhatIsNeeded(t *testing.T) {
 		light := watch(s, claimNow(s, "light", Reply, 10*mib), 10*mib)
 		time.Sleep(time.Second)
 		var heavy []*Transfer
-		for _, c := range fill(s, "heavy", Reply, 10*mib) {
+		for _, c := range fill(s, Reply, 10*mib) {
 			heavy = append(heavy, watch(s, c, 10*mib))
 			time.Sleep(time.Millisecond)
 		}
@@ -152,7 +152,7 @@ func TestAStalledReplyYieldsOnlyToALighterCallersReply(t *testing.T) {
 			claimNow(s, "light", Reply, mib)
 			stalled := s.NewTransfer("light", Upstream, func() {})
 			stalled.Start(mib)
-			fill(s, "heavy", Reply, 10*mib)
+			fill(s, Reply, 10*mib)
 			claimNow(s, "other", Request, 50*mib) // the other overdraft
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
@@ -210,7 +210,7 @@ func TestHowSlowAPeerMayBeWhileAnotherWaits(t *testing.T) {
 
 func TestOvercommittingIsForLightCallersAndIsBounded(t *testing.T) {
 	s := newSpace(100)
-	fill(s, "heavy", Reply, 10)
+	fill(s, Reply, 10)
 	if s.NewClaim("heavy", Reply).Overcommit(5) {
 		t.Error("the heavy caller got more")
 	}

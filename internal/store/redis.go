@@ -180,7 +180,7 @@ func (s *Redis) Swap(bucket Bucket, key string, old, value []byte, expiry time.T
 func (c *connection) pages(ctx context.Context, bucket Bucket, prefix string, each func(keys, names []string) error) error {
 	span := &redis.ZRangeBy{Min: "[" + prefix, Max: "(" + prefix + "\xff", Count: pageSize}
 	for {
-		keys, err := c.ZRangeByLex(ctx, c.indexKey(bucket), span).Result() // Redis 6.0 has no ZRANGE BYLEX
+		keys, err := c.ZRangeByLex(ctx, c.indexKey(bucket), span).Result() //nolint:staticcheck // Redis 6.0 has no ZRANGE BYLEX
 		if err != nil || len(keys) == 0 {
 			return err
 		}

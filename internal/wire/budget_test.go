@@ -155,7 +155,7 @@ func TestAPeerWhoAnnouncesALengthAndStopsLosesItsRoom(t *testing.T) {
 			for i, size := range []int64{800_000, 1_000_000} { // the second takes the overdraft, if it is a request
 				r, w := io.Pipe()
 				defer w.Close()
-				go w.Write(make([]byte, 100_000))
+				go func() { _, _ = w.Write(make([]byte, 100_000)) }()
 				payer := Payer{Caller: fmt.Sprint(i), Direction: direction, Context: t.Context(), Source: pipeSource{r}}
 				if direction == share.Reply {
 					size *= 2
@@ -184,7 +184,7 @@ func TestALongCommentDoesNotKeepRoomOnAnIdleStream(t *testing.T) {
 		limits := limitsWithin(t.Context(), 1<<20)
 		r, w := io.Pipe()
 		defer w.Close()
-		go NewEventReader(r, limits).Next()
+		go func() { _, _ = NewEventReader(r, limits).Next() }()
 		fmt.Fprintf(w, ": %s\n\n", strings.Repeat("x", 200_000))
 		synctest.Wait()
 		if used := limits.Budget.Used(); used != 0 {

@@ -186,13 +186,10 @@ func (ed *edits) find(name string) *Entry {
 	return ed.renamed[name]
 }
 
-// lossAt reports whether the entry at a position has lost its name, and how.
-func (ed *edits) lossAt(at int) (loss, bool) {
-	i, found := slices.BinarySearchFunc(ed.all(), at, func(lost loss, at int) int { return lost.at - at })
-	if !found {
-		return loss{}, false
-	}
-	return ed.losses[i], true
+// hasLost reports whether the entry at a position has lost its name.
+func (ed *edits) hasLost(at int) bool {
+	_, found := slices.BinarySearchFunc(ed.all(), at, func(lost loss, at int) int { return lost.at - at })
+	return found
 }
 
 // dependsOn reports whether a changed list could give a loser another name, without contesting any name itself.

@@ -37,11 +37,11 @@ func (p part) find(name string) *Entry {
 	if !wanted {
 		return p.edits.find(name)
 	}
-	if _, lost := p.edits.lossAt(at); !lost {
+	if !p.edits.hasLost(at) {
 		return p.list.entries[at]
 	}
 	for _, twin := range p.list.twins[name] {
-		if _, lost := p.edits.lossAt(twin); !lost {
+		if !p.edits.hasLost(twin) {
 			return p.list.entries[twin]
 		}
 	}
