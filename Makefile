@@ -1,7 +1,5 @@
 # The race detector needs a C compiler.
 RACE ?= $(if $(and $(filter 1,$(shell go env CGO_ENABLED)),$(shell command -v $(firstword $(shell go env CC)))),-race)
-# Many tests wait for a child or a timer, so more run at once than a small machine has cores.
-PARALLEL ?= 4
 SEED ?= $(shell date +%s)
 FUZZTIME ?= 1m
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
@@ -32,7 +30,7 @@ dist: ## an archive for each of PLATFORMS, and their checksums, in dist/
 	cd "$$out"; $$(command -v sha256sum || echo shasum -a 256) mcp-gateway_* >checksums.txt; cat checksums.txt
 
 test: ## needs only Go
-	$(if $(RACE),CGO_ENABLED=1) go test $(RACE) -parallel $(PARALLEL) ./...
+	$(if $(RACE),CGO_ENABLED=1) go test $(RACE) ./...
 	$(if $(RACE),go test ./gateway -run Allocations)
 
 e2e: ## the real binary against outside programs; `make tools` installs them

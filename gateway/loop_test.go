@@ -160,7 +160,7 @@ func TestNoCallFailsBesideACallerInALoop(t *testing.T) {
 	const members, leastCalls = 6, 30
 	servers := []string{"legacy", "modern", "child"}
 	r := start(t, crowd(members)+tightLimits+"mcp_servers: {legacy: {%[2]s, %[1]s}, modern: {%[3]s, %[1]s}, child: {%[4]s, %[1]s}}",
-		tightPool, mcptest.Start(t, "http", options{}).Config, mcptest.Start(t, "http", options{Modern: true}).Config,
+		strings.Replace(tightPool, "max_sessions: 40", "max_sessions: 12", 1), mcptest.Start(t, "http", options{}).Config, mcptest.Start(t, "http", options{Modern: true}).Config,
 		mcptest.Start(t, "stdio", options{}).Config+", isolation: shared")
 	r.connect(client{Header: member(0)}).Names()
 	stop := startLoop(r, servers, 1)
@@ -168,7 +168,7 @@ func TestNoCallFailsBesideACallerInALoop(t *testing.T) {
 	// The members go on until the loop has met each limit, however slow the machine is.
 	loopHasMetTheLimits := func() bool {
 		return r.metric("requests_total", "overloaded") > 0 && r.metric("requests_total", "breaker_open") > 0 &&
-			r.server("legacy").Pool.Sessions >= 36
+			r.server("legacy").Pool.Sessions >= 11
 	}
 	deadline := time.Now().Add(time.Minute)
 	var callers sync.WaitGroup

@@ -148,7 +148,7 @@ func TestAQueuedWriteIsHeldToAListThatIsNotPublishedYet(t *testing.T) {
 func TestAUserWhoseInstanceIsSlowToStartDelaysNoUpdateAndNoRevocation(t *testing.T) {
 	t.Parallel()
 	const rest = "views: {plain: {include: [up/*]}}\nmcp_servers: {up: {%s, isolation: shared}, own: {%[1]s, catalog: user}}"
-	up := mcptest.Start(t, "http", options{Resources: []string{"file:///a"}})
+	up := mcptest.Start(t, "http", options{Resources: []string{`{"uri":"file:///a","name":"a"}`}})
 	r, reached, release := startStalling(t, "user", twoUsers+rest, up.Config)
 	defer release()
 	listeners, callers := map[string]*mcptest.Listener{}, map[string]*client{}
