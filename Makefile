@@ -1,5 +1,5 @@
-# The race detector needs a C compiler.
-RACE ?= $(if $(and $(filter 1,$(shell go env CGO_ENABLED)),$(shell command -v $(firstword $(shell go env CC)))),-race)
+# RACE=-race adds the race detector, as .ci/run does. It needs a C compiler, and takes about twice as long.
+RACE ?=
 SEED ?= $(shell date +%s)
 FUZZTIME ?= 1m
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
